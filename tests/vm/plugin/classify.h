@@ -1,0 +1,22 @@
+/* Tells what an x86-64 instruction does to the flow of control. */
+#ifndef CLASSIFY_H
+#define CLASSIFY_H
+
+#include <stdint.h>
+
+enum kind {
+    PLAIN,
+    CONDITIONAL,
+    DIRECT_JUMP,
+    DIRECT_CALL,
+    INDIRECT_CALL,
+    RETURN,
+    INDIRECT,
+    SOFTWARE_INTERRUPT,
+    WRITE_CR3
+};
+
+/* `code` holds the instruction and at least two more bytes. */
+enum kind classify(const uint8_t *code);
+
+#endif

@@ -1,0 +1,337 @@
+/* A QEMU plugin that follows the guest's control flow and feeds it to the PT encoder.
+ *
+ * Arguments: ram=FILE, the file that backs guest memory, and optionally log=FILE.
+ * It needs -icount, under which all vCPUs take turns on one thread. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "classify.h"
+#include "encoder.h"
+#include "qemu.h"
+
+enum {
+    MAX_VCPUS = 16,
+    MAX_LAG_TICKS = 16, /* packets trail the true clock by a random amount, which varies the CYCs */
+    FIRST_EXTERNAL_VECTOR = 32,
+    NOT_A_HANDLER = -1,
+    NOT_LOOKED_UP = -2,
+};
+
+/* QEMU reuses a translated block at other addresses, so only offsets are kept. */
+struct block {
+    enum kind ending;
+    int vector; /* the interrupt whose handler starts here */
+    unsigned size, count;
+    uint16_t offsets[];
+};
+
+struct vcpu {
+    void *identity;
+    struct encoder encoder;
+    bool tracing, doorbell_rang, reached_last;
+    const struct block *block; /* the one running, not yet encoded */
+    uint64_t block_address, block_time;
+};
+
+int qemu_plugin_version = PLUGIN_API_VERSION;
+
+static struct vcpu vcpus[MAX_VCPUS];
+static unsigned vcpu_count;
+static struct vcpu *current; /* the vCPU whose block is running, if it is being followed */
+static struct {
+    void *rip, *rsp, *cr3;
+} registers;
+static struct array *scratch;
+static uint8_t *ram;
+static FILE *instruction_log;
+static uint64_t plugin_id;
+static struct pt_control *waker; /* rang the first doorbell, and waits for an answer */
+
+/* Under -icount, the index that QEMU 10.0 passes to a callback is that of the vCPU that translated
+ * the block, not the one running it. Inline operations and scoreboards share the fault. */
+static struct vcpu *find_followed_vcpu(void)
+{
+    for (struct vcpu *vcpu = vcpus; vcpu < vcpus + vcpu_count; vcpu++)
+        if ((vcpu->tracing || vcpu->doorbell_rang) && vcpu->identity == current_cpu)
+            return vcpu;
+    return NULL;
+}
+
+static uint64_t read_register(void *handle)
+{
+    g_byte_array_set_size(scratch, 0);
+    qemu_plugin_read_register(handle, scratch);
+    return *(uint64_t *)scratch->data;
+}
+
+/* Reads the return address from the frame that the CPU has just pushed. */
+static uint64_t interrupted_address(int vector)
+{
+    bool has_error_code =
+        vector == 8 || (vector >= 10 && vector <= 14) || vector == 17 || vector == 21;
+    uint64_t slot = read_register(registers.rsp) + (has_error_code ? 8 : 0);
+
+    return qemu_plugin_read_memory_vaddr(slot, scratch, 8) ? *(uint64_t *)scratch->data : 0;
+}
+
+static int find_vector(const struct pt_control *control, uint64_t address)
+{
+    for (int vector = 0; vector < 256; vector++)
+        if (control->interrupt_handlers[vector] == address)
+            return vector;
+    return NOT_A_HANDLER;
+}
+
+static void log_instructions(const struct vcpu *vcpu, unsigned count)
+{
+    if (!encoder_is_recording(&vcpu->encoder))
+        return;
+    vcpu->encoder.control->instructions += count;
+    for (unsigned i = 0; instruction_log && i < count; i++) {
+        uint64_t entry[] = {vcpu->block_address + vcpu->block->offsets[i],
+                            (vcpu->block_time + i) << 8 | (vcpu - vcpus)};
+
+        fwrite_unlocked(entry, sizeof entry, 1, instruction_log);
+    }
+}
+
+static void encode_ending(struct vcpu *vcpu, uint64_t target)
+{
+    struct encoder *encoder = &vcpu->encoder;
+    uint64_t fall_through = vcpu->block_address + vcpu->block->size;
+
+    switch (vcpu->block->ending) {
+    case CONDITIONAL:
+        if (target == fall_through)
+            encoder_not_taken(encoder);
+        else
+            encoder_taken(encoder, target);
+        break;
+    case DIRECT_JUMP:
+        encoder_direct(encoder, target);
+        break;
+    case DIRECT_CALL:
+        if (target != fall_through)
+            encoder_call(encoder, fall_through);
+        encoder_direct(encoder, target);
+        break;
+    case INDIRECT_CALL:
+        encoder_call(encoder, fall_through);
+        encoder_indirect(encoder, target);
+        break;
+    case RETURN:
+        encoder_return(encoder, target);
+        break;
+    case INDIRECT:
+        encoder_indirect(encoder, target);
+        break;
+    case WRITE_CR3:
+        encoder_set_cr3(encoder, read_register(registers.cr3));
+        break;
+    default:
+        break;
+    }
+}
+
+/* Encodes the block that has just run, given where control stood after it. */
+static void retire_block(struct vcpu *vcpu, uint64_t next, bool faulted)
+{
+    const struct block *block = vcpu->block;
+    uint64_t offset = next - vcpu->block_address;
+    unsigned count = 0;
+
+    /* Control stays on the last instruction after a fault or one round of a REP, but a RET can
+     * also return to itself. */
+    if (vcpu->reached_last &&
+        (offset != block->offsets[block->count - 1] || (block->ending == RETURN && !faulted))) {
+        log_instructions(vcpu, block->count);
+        encode_ending(vcpu, next);
+        return;
+    }
+    while (count < block->count - 1 && block->offsets[count] != offset)
+        count++;
+    log_instructions(vcpu, count);
+}
+
+static void follow(struct vcpu *vcpu, struct block *entered, uint64_t ip, uint64_t now)
+{
+    struct encoder *encoder = &vcpu->encoder;
+    const struct block *left = vcpu->block;
+    uint64_t lag = random() % MAX_LAG_TICKS;
+    uint64_t finished = vcpu->block_time + left->count;
+    uint64_t next = ip;
+
+    if (entered->vector == NOT_LOOKED_UP)
+        entered->vector = find_vector(encoder->control, ip);
+    bool interrupted = entered->vector != NOT_A_HANDLER;
+
+    if (interrupted && vcpu->reached_last && left->ending == SOFTWARE_INTERRUPT)
+        next = vcpu->block_address + left->offsets[left->count - 1];
+    else if (interrupted)
+        next = interrupted_address(entered->vector);
+
+    /* Time passes between two blocks when the vCPU halts or another one takes its turn. */
+    encoder_advance(encoder, (finished < now ? finished : now) - lag);
+    retire_block(vcpu, next, interrupted && entered->vector < FIRST_EXTERNAL_VECTOR);
+    encoder_advance(encoder, now - lag);
+    if (interrupted)
+        encoder_interrupt(encoder, next, ip);
+    encoder_boundary(encoder, ip);
+}
+
+static void on_block(unsigned index, void *data)
+{
+    struct vcpu *vcpu = current = find_followed_vcpu();
+    struct block *block = data;
+
+    if (!vcpu)
+        return;
+
+    uint64_t ip = read_register(registers.rip);
+    uint64_t now = cpus_get_elapsed_ticks() - block->count; /* a block is counted on entry */
+
+    if (vcpu->tracing)
+        follow(vcpu, block, ip, now);
+    if (vcpu->doorbell_rang) {
+        vcpu->doorbell_rang = false;
+        vcpu->tracing = vcpu->encoder.control->enabled;
+        vcpu->encoder.cr3 = read_register(registers.cr3);
+        if (vcpu->tracing)
+            encoder_start(&vcpu->encoder, now, ip);
+        else
+            encoder_stop(&vcpu->encoder, ip);
+    }
+    vcpu->block = block;
+    vcpu->block_address = ip;
+    vcpu->block_time = now;
+    vcpu->reached_last = false;
+}
+
+static void on_last_instruction(unsigned index, void *unused)
+{
+    if (current)
+        current->reached_last = true;
+}
+
+static struct pt_control *control_at(uint32_t access, uint64_t address)
+{
+    return (void *)(ram + qemu_plugin_hwaddr_phys_addr(qemu_plugin_get_hwaddr(access, address)));
+}
+
+static void on_doorbell(unsigned index, uint32_t access, uint64_t address, void *unused)
+{
+    struct pt_control *control = control_at(access, address);
+
+    if (control->cpu >= MAX_VCPUS) {
+        fprintf(stderr, "the PT plugin follows at most %d vCPUs\n", MAX_VCPUS);
+        abort();
+    }
+    struct vcpu *vcpu = &vcpus[control->cpu];
+
+    if (control->cpu >= vcpu_count)
+        vcpu_count = control->cpu + 1;
+    vcpu->identity = current_cpu;
+    vcpu->encoder.ram = ram;
+    vcpu->encoder.control = control;
+    vcpu->doorbell_rang = true;
+}
+
+static void watch_doorbells(void *tb, void (*callback)(unsigned, uint32_t, uint64_t, void *))
+{
+    const uint32_t value = DOORBELL;
+
+    for (size_t i = 0; i < qemu_plugin_tb_n_insns(tb); i++) {
+        void *instruction = qemu_plugin_tb_get_insn(tb, i);
+        uint8_t code[6] = {0};
+
+        qemu_plugin_insn_data(instruction, code, sizeof code);
+        if (qemu_plugin_insn_vaddr(instruction) >> 63 && code[0] == 0xc7 && code[1] == 0x07 &&
+            !memcmp(code + 2, &value, sizeof value))
+            qemu_plugin_register_vcpu_mem_cb(instruction, callback, NO_REGISTERS, ON_WRITE, NULL);
+    }
+}
+
+static void on_translate(uint64_t id, void *tb)
+{
+    unsigned count = qemu_plugin_tb_n_insns(tb);
+    uint64_t start = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(tb, 0));
+    struct block *block = malloc(sizeof *block + count * sizeof *block->offsets);
+    void *last = qemu_plugin_tb_get_insn(tb, count - 1);
+    uint8_t code[20] = {0};
+
+    block->count = count;
+    block->vector = NOT_LOOKED_UP;
+    for (unsigned i = 0; i < count; i++)
+        block->offsets[i] = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(tb, i)) - start;
+    block->size = block->offsets[count - 1] + qemu_plugin_insn_data(last, code, 16);
+    block->ending = classify(code);
+    watch_doorbells(tb, on_doorbell);
+    qemu_plugin_register_vcpu_insn_exec_cb(last, on_last_instruction, NO_REGISTERS, NULL);
+    qemu_plugin_register_vcpu_tb_exec_cb(tb, on_block, READS_REGISTERS, block);
+}
+
+static void on_vcpu_init(uint64_t id, unsigned index)
+{
+    const struct array *list = qemu_plugin_get_registers();
+    const struct register_info *info = list->data;
+
+    for (unsigned i = 0; i < list->length; i++) {
+        if (!strcmp(info[i].name, "rip"))
+            registers.rip = info[i].handle;
+        else if (!strcmp(info[i].name, "rsp"))
+            registers.rsp = info[i].handle;
+        else if (!strcmp(info[i].name, "cr3"))
+            registers.cr3 = info[i].handle;
+    }
+}
+
+static void on_qemu_exit(uint64_t id, void *unused)
+{
+    if (instruction_log)
+        fflush(instruction_log);
+}
+
+static void wake(uint64_t id)
+{
+    qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate);
+    qemu_plugin_register_atexit_cb(id, on_qemu_exit, NULL);
+    waker->plugin_awake = true;
+}
+
+/* A reset discards every translated block, so that all code is translated again with callbacks. */
+static void on_first_doorbell(unsigned index, uint32_t access, uint64_t address, void *unused)
+{
+    waker = control_at(access, address);
+    qemu_plugin_reset(plugin_id, wake);
+}
+
+static void on_translate_asleep(uint64_t id, void *tb) { watch_doorbells(tb, on_first_doorbell); }
+
+static uint8_t *map_file(const char *path)
+{
+    int fd = open(path, O_RDWR);
+    void *memory = mmap(NULL, lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+int qemu_plugin_install(uint64_t id, void *info, int argc, char **argv)
+{
+    for (int i = 0; i < argc; i++) {
+        if (!strncmp(argv[i], "ram=", 4))
+            ram = map_file(argv[i] + 4);
+        else if (strncmp(argv[i], "log=", 4) || !(instruction_log = fopen(argv[i] + 4, "w")))
+            return 1;
+    }
+    if (!ram)
+        return 1;
+    plugin_id = id;
+    scratch = g_byte_array_new();
+    qemu_plugin_register_vcpu_init_cb(id, on_vcpu_init);
+    qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate_asleep);
+    return 0;
+}
