@@ -1,0 +1,55 @@
+# make OUT=DIR NAME... builds each workload's programs into DIR/NAME, with symbols but no debug info.
+ifndef OUT
+$(error give OUT=DIR, or run ../remake)
+endif
+
+FLAGS = -O2 -Wall -Werror -I. -fno-optimize-sibling-calls -Wl,--gc-sections,--strip-debug
+STATIC = $(FLAGS) -static
+WORKLOADS = demo processes calls signals exceptions fibers retpoline rust-panics ocaml goroutines
+
+.PHONY: all $(WORKLOADS)
+all: $(WORKLOADS)
+
+$(addprefix $(OUT)/,$(WORKLOADS)):
+	mkdir -p $@
+
+demo: $(OUT)/demo
+	gcc $(FLAGS) demo/shop.c -l:libsqlite3.a -lm -o $</shop
+
+processes: $(OUT)/processes
+	gcc $(FLAGS) -Wl,-z,lazy,-rpath,'$$ORIGIN' processes/processes.c -o $</processes
+	gcc $(FLAGS) processes/successor.c -o $</successor
+	gcc $(FLAGS) -shared -fPIC processes/libsum.c -o $</libsum.so
+	gcc $(FLAGS) -shared -fPIC processes/libhail.c -o $</libhail.so
+
+calls: $(OUT)/calls
+	g++ $(STATIC) -fno-inline calls/calls.cc -o $</calls
+
+signals: $(OUT)/signals
+	gcc $(STATIC) signals/signals.c signals/entries.S -o $</signals
+
+exceptions: $(OUT)/exceptions
+	g++ $(STATIC) exceptions/exceptions.cc -o $</exceptions
+
+fibers: $(OUT)/fibers
+	gcc $(STATIC) fibers/fibers.c fibers/switches.S -o $</fibers
+
+retpoline: $(OUT)/retpoline
+	gcc $(STATIC) -mindirect-branch=thunk -mfunction-return=thunk -fjump-tables \
+	    retpoline/retpoline.c -o $</retpoline
+
+rust-panics: $(OUT)/rust-panics
+	rustc --edition 2024 -D warnings -O -C strip=debuginfo -C target-feature=+crt-static \
+	    rust-panics/panics.rs -o $</panics
+
+# ocamlopt writes its intermediate files beside the source.
+ocaml: $(OUT)/ocaml
+	cp ocaml/raises.ml $<
+	cd $< && ocamlopt -g -warn-error +a -ccopt -static -ccopt -Wl,--gc-sections,--strip-debug \
+	    raises.ml -o raises && rm raises.*
+
+# Go's linker writes a GNU build id only when given one, and perf keeps only files that have one.
+goroutines: SOURCE = goroutines/goroutines.go
+goroutines: $(OUT)/goroutines
+	go build -trimpath -o $</goroutines \
+	    -ldflags "-w -B 0x$$(go version | cat - $(SOURCE) | sha1sum | cut -c-40)" $(SOURCE)
