@@ -54,10 +54,12 @@ record_workloads() {
     done
 }
 
-# require_clean_decode RECORDING: fails if stock perf meets an error in its trace.
+# require_clean_decode RECORDING [UNTIL]: fails if stock perf meets an error in its trace, before
+# the time UNTIL if that is given.
 require_clean_decode() {
     local errors
-    errors=$(stock_perf script -f -i "$1/perf.data" --symfs "$1/perf.data/symfs" --itrace=e)
+    errors=$(stock_perf script -f -i "$1/perf.data" --symfs "$1/perf.data/symfs" --itrace=e |
+        awk -v until="${2:-}" 'until == "" || $7 < until + 0') || return
     [ -n "$errors" ] || return 0
     echo "$1: perf cannot decode all of it:" >&2
     head <<<"$errors" >&2
