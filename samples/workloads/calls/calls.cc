@@ -7,7 +7,7 @@
 
 #include "marker.h"
 
-constexpr int ROUNDS = 24, WORDS = 200, TREE_HEIGHT = 6, EVALUATIONS = 40;
+constexpr int ROUNDS = 48, WORDS = 200, TREE_HEIGHT = 6, EVALUATIONS = 40;
 
 MARKER(mark_indexed)
 MARKER(mark_ranked)
