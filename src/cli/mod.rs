@@ -21,6 +21,5 @@ enum Command {}
 
 /// Runs the command named by the process's arguments.
 pub fn run() -> ExitCode {
-    let outcome: Outcome = match Cli::parse().command {};
-    outcome.unwrap_or(ExitCode::FAILURE)
+    match Cli::parse().command {}
 }

@@ -1,0 +1,207 @@
+//! A memory-mapped ELF file: its identity, its layout and its function symbols.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use memmap2::Mmap;
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{LittleEndian as LE, elf};
+
+use crate::recording::map_file;
+
+/// A `PT_LOAD` segment's bytes in the file.
+#[derive(Clone)]
+pub struct Segment {
+    pub addresses: Range<u64>,
+    pub offset: u64,
+    pub is_code: bool,
+}
+
+pub struct Section<'a> {
+    pub address: u64,
+    pub bytes: &'a [u8],
+    pub entry_size: u64,
+}
+
+pub struct ElfFunction<'a> {
+    /// As linked.
+    pub address: u64,
+    /// Zero for most labels in assembly code.
+    pub size: u64,
+    pub name: &'a [u8],
+    pub is_local: bool,
+}
+
+pub struct ElfFile {
+    file: Mmap,
+    is_64_bit: bool,
+    segments: Vec<Segment>,
+    build_id: Option<Vec<u8>>,
+}
+
+/// Calls a function that is generic over the ELF class.
+macro_rules! by_class {
+    ($is_64_bit:expr, $function:ident($($argument:expr),*)) => {
+        if $is_64_bit {
+            $function::<elf::FileHeader64<LE>>($($argument),*)
+        } else {
+            $function::<elf::FileHeader32<LE>>($($argument),*)
+        }
+    };
+}
+
+impl ElfFile {
+    /// Reads only the program headers, so the size of the file does not matter.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = map_file(path)?;
+        let is_64_bit = file.get(4) == Some(&2);
+        let (segments, build_id) = by_class!(is_64_bit, read_layout(&file))
+            .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "not an x86 ELF file"))?;
+        Ok(Self { file, is_64_bit, segments, build_id })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.file
+    }
+
+    pub fn is_64_bit(&self) -> bool {
+        self.is_64_bit
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.build_id.as_deref()
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// The bytes from a linked address to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        let segment = self.segment_at(address)?;
+        let start = segment.offset + (address - segment.addresses.start);
+        self.file.get(start as usize..(start + (segment.addresses.end - address)) as usize)
+    }
+
+    fn segment_at(&self, address: u64) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.addresses.contains(&address))
+    }
+
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        self.segment_at(address).map(|segment| segment.offset + (address - segment.addresses.start))
+    }
+
+    /// The linked address of a file offset.
+    pub fn address(&self, offset: u64) -> Option<u64> {
+        self.segments.iter().find_map(|segment| {
+            let address =
+                segment.addresses.start.checked_add(offset.checked_sub(segment.offset)?)?;
+            segment.addresses.contains(&address).then_some(address)
+        })
+    }
+
+    pub fn section(&self, name: &str) -> Option<Section<'_>> {
+        by_class!(self.is_64_bit, read_section(&self.file, name))
+    }
+
+    /// The functions and code labels in `.symtab` and `.dynsym`, aliases and repeats included.
+    pub fn functions(&self) -> impl Iterator<Item = ElfFunction<'_>> {
+        by_class!(self.is_64_bit, read_functions(&self.file)).unwrap_or_default().into_iter()
+    }
+
+    /// The symbol whose address the dynamic linker stores at `slot`.
+    pub fn import_at(&self, slot: u64) -> Option<&[u8]> {
+        by_class!(self.is_64_bit, read_import(&self.file, slot))
+    }
+}
+
+fn read_layout<Elf: FileHeader<Endian = LE>>(
+    file: &[u8],
+) -> object::Result<(Vec<Segment>, Option<Vec<u8>>)> {
+    let header = Elf::parse(file)?;
+    let (mut segments, mut build_id) = (Vec::new(), None);
+    for segment in header.program_headers(header.endian()?, file)? {
+        let (offset, size) = segment.file_range(LE);
+        let (start, size): (u64, u64) =
+            (segment.p_vaddr(LE).into(), size.min((file.len() as u64).saturating_sub(offset)));
+        if segment.p_type(LE) == elf::PT_LOAD {
+            let is_code = segment.p_flags(LE).contains(elf::PF_X);
+            segments.push(Segment {
+                addresses: start..start.saturating_add(size),
+                offset,
+                is_code,
+            });
+        } else if let Ok(Some(notes)) = segment.notes(LE, file) {
+            build_id = build_id.or_else(|| find_build_id(notes));
+        }
+    }
+    if build_id.is_none() {
+        // Go's linker leaves this note outside the note segment.
+        let sections = header.section_headers(LE, file).unwrap_or_default();
+        build_id =
+            sections.iter().find_map(|section| find_build_id(section.notes(LE, file).ok()??));
+    }
+    Ok((segments, build_id))
+}
+
+fn find_build_id<Elf: FileHeader<Endian = LE>>(
+    notes: object::read::elf::NoteIterator<Elf>,
+) -> Option<Vec<u8>> {
+    let mut notes = notes.map_while(Result::ok);
+    let note = notes
+        .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID)?;
+    Some(note.desc().to_vec())
+}
+
+fn read_section<'a, Elf: FileHeader<Endian = LE>>(
+    file: &'a [u8],
+    name: &str,
+) -> Option<Section<'a>> {
+    let sections = Elf::parse(file).ok()?.sections(LE, file).ok()?;
+    let (_, section) = sections.section_by_name(LE, name.as_bytes())?;
+    Some(Section {
+        address: section.sh_addr(LE).into(),
+        bytes: section.data(LE, file).ok()?,
+        entry_size: section.sh_entsize(LE).into(),
+    })
+}
+
+fn read_functions<Elf: FileHeader<Endian = LE>>(
+    file: &[u8],
+) -> object::Result<Vec<ElfFunction<'_>>> {
+    let sections = Elf::parse(file)?.sections(LE, file)?;
+    let mut functions = Vec::new();
+    for table in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
+        let Ok(table) = sections.symbols(LE, file, table) else { continue };
+        functions.extend(table.enumerate().filter_map(|(index, symbol)| {
+            if ![elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE].contains(&symbol.st_type()) {
+                return None;
+            }
+            let section = sections.section(table.symbol_section(LE, symbol, index).ok()??).ok()?;
+            let name = table.symbol_name(LE, symbol).ok()?;
+            (section.sh_flags(LE).contains(elf::SHF_EXECINSTR) && !name.is_empty()).then(|| {
+                ElfFunction {
+                    address: symbol.st_value(LE).into(),
+                    size: symbol.st_size(LE).into(),
+                    name,
+                    is_local: symbol.st_bind() == elf::STB_LOCAL,
+                }
+            })
+        }));
+    }
+    Ok(functions)
+}
+
+fn read_import<Elf: FileHeader<Endian = LE>>(file: &[u8], slot: u64) -> Option<&[u8]> {
+    use object::read::elf::Rela;
+    let sections = Elf::parse(file).ok()?.sections(LE, file).ok()?;
+    let symbols = sections.symbols(LE, file, elf::SHT_DYNSYM).ok()?;
+    let mut relocations = sections
+        .iter()
+        .filter_map(|section| section.rela(LE, file).ok()?)
+        .flat_map(|(list, _)| list);
+    let index =
+        relocations.find(|relocation| relocation.r_offset(LE).into() == slot)?.symbol(LE, false)?;
+    symbols.symbol_name(LE, symbols.symbol(index).ok()?).ok()
+}

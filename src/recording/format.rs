@@ -1,0 +1,106 @@
+//! The numbers that perf.data is made of, under the kernel's and perf's names.
+
+pub const MAGIC: &[u8; 8] = b"PERFILE2";
+pub const HEADER_SIZE: u64 = 104;
+pub const PIPE_HEADER_SIZE: u64 = 16;
+pub const TYPE_BREAKPOINT: u32 = 5;
+
+/// What a recording directory holds.
+pub mod entry {
+    pub const DATA: &str = "data";
+    pub const KCORE_DIR: &str = "kcore_dir";
+    pub const SYMFS: &str = "symfs";
+    pub const BUILD_IDS: &str = "buildid";
+}
+
+/// `PERF_RECORD_*`.
+pub mod record {
+    pub const MMAP: u32 = 1;
+    pub const LOST: u32 = 2;
+    pub const COMM: u32 = 3;
+    pub const EXIT: u32 = 4;
+    pub const FORK: u32 = 7;
+    pub const SAMPLE: u32 = 9;
+    pub const MMAP2: u32 = 10;
+    pub const AUX: u32 = 11;
+    pub const ITRACE_START: u32 = 12;
+    pub const SWITCH: u32 = 14;
+    pub const SWITCH_CPU_WIDE: u32 = 15;
+    pub const KSYMBOL: u32 = 17;
+    pub const TEXT_POKE: u32 = 20;
+    pub const AUXTRACE_INFO: u32 = 70;
+    pub const AUXTRACE: u32 = 71;
+    pub const COMPRESSED: u32 = 81;
+    pub const COMPRESSED2: u32 = 83;
+}
+
+/// `PERF_RECORD_MISC_*`. The meaning of the high bits depends on the record's type.
+pub mod misc {
+    pub const CPUMODE_MASK: u16 = 7;
+    pub const KERNEL: u16 = 1;
+    pub const USER: u16 = 2;
+    pub const MMAP_DATA: u16 = 1 << 13;
+    pub const COMM_EXEC: u16 = 1 << 13;
+    pub const FORK_EXEC: u16 = 1 << 13;
+    pub const SWITCH_OUT: u16 = 1 << 13;
+    pub const SWITCH_OUT_PREEMPT: u16 = 1 << 14;
+    pub const MMAP_BUILD_ID: u16 = 1 << 14;
+    pub const BUILD_ID_SIZE: u16 = 1 << 15;
+}
+
+/// `PERF_SAMPLE_*`.
+pub mod sample {
+    pub const IP: u64 = 1 << 0;
+    pub const TID: u64 = 1 << 1;
+    pub const TIME: u64 = 1 << 2;
+    pub const ADDR: u64 = 1 << 3;
+    pub const READ: u64 = 1 << 4;
+    pub const CALLCHAIN: u64 = 1 << 5;
+    pub const ID: u64 = 1 << 6;
+    pub const CPU: u64 = 1 << 7;
+    pub const PERIOD: u64 = 1 << 8;
+    pub const STREAM_ID: u64 = 1 << 9;
+    pub const RAW: u64 = 1 << 10;
+    pub const BRANCH_STACK: u64 = 1 << 11;
+    pub const REGS_USER: u64 = 1 << 12;
+    pub const IDENTIFIER: u64 = 1 << 16;
+}
+
+/// `PERF_REG_X86_*`.
+pub mod register {
+    pub const SI: u32 = 4;
+    pub const DI: u32 = 5;
+}
+
+/// `HEADER_*`: the bit of each feature section.
+pub mod feature {
+    pub const BUILD_ID: usize = 2;
+    pub const CPUID: usize = 9;
+    pub const BPF_PROG_INFO: usize = 25;
+}
+
+/// `PERF_AUX_FLAG_*`.
+pub mod aux_flag {
+    pub const TRUNCATED: u64 = 1;
+    pub const PARTIAL: u64 = 4;
+}
+
+/// The index of each word in an Intel PT `AUXTRACE_INFO` record.
+pub mod pt_info {
+    /// The record's own type field, which comes before the words.
+    pub const INTEL_PT: u32 = 1;
+
+    pub const PMU_TYPE: usize = 0;
+    pub const TIME_SHIFT: usize = 1;
+    pub const TIME_MULT: usize = 2;
+    pub const TIME_ZERO: usize = 3;
+    pub const CAP_USER_TIME_ZERO: usize = 4;
+    pub const TSC_MASK: usize = 5;
+    pub const NORETCOMP_MASK: usize = 6;
+    pub const SNAPSHOT_MODE: usize = 8;
+    pub const MTC_PERIOD_MASK: usize = 11;
+    pub const TSC_CTC_NUMERATOR: usize = 12;
+    pub const TSC_CTC_DENOMINATOR: usize = 13;
+    pub const MAX_NONTURBO_RATIO: usize = 15;
+    pub const FILTER_LENGTH: usize = 16;
+}

@@ -1,0 +1,186 @@
+//! Replays the sideband in time order, to learn what happened around the trace.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use rustc_hash::FxHashMap;
+
+use super::attr::{Stamp, Task};
+use super::schedule::Schedule;
+use super::sideband::{Mmap, Sideband};
+use super::spaces::{FileId, MappedFile, Mapping};
+use super::tasks::{Tasks, ThreadId};
+
+/// Kernel code that was changed, or that appeared (with no old bytes).
+pub struct Patch {
+    pub time: u64,
+    pub address: u64,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
+}
+
+/// A name for code that the kernel made while it ran: a BPF program or a trampoline.
+pub struct KernelSymbol {
+    pub time: u64,
+    pub address: u64,
+    pub size: u32,
+    pub name: String,
+}
+
+#[derive(Default)]
+pub struct KernelHistory {
+    /// A symbol and its address after KASLR.
+    pub reference: Option<(String, u64)>,
+    pub build_id: Option<Vec<u8>>,
+    /// In time order, as are the symbols.
+    pub patches: Vec<Patch>,
+    pub symbols: Vec<KernelSymbol>,
+}
+
+/// A hit of the breakpoint that asked for a snapshot.
+pub struct Trigger {
+    pub time: u64,
+    pub thread: ThreadId,
+    pub arguments: Option<[u64; 2]>,
+}
+
+#[derive(Default)]
+pub struct History {
+    pub tasks: Tasks,
+    pub schedule: Schedule,
+    pub kernel: KernelHistory,
+    pub triggers: Vec<Trigger>,
+    pub(super) truncations: Vec<(Stamp, u64)>,
+    pub(super) lost_records: u64,
+    pub(super) is_partial: bool,
+    file_ids: FxHashMap<MappedFile, FileId>,
+}
+
+type BuildIds<'a> = FxHashMap<&'a [u8], &'a [u8]>;
+
+impl History {
+    pub(super) fn replay(sideband: Vec<(Stamp, Sideband)>, build_ids: &BuildIds) -> Self {
+        let mut history = Self::default();
+        for (stamp, record) in sideband {
+            history.apply(stamp, record, build_ids);
+        }
+        history
+    }
+
+    fn apply(&mut self, stamp: Stamp, record: Sideband, build_ids: &BuildIds) {
+        let Stamp { time, cpu, .. } = stamp;
+        match record {
+            Sideband::UserMap(map) => {
+                let thread = self.tasks.thread(map.task, None);
+                let file = MappedFile {
+                    path: OsStr::from_bytes(map.path).into(),
+                    build_id: map
+                        .build_id
+                        .or_else(|| build_ids.get(map.path).copied())
+                        .map(<[u8]>::to_vec),
+                };
+                self.map(
+                    time,
+                    thread,
+                    file,
+                    map.address..map.address.saturating_add(map.size),
+                    map.offset,
+                );
+            }
+            Sideband::KernelMap(map) => self.map_kernel(&map, build_ids),
+            Sideband::Name { task, name, is_exec } => {
+                let thread = self.tasks.thread(task, None);
+                self.tasks.rename(thread, name);
+                if is_exec {
+                    self.tasks.exec(time, thread);
+                }
+            }
+            Sideband::Fork { child, existed: true, .. } | Sideband::Exit(child) => {
+                self.tasks.thread(child, None);
+            }
+            Sideband::Fork { child, parent, .. } => self.tasks.fork(time, parent, child),
+            Sideband::TraceStart(task) => {
+                let thread = self.running(Some(task), cpu);
+                if self.schedule.occupant(cpu) != Some(thread) {
+                    self.schedule.assign(time, cpu, thread);
+                }
+            }
+            Sideband::SwitchIn { previous } => {
+                if let Some(previous) = previous.filter(|_| self.schedule.occupant(cpu).is_none()) {
+                    let previous = self.running(Some(previous), cpu);
+                    self.schedule.assign(time, cpu, previous);
+                }
+                let thread = self.running(stamp.task, cpu);
+                self.schedule.assign(time, cpu, thread);
+                self.schedule.arrive(time, cpu, thread);
+            }
+            Sideband::SwitchOut { next, preempted } => {
+                let thread = self.running(stamp.task, cpu);
+                self.schedule.leave(time, cpu, thread, preempted);
+                if let Some(next) = next {
+                    let next = self.tasks.thread(next, cpu);
+                    self.schedule.assign(time, cpu, next);
+                }
+            }
+            Sideband::Truncated { ring_offset } => self.truncations.push((stamp, ring_offset)),
+            Sideband::Partial => self.is_partial = true,
+            Sideband::Lost { records } => {
+                self.lost_records = self.lost_records.saturating_add(records)
+            }
+            Sideband::KernelSymbol { address, size, name } => {
+                let name = String::from_utf8_lossy(name).into_owned();
+                self.kernel.symbols.push(KernelSymbol { time, address, size, name });
+            }
+            Sideband::TextPoke { address, old, new } => {
+                self.kernel.patches.push(Patch {
+                    time,
+                    address,
+                    old: old.to_vec(),
+                    new: new.to_vec(),
+                });
+            }
+            Sideband::Trigger { arguments } => {
+                let thread = self.running(stamp.task, cpu);
+                self.triggers.push(Trigger { time, thread, arguments });
+            }
+        }
+    }
+
+    /// The thread that wrote a record. A dying task has no tid left, but it is still on its CPU.
+    fn running(&mut self, task: Option<Task>, cpu: Option<u32>) -> ThreadId {
+        match task.filter(|task| task.tid != Task::UNKNOWN.tid) {
+            Some(task) => self.tasks.thread(task, cpu),
+            None => self
+                .schedule
+                .occupant(cpu)
+                .unwrap_or_else(|| self.tasks.thread(Task::UNKNOWN, None)),
+        }
+    }
+
+    pub(super) fn map(
+        &mut self,
+        time: u64,
+        thread: ThreadId,
+        file: MappedFile,
+        addresses: std::ops::Range<u64>,
+        offset: u64,
+    ) {
+        let files = &mut self.tasks.spaces.files;
+        let file = *self.file_ids.entry(file).or_insert_with_key(|file| {
+            files.push(file.clone());
+            FileId(files.len() as u32 - 1)
+        });
+        let (space, _) = self.tasks.space_at(thread, time);
+        self.tasks.spaces.map(space, Mapping { addresses, file, offset, time });
+    }
+
+    fn map_kernel(&mut self, map: &Mmap, build_ids: &BuildIds) {
+        const KERNEL: &[u8] = b"[kernel.kallsyms]";
+        if let Some(symbol) = map.path.strip_prefix(KERNEL) {
+            self.kernel.reference =
+                Some((String::from_utf8_lossy(symbol).into_owned(), map.offset));
+            self.kernel.build_id =
+                map.build_id.or_else(|| build_ids.get(KERNEL).copied()).map(<[u8]>::to_vec);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Opens a recording: a perf.data file or directory, or a file of bare packets.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::attr::Task;
+use super::format::entry;
+use super::header::Header;
+use super::history::{History, Patch};
+use super::records::Records;
+use super::spaces::MappedFile;
+use super::span::Span;
+use super::{Capture, Parameters, Source, Stream, features, map_file, streams};
+use crate::error::{Error, Result};
+
+/// Code that a bare trace ran: a file, where it was mapped, and the file offset of that place.
+pub struct RawMapping {
+    pub path: PathBuf,
+    pub addresses: Range<u64>,
+    pub offset: u64,
+}
+
+impl Capture {
+    pub fn open_perf(input: &Path) -> Result<Self> {
+        let directory = input.is_dir().then(|| input.to_owned());
+        let path = if directory.is_some() { input.join(entry::DATA) } else { input.to_owned() };
+        if directory.is_some() && !path.exists() {
+            return Err(Error::format(
+                input,
+                "it has no file named `data`; name the perf.data file or directory itself",
+            ));
+        }
+        let file = map_file(&path).map_err(Error::reading(&path))?;
+        let refuse = |problem: &str| Error::format(&path, problem);
+
+        let header = Header::parse(&file).map_err(refuse)?;
+        let records = Records::read(&file, &header);
+        if records.is_compressed {
+            return Err(refuse(
+                "it is compressed, which is not supported; convert it with `perf inject -i FILE -o perf.data`",
+            ));
+        }
+        let info = records.trace_info.ok_or_else(|| {
+            refuse("it holds no Intel PT trace; record with `ptrace-rs record` or `perf record -e intel_pt//`")
+        })?;
+        let parameters =
+            Parameters::parse(info, &header.attrs, features::cpu_model(&header)).map_err(refuse)?;
+
+        let mut history = History::replay(records.sideband, &features::build_ids(&header));
+        add_bpf_code(&mut history, features::bpf_code(&header));
+        let streams = streams::assemble(
+            &file,
+            records.buffers,
+            &history.truncations,
+            parameters.is_snapshot,
+            &mut history.tasks,
+        );
+        if streams.iter().all(|stream| stream.spans.is_empty()) {
+            return Err(refuse(
+                "its Intel PT trace is empty; check that the target ran, and that a snapshot was taken",
+            ));
+        }
+        // A CPU's trace needs a thread, even when no record names one.
+        for cpu in streams.iter().filter_map(Stream::cpu) {
+            if history.schedule.switches(cpu).is_empty() {
+                history.schedule.assign(0, Some(cpu), history.tasks.thread(Task::UNKNOWN, None));
+            }
+        }
+
+        let mut warnings = history_warnings(&history, &parameters, &streams);
+        if !header.is_complete {
+            warnings.push(
+                "the recording was not finished or was cut short; decoding what is there".into(),
+            );
+        } else if let Some(offset) = records.broken_at {
+            warnings.push(format!(
+                "the record at byte {offset} is damaged; decoding what comes before it"
+            ));
+        }
+        Ok(Self { file, path, directory, is_raw: false, parameters, streams, history, warnings })
+    }
+
+    pub fn open_raw(
+        path: &Path,
+        parameters: Parameters,
+        mappings: Vec<RawMapping>,
+    ) -> Result<Self> {
+        let file = map_file(path).map_err(Error::reading(path))?;
+        let mut history = History::default();
+        let thread = history.tasks.thread(Task { pid: 1, tid: 1 }, None);
+        history.tasks.rename(thread, path.file_name().unwrap_or_default().as_encoded_bytes());
+        for RawMapping { path, addresses, offset } in mappings {
+            history.map(0, thread, MappedFile { path, build_id: None }, addresses, offset);
+        }
+        let mut span = Span::new(0);
+        span.append(0..file.len(), 0);
+        let streams = vec![Stream { source: Source::Thread(thread), spans: vec![span] }];
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            directory: None,
+            is_raw: true,
+            parameters,
+            streams,
+            history,
+            warnings: Vec::new(),
+        })
+    }
+}
+
+/// Turns BPF code into patches. Programs that take turns at one address are told apart by the
+/// size and the order in which they were announced.
+fn add_bpf_code(history: &mut History, functions: Vec<(u64, &[u8])>) {
+    let kernel = &mut history.kernel;
+    let mut announced: Vec<_> = kernel.symbols.iter().collect();
+    for (address, code) in functions {
+        let symbol = announced
+            .iter()
+            .position(|symbol| symbol.address == address && symbol.size as usize == code.len());
+        let time = symbol.map_or(0, |index| announced.remove(index).time);
+        kernel.patches.push(Patch { time, address, old: Vec::new(), new: code.to_vec() });
+    }
+    kernel.patches.sort_by_key(|patch| patch.time);
+}
+
+fn history_warnings(history: &History, parameters: &Parameters, streams: &[Stream]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if history.lost_records > 0 {
+        warnings.push(format!(
+            "the kernel dropped {} sideband records, so code may be missing and threads may be mixed up; \
+             record with a larger data ring",
+            history.lost_records
+        ));
+    }
+    if history.is_partial {
+        warnings.push(
+            "the trace has holes, because this CPU cannot trace while KVM runs a guest".into(),
+        );
+    }
+    if parameters.time_scale.is_none() {
+        warnings.push("the trace has no usable timestamps, so each byte of it counts as 1 ns; record with tsc=1".into());
+        if streams.iter().any(|stream| stream.cpu().is_some()) {
+            warnings.push("without timestamps, a CPU's trace cannot be tied to threads; record with --per-thread".into());
+        }
+    }
+    warnings
+}

@@ -1,0 +1,155 @@
+//! How the trace was made: all that its packets do not say about themselves.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use super::attr::Attrs;
+use super::cursor::Cursor;
+use super::format::pt_info;
+
+/// An Intel CPU, which decides the errata to work around. It parses from `FAMILY/MODEL[/STEPPING]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CpuModel {
+    pub(crate) family: u16,
+    pub(crate) model: u8,
+    pub(crate) stepping: u8,
+}
+
+impl FromStr for CpuModel {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let mut numbers = text.split('/').map(|part| match part.trim().strip_prefix("0x") {
+                Some(hex) => u8::from_str_radix(hex, 16).ok(),
+                None => part.trim().parse().ok(),
+            });
+            let (family, model) = (numbers.next()??.into(), numbers.next()??);
+            let stepping = numbers.next().unwrap_or(Some(0))?;
+            numbers.next().is_none().then_some(Self { family, model, stepping })
+        };
+        parse().ok_or_else(|| {
+            "expected FAMILY/MODEL/STEPPING as in /proc/cpuinfo, such as 6/85/4".into()
+        })
+    }
+}
+
+/// Turns TSC ticks into nanoseconds on perf's clock.
+#[derive(Clone, Copy)]
+pub struct TimeScale {
+    zero: u64,
+    multiplier: u32,
+    shift: u8,
+}
+
+impl TimeScale {
+    /// For a trace whose TSC frequency is unknown.
+    pub const TICKS: Self = Self { zero: 0, multiplier: 1, shift: 0 };
+
+    #[inline]
+    pub fn nanoseconds(self, tsc: u64) -> u64 {
+        let scaled = (u128::from(tsc) * u128::from(self.multiplier)) >> (self.shift & 63);
+        self.zero.wrapping_add(scaled as u64)
+    }
+}
+
+/// What is needed to turn MTC and CYC packets into TSC ticks. Zero stands for unknown.
+#[derive(Clone, Copy, Default)]
+pub struct ClockRatios {
+    /// One MTC packet per 2^n crystal ticks.
+    pub mtc_period: u8,
+    /// TSC ticks per crystal tick, as numerator and denominator.
+    pub tsc_per_crystal: (u32, u32),
+    /// The core-to-bus ratio at which one cycle takes one TSC tick.
+    pub nominal_ratio: u8,
+}
+
+/// An address range that turns tracing on or off.
+pub struct Filter {
+    /// File offsets, or kernel addresses when there is no path.
+    pub range: Range<u64>,
+    pub path: Option<String>,
+    pub stops: bool,
+}
+
+pub struct Parameters {
+    /// `None` when the trace has no timestamps, or none that can be tied to the sideband.
+    pub time_scale: Option<TimeScale>,
+    pub ratios: ClockRatios,
+    pub cpu: Option<CpuModel>,
+    pub compresses_returns: bool,
+    pub includes_kernel: bool,
+    pub is_snapshot: bool,
+    pub filters: Vec<Filter>,
+}
+
+impl Parameters {
+    /// Reads the body of an `AUXTRACE_INFO` record. Old versions of perf write fewer words.
+    pub(super) fn parse(
+        info: &[u8],
+        attrs: &Attrs,
+        cpu: Option<CpuModel>,
+    ) -> Result<Self, &'static str> {
+        if Cursor(info).u32() != Some(pt_info::INTEL_PT) {
+            return Err(
+                "its trace is not Intel PT (ARM CoreSight, SPE and Intel BTS are not supported)",
+            );
+        }
+        let words_from = |index: usize| Cursor::at(info, 8 + 8 * index as u64);
+        let word = |index| words_from(index).and_then(|mut words| words.u64()).unwrap_or(0);
+        let attr = attrs
+            .of_pmu(word(pt_info::PMU_TYPE))
+            .ok_or("it does not describe its Intel PT event, so it is damaged; record again")?;
+        let setting = |mask_index| {
+            let mask: u64 = word(mask_index);
+            (attr.config & mask).checked_shr(mask.trailing_zeros()).unwrap_or(0)
+        };
+
+        let scale = TimeScale {
+            zero: word(pt_info::TIME_ZERO),
+            multiplier: word(pt_info::TIME_MULT) as u32,
+            shift: word(pt_info::TIME_SHIFT) as u8,
+        };
+        let has_time = setting(pt_info::TSC_MASK) != 0
+            && word(pt_info::CAP_USER_TIME_ZERO) != 0
+            && scale.multiplier != 0;
+        let filters = words_from(pt_info::FILTER_LENGTH + 1)
+            .and_then(|mut rest| rest.bytes(word(pt_info::FILTER_LENGTH)))
+            .map(|text| parse_filters(&Cursor(text).text()));
+        Ok(Self {
+            time_scale: has_time.then_some(scale),
+            ratios: ClockRatios {
+                mtc_period: setting(pt_info::MTC_PERIOD_MASK) as u8 & 15,
+                tsc_per_crystal: (
+                    word(pt_info::TSC_CTC_NUMERATOR) as u32,
+                    word(pt_info::TSC_CTC_DENOMINATOR) as u32,
+                ),
+                nominal_ratio: word(pt_info::MAX_NONTURBO_RATIO) as u8,
+            },
+            cpu,
+            compresses_returns: setting(pt_info::NORETCOMP_MASK) == 0,
+            includes_kernel: attr.includes_kernel(),
+            is_snapshot: word(pt_info::SNAPSHOT_MODE) != 0,
+            filters: filters.unwrap_or_default(),
+        })
+    }
+}
+
+/// Parses the kernel's syntax: `filter 0x1000/0x80@/bin/server,stop 0xffffffff81000000/0x10`.
+fn parse_filters(text: &str) -> Vec<Filter> {
+    let hex = |number: &str| u64::from_str_radix(number.trim_start_matches("0x"), 16).ok();
+    let mut words = text.split([' ', ',', '\n']).filter(|word| !word.is_empty());
+    let next_filter = || {
+        let (action, place) = (words.next()?, words.next()?);
+        let (range, path) =
+            place.split_once('@').map_or((place, None), |(range, path)| (range, Some(path.into())));
+        let (start, size) = range.split_once('/')?;
+        let start = hex(start)?;
+        Some(Filter {
+            range: start..start.saturating_add(hex(size)?),
+            path,
+            stops: action == "stop",
+        })
+    };
+    std::iter::from_fn(next_filter).collect()
+}

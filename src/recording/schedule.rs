@@ -1,0 +1,95 @@
+//! Which thread ran on which CPU when, from the context-switch records.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::tasks::ThreadId;
+
+/// A CPU changing to `thread`. The kernel stamps the old thread's leaving and the new one's
+/// arrival; the real switch lies between the two.
+#[derive(Clone, Copy)]
+pub struct Switch {
+    pub left: u64,
+    pub arrived: u64,
+    pub thread: ThreadId,
+}
+
+/// A thread's stay on a CPU. One that did not end in the recording lasts until `u64::MAX`.
+pub struct Stay {
+    pub times: Range<u64>,
+    pub cpu: Option<u32>,
+    pub preempted: bool,
+}
+
+#[derive(Default)]
+struct Cpu {
+    switches: Vec<Switch>,
+    /// When its last thread left, if no record has named the next one yet.
+    vacated: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    cpus: FxHashMap<u32, Cpu>,
+    stays: FxHashMap<ThreadId, Vec<Stay>>,
+}
+
+impl Schedule {
+    /// In time order. The first entry names the thread that was there from the start.
+    pub fn switches(&self, cpu: u32) -> &[Switch] {
+        self.cpus.get(&cpu).map_or(&[], |cpu| &cpu.switches)
+    }
+
+    /// The thread's stays, from the first that ends at `time` or later.
+    pub fn stays_from(&self, thread: ThreadId, time: u64) -> &[Stay] {
+        let stays = self.stays.get(&thread).map_or(&[][..], Vec::as_slice);
+        &stays[stays.partition_point(|stay| stay.times.end < time)..]
+    }
+
+    pub(super) fn occupant(&self, cpu: Option<u32>) -> Option<ThreadId> {
+        Some(self.switches(cpu?).last()?.thread)
+    }
+
+    /// Notes that `thread` has `cpu` by `time`.
+    pub(super) fn assign(&mut self, time: u64, cpu: Option<u32>, thread: ThreadId) {
+        let Some(cpu) = cpu.map(|cpu| self.cpus.entry(cpu).or_default()) else { return };
+        let left = cpu.vacated.take();
+        match cpu.switches.last_mut() {
+            Some(last) if last.thread == thread && left.is_none() => {
+                last.arrived = last.arrived.max(time)
+            }
+            Some(_) => {
+                cpu.switches.push(Switch { left: left.unwrap_or(time), arrived: time, thread })
+            }
+            None => cpu.switches.push(Switch { left: 0, arrived: 0, thread }),
+        }
+    }
+
+    pub(super) fn arrive(&mut self, time: u64, cpu: Option<u32>, thread: ThreadId) {
+        let stays = self.stays.entry(thread).or_default();
+        if let Some(open) = stays.last_mut().filter(|stay| stay.times.end == u64::MAX) {
+            // Tracing can start in the middle of a stay, and records can be lost.
+            if open.cpu == cpu {
+                return;
+            }
+            open.times.end = time;
+        }
+        stays.push(Stay { times: time..u64::MAX, cpu, preempted: false });
+    }
+
+    pub(super) fn leave(&mut self, time: u64, cpu: Option<u32>, thread: ThreadId, preempted: bool) {
+        if self.occupant(cpu) != Some(thread) {
+            self.assign(time, cpu, thread);
+        }
+        if let Some(cpu) = cpu {
+            self.cpus.entry(cpu).or_default().vacated = Some(time);
+        }
+        let stays = self.stays.entry(thread).or_default();
+        let start = match stays.pop_if(|stay| stay.times.end == u64::MAX) {
+            Some(open) => open.times.start,
+            None => stays.last().map_or(0, |earlier| earlier.times.end),
+        };
+        stays.push(Stay { times: start..time, cpu, preempted });
+    }
+}
