@@ -1,10 +1,33 @@
 //! Intel Processor Trace to a timeline of every call.
-#![allow(dead_code, unused_imports)]
+//!
+//! Open a [`Recording`], and then write its timeline to a file that opens in Perfetto, or take its
+//! [`Slice`]s. Either gives [`Stats`], which say how far the result can be trusted.
+//!
+//! ```no_run
+//! use ptrace_rs::{Category, DecodeOptions, OpenOptions, Recording};
+//!
+//! let recording = Recording::open("perf.data", &OpenOptions::default())?;
+//! let (slices, stats) = recording.slices(&DecodeOptions::default())?;
+//! let calls = slices.iter().filter(|slice| slice.category == Category::Call);
+//! if let Some(slowest) = calls.max_by_key(|slice| slice.end - slice.start) {
+//!     println!("{} took {} ns; the trace has {} gaps", slowest.name, slowest.end - slowest.start, stats.gaps());
+//! }
+//! # Ok::<(), ptrace_rs::Error>(())
+//! ```
 
 #[doc(hidden)]
 pub mod cli;
+mod decode;
+mod dump;
 mod error;
+mod export;
+mod flow;
 mod image;
+mod pt;
 mod recording;
+mod stack;
 
+pub use decode::{DecodeOptions, OpenOptions, Recording, Stats};
 pub use error::{Error, Result};
+pub use export::Slice;
+pub use stack::Category;

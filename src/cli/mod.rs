@@ -1,12 +1,26 @@
 //! The command line: arguments, progress and messages.
 
+mod decode;
+mod dump;
+mod input;
+mod progress;
+mod trust;
+mod units;
+
 use std::error::Error;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::dump::printable;
+
 /// What a command hands back to [`run`]: its exit status, or the reason why it failed.
 type Outcome = Result<ExitCode, Box<dyn Error>>;
+
+/// The exit status for "done, but `--strict` was not met".
+const NOT_MET: u8 = 3;
 
 /// Intel Processor Trace to a timeline of every call.
 #[derive(Parser)]
@@ -17,9 +31,34 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Turn a recording into a timeline that opens in Perfetto
+    Decode(decode::Arguments),
+    /// List a recording's packets, instructions, branches or calls
+    Dump(dump::Arguments),
+}
+
+/// Prints a message. Unlike `eprintln!`, it survives a closed standard error.
+fn say(message: impl Display) {
+    for line in message.to_string().lines() {
+        let _ = writeln!(io::stderr(), "{}", printable(line));
+    }
+}
 
 /// Runs the command named by the process's arguments.
 pub fn run() -> ExitCode {
-    match Cli::parse().command {}
+    let outcome = match Cli::parse().command {
+        Command::Decode(arguments) => decode::run(arguments),
+        Command::Dump(arguments) => dump::run(arguments),
+    };
+    outcome.unwrap_or_else(|error| match error.downcast_ref() {
+        // Whoever was reading, such as `head`, has had enough.
+        Some(crate::Error::Write { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {
+            ExitCode::SUCCESS
+        }
+        _ => {
+            say(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    })
 }

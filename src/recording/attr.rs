@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 use super::cursor::Cursor;
 use super::format::sample;
 
-const EXCLUDE_KERNEL: u64 = 1 << 5;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
 /// The parts of a `perf_event_attr` that decoding needs.
@@ -51,10 +50,6 @@ impl Attr {
             flags: word(40)?,
             user_registers: word(80).unwrap_or(0),
         })
-    }
-
-    pub fn includes_kernel(&self) -> bool {
-        self.flags & EXCLUDE_KERNEL == 0
     }
 
     fn has(&self, fields: u64) -> bool {

@@ -20,6 +20,7 @@ pub struct Patch {
 }
 
 /// A name for code that the kernel made while it ran: a BPF program or a trampoline.
+#[derive(Clone)]
 pub struct KernelSymbol {
     pub time: u64,
     pub address: u64,

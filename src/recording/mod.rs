@@ -19,7 +19,7 @@ mod tasks;
 
 use std::path::PathBuf;
 
-pub use history::{History, KernelHistory, KernelSymbol, Patch};
+pub use history::{History, KernelHistory, KernelSymbol, Patch, Trigger};
 pub use mapped::map_file;
 pub use open::RawMapping;
 pub use parameters::{ClockRatios, CpuModel, Parameters, TimeScale};

@@ -78,7 +78,6 @@ pub struct Parameters {
     pub ratios: ClockRatios,
     pub cpu: Option<CpuModel>,
     pub compresses_returns: bool,
-    pub includes_kernel: bool,
     pub is_snapshot: bool,
     pub filters: Vec<Filter>,
 }
@@ -128,7 +127,6 @@ impl Parameters {
             },
             cpu,
             compresses_returns: setting(pt_info::NORETCOMP_MASK) == 0,
-            includes_kernel: attr.includes_kernel(),
             is_snapshot: word(pt_info::SNAPSHOT_MODE) != 0,
             filters: filters.unwrap_or_default(),
         })

@@ -1,6 +1,6 @@
 //! Which thread ran on which CPU when, from the context-switch records.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::FxHashMap;
 
@@ -45,6 +45,32 @@ impl Schedule {
     pub fn stays_from(&self, thread: ThreadId, time: u64) -> &[Stay] {
         let stays = self.stays.get(&thread).map_or(&[][..], Vec::as_slice);
         &stays[stays.partition_point(|stay| stay.times.end < time)..]
+    }
+
+    /// Whether the thread's stay that ended nearest to `time` was cut short.
+    pub fn was_preempted(&self, thread: ThreadId, time: u64) -> bool {
+        let stays = self.stays.get(&thread).map_or(&[][..], Vec::as_slice);
+        let later = stays.len() - self.stays_from(thread, time).len();
+        let around = stays[later.saturating_sub(1)..].iter().take(2);
+        around.min_by_key(|stay| stay.times.end.abs_diff(time)).is_some_and(|stay| stay.preempted)
+    }
+
+    /// Who had `cpu` during `times`, and when.
+    pub fn occupants(
+        &self,
+        cpu: u32,
+        times: RangeInclusive<u64>,
+    ) -> impl Iterator<Item = (ThreadId, Range<u64>)> {
+        let (from, to) = times.into_inner();
+        let switches = self.switches(cpu);
+        let first = switches.partition_point(|switch| switch.left <= from).saturating_sub(1);
+        let vacated = self.cpus.get(&cpu).and_then(|cpu| cpu.vacated).unwrap_or(u64::MAX);
+        (first..switches.len()).take_while(move |&index| switches[index].left <= to).map(
+            move |index| {
+                let end = switches.get(index + 1).map_or(vacated, |next| next.left).clamp(from, to);
+                (switches[index].thread, switches[index].arrived.clamp(from, end)..end)
+            },
+        )
     }
 
     pub(super) fn occupant(&self, cpu: Option<u32>) -> Option<ThreadId> {

@@ -25,11 +25,19 @@ pub struct Span {
     /// The TSC soon after its last byte was written, or 0 if unknown.
     pub reference: u64,
     pub ending: Ending,
+    /// When the kernel reported the truncation, if it did.
+    pub lost_at: Option<u64>,
 }
 
 impl Span {
     pub(super) fn new(stream_offset: u64) -> Self {
-        Self { pieces: Vec::new(), stream_offset, reference: 0, ending: Ending::Stopped }
+        Self {
+            pieces: Vec::new(),
+            stream_offset,
+            reference: 0,
+            ending: Ending::Stopped,
+            lost_at: None,
+        }
     }
 
     pub(super) fn append(&mut self, in_file: Range<usize>, reference: u64) {

@@ -50,8 +50,8 @@ impl Stream {
         }
     }
 
-    /// `truncations` holds the ring offsets at which trace was lost, in order.
-    fn join_full(&mut self, buffers: &[Buffer], truncations: &[u64]) {
+    /// `truncations` holds the ring offsets at which trace was lost, in order, with their times.
+    fn join_full(&mut self, buffers: &[Buffer], truncations: &[(u64, u64)]) {
         for (index, buffer) in buffers.iter().enumerate() {
             let padded = buffer.bytes.len() as u64;
             let to_next = buffers
@@ -62,12 +62,13 @@ impl Stream {
             let end = buffer.bytes.start + size.unwrap_or(padded) as usize;
 
             let mut start = buffer.bytes.start;
-            let later =
-                &truncations[truncations.partition_point(|&offset| offset <= buffer.ring_offset)..];
-            let inside = later.iter().map(|offset| offset - buffer.ring_offset);
-            for cut in inside.take_while(|&cut| cut <= size.unwrap_or(padded)) {
+            let later = &truncations
+                [truncations.partition_point(|&(offset, _)| offset <= buffer.ring_offset)..];
+            let inside = later.iter().map(|&(offset, time)| (offset - buffer.ring_offset, time));
+            for (cut, time) in inside.take_while(|&(cut, _)| cut <= size.unwrap_or(padded)) {
                 let cut = buffer.bytes.start + cut as usize;
                 self.open_span().append(start..cut, buffer.reference);
+                self.open_span().lost_at = Some(time);
                 self.break_span(Ending::Truncated);
                 start = cut;
             }
@@ -141,10 +142,10 @@ pub(super) fn assemble(
                 Some(_) => stamp.cpu == cpu,
                 None => stamp.task.is_none_or(|task| task.tid == tid),
             };
-            let mut offsets: Vec<u64> = truncations
+            let mut offsets: Vec<(u64, u64)> = truncations
                 .iter()
                 .filter(|(stamp, _)| is_ours(stamp))
-                .map(|&(_, offset)| offset)
+                .map(|&(stamp, offset)| (offset, stamp.time))
                 .collect();
             offsets.sort_unstable();
             stream.join_full(&buffers, &offsets);

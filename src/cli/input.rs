@@ -1,0 +1,128 @@
+//! The arguments that every reading command takes.
+
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use super::units::{IdList, parse_ids, parse_size, parse_time_range};
+use crate::decode::{RawImage, cores};
+use crate::recording::{ClockRatios, CpuModel};
+use crate::{DecodeOptions, OpenOptions, Recording, Result};
+
+const CODE: &str = "Finding the code";
+const SELECTION: &str = "Selection";
+const RAW: &str = "Bare packets";
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// A perf.data file or directory
+    #[arg(default_value = "perf.data")]
+    input: PathBuf,
+    /// Use at most this many worker threads [default: one per core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Trace per piece of work, rounded up to a PSB; it does not change the result
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    chunk_size: Option<u64>,
+    /// Exit with status 3 if the trace has any gap or warning
+    #[arg(long)]
+    pub strict: bool,
+    /// Write the counts and the gaps as JSON
+    #[arg(long, value_name = "FILE")]
+    pub stats: Option<PathBuf>,
+
+    /// A directory that stands for the recording machine's /
+    #[arg(long, value_name = "DIR", help_heading = CODE)]
+    symfs: Vec<PathBuf>,
+    /// A build-id cache, such as a copy of the recording machine's ~/.debug
+    #[arg(long, value_name = "DIR", help_heading = CODE)]
+    buildid_dir: Vec<PathBuf>,
+    /// A directory with kcore and kallsyms
+    #[arg(long, value_name = "DIR", help_heading = CODE)]
+    kcore_dir: Option<PathBuf>,
+    /// The kernel's ELF file, for want of a kcore; expect decode errors
+    #[arg(long, value_name = "FILE", help_heading = CODE, conflicts_with = "kcore_dir")]
+    vmlinux: Option<PathBuf>,
+
+    /// Only these processes
+    #[arg(long, value_name = "PIDS", value_parser = parse_ids, help_heading = SELECTION)]
+    pid: Vec<IdList>,
+    /// Only these threads
+    #[arg(long, value_name = "TIDS", value_parser = parse_ids, help_heading = SELECTION)]
+    tid: Vec<IdList>,
+    /// Only these CPUs, such as 8,9-11
+    #[arg(long, value_name = "CPUS", value_parser = parse_ids, help_heading = SELECTION)]
+    cpu: Vec<IdList>,
+    /// Only this time, in seconds on perf's clock; either end may be left out
+    #[arg(long, value_name = "FROM,TO", value_parser = parse_time_range, help_heading = SELECTION)]
+    time: Option<RangeInclusive<u64>>,
+
+    /// INPUT holds nothing but Intel PT packets
+    #[arg(long, help_heading = RAW)]
+    raw: bool,
+    /// Code: an ELF file with its load bias, or plain bytes with their address, in hexadecimal
+    #[arg(long, value_name = "FILE@ADDRESS", value_parser = parse_image, requires = "raw", help_heading = RAW)]
+    image: Vec<RawImage>,
+    /// The CPU's family, model and stepping, for its errata
+    #[arg(long, value_name = "F/M/S", requires = "raw", help_heading = RAW)]
+    cpu_model: Option<CpuModel>,
+    /// The trace's mtc_period
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..16), requires = "raw", help_heading = RAW)]
+    mtc_period: Option<u8>,
+    /// The PMU's tsc_art_ratio, without which MTC packets are ignored
+    #[arg(long, value_name = "N:D", value_parser = parse_ratio, requires = "raw", help_heading = RAW)]
+    tsc_art_ratio: Option<(u32, u32)>,
+    /// The PMU's max_nonturbo_ratio, which gives CYC packets their length
+    #[arg(long, value_name = "N", requires = "raw", help_heading = RAW)]
+    max_nonturbo_ratio: Option<u8>,
+}
+
+fn parse_image(text: &str) -> std::result::Result<RawImage, String> {
+    let (path, address) = text.rsplit_once('@').unwrap_or((text, "0"));
+    let address =
+        u64::from_str_radix(address.trim_start_matches("0x").trim_start_matches("0X"), 16);
+    address
+        .map(|address| RawImage { path: path.into(), address })
+        .or(Err("expected FILE@ADDRESS, such as code.bin@0x400000".into()))
+}
+
+fn parse_ratio(text: &str) -> std::result::Result<(u32, u32), String> {
+    let ratio = text
+        .split_once([':', '/'])
+        .and_then(|(above, below)| Some((above.parse().ok()?, below.parse().ok()?)));
+    ratio.ok_or_else(|| "expected N:D, such as 250:2".into())
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Recording> {
+        if self.raw {
+            let ratios = ClockRatios {
+                mtc_period: self.mtc_period.unwrap_or(0),
+                tsc_per_crystal: self.tsc_art_ratio.unwrap_or_default(),
+                nominal_ratio: self.max_nonturbo_ratio.unwrap_or(0),
+            };
+            return Recording::open_raw(&self.input, &self.image, self.cpu_model, ratios);
+        }
+        let options = OpenOptions {
+            symfs: self.symfs.clone(),
+            build_id_dirs: self.buildid_dir.clone(),
+            kcore_dir: self.kcore_dir.clone(),
+            vmlinux: self.vmlinux.clone(),
+        };
+        Recording::open(&self.input, &options)
+    }
+
+    pub fn options(&self) -> DecodeOptions {
+        let joined = |lists: &[IdList]| lists.iter().flat_map(|list| list.0.clone()).collect();
+        DecodeOptions {
+            // Each worker decodes the code for itself, so workers that take turns on a core only add work.
+            threads: self.threads.map(|threads| threads.get().min(cores())),
+            chunk_size: self.chunk_size.map(|size| size as usize),
+            pids: joined(&self.pid),
+            tids: joined(&self.tid),
+            cpus: joined(&self.cpu),
+            times: self.time.clone(),
+            ..DecodeOptions::default()
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The lines that end every decode, and say how far it can be trusted.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::input::Input;
+use super::units::{duration, grouped};
+use super::{NOT_MET, Outcome, say};
+use crate::{Recording, Stats};
+
+const MAX_WARNINGS: usize = 12;
+
+pub fn print(stats: &Stats) {
+    for warning in stats.warnings.iter().take(MAX_WARNINGS) {
+        say(format_args!("warning: {warning}"));
+    }
+    if stats.warnings.len() > MAX_WARNINGS {
+        say(format_args!(
+            "warning: {} more; --stats FILE lists them all",
+            stats.warnings.len() - MAX_WARNINGS
+        ));
+    }
+    say(line(stats));
+}
+
+/// Prints the trust line, writes `--stats`, and gives the exit status.
+pub fn conclude(recording: &Recording, stats: &Stats, input: &Input) -> Outcome {
+    print(stats);
+    if let Some(path) = &input.stats {
+        write_stats(recording, stats, path)?;
+    }
+    if input.strict && (stats.gaps() > 0 || !stats.warnings.is_empty()) {
+        say("--strict: the trace is not whole");
+        return Ok(NOT_MET.into());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_stats(
+    recording: &Recording,
+    stats: &Stats,
+    path: &Path,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let output = recording.create_output(path)?;
+    output.write(0, (serde_json::to_string_pretty(stats)? + "\n").into_bytes());
+    Ok(output.commit()?)
+}
+
+fn line(stats: &Stats) -> String {
+    let causes = [
+        (stats.missing_code, "missing code", "supply the code (--symfs, --buildid-dir)"),
+        (stats.errors - stats.missing_code, "decode error", "check that the code is what ran"),
+        (stats.overflows, "overflow", "record with --timer-resolution low"),
+        (stats.lost_data, "lost data", "record with a larger ring"),
+    ];
+    let gaps = match causes.iter().max_by_key(|(count, ..)| *count) {
+        Some((1.., _, fix)) => {
+            let counts = causes
+                .iter()
+                .filter(|(count, ..)| *count > 0)
+                .map(|(count, cause, _)| format!("{} {cause}", grouped(*count)));
+            format!("gaps: {}; to try: {fix}", counts.collect::<Vec<_>>().join(", "))
+        }
+        _ => "no gaps".into(),
+    };
+    // Rounded down, so that 100% means all of it.
+    let permille = (stats.decoded_bytes * 1000).checked_div(stats.trace_bytes).unwrap_or(0);
+    let seconds =
+        |time: u64| format!("{}.{:06}", time / 1_000_000_000, time % 1_000_000_000 / 1000);
+    format!(
+        "decoded {}.{}% of {} of trace, covering {} ({} to {} s); {gaps}",
+        permille / 10,
+        permille % 10,
+        indicatif::BinaryBytes(stats.trace_bytes),
+        duration(stats.end_ns - stats.start_ns),
+        seconds(stats.start_ns),
+        seconds(stats.end_ns + 999),
+    )
+}

@@ -1,0 +1,174 @@
+//! Splits the selected trace into chunks, each of which starts at a PSB.
+//!
+//! Chunk edges depend on the input and the chunk size alone, so the number of threads changes nothing.
+
+use std::ops::Range;
+
+use super::selection::Selection;
+use crate::error::{Error, Result};
+use crate::flow::{Cause, END_OF_TIME, Scope, Trail};
+use crate::pt::{Segments, SyncPoint};
+use crate::recording::{Capture, Ending, Source};
+use crate::stack::{Coverage, Covered, Turn};
+
+pub struct Chunk {
+    pub stream: usize,
+    span: usize,
+    pub offsets: Range<usize>,
+    start_time: u64,
+    /// The chunk before it in its stream is not needed.
+    pub follows_skip: bool,
+}
+
+impl Chunk {
+    pub fn turn(&self) -> Turn {
+        (self.start_time, self.stream)
+    }
+
+    pub fn trail<'a>(&self, capture: &'a Capture, scope: &'a Scope) -> Trail<'a> {
+        trail(capture, scope, self.stream, self.span)
+    }
+}
+
+fn trail<'a>(capture: &'a Capture, scope: &'a Scope, stream: usize, span: usize) -> Trail<'a> {
+    let stream = &capture.streams[stream];
+    Trail {
+        capture,
+        segments: Segments::new(capture, &stream.spans[span]),
+        source: stream.source,
+        scope,
+    }
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// In the order of their turns.
+    pub chunks: Vec<Chunk>,
+    pub coverage: Coverage,
+    /// The chunks' bytes, and those before a first PSB, which cannot be decoded.
+    pub trace_bytes: u64,
+}
+
+impl Plan {
+    pub fn new(capture: &Capture, selection: &Selection, chunk_size: usize) -> Result<Self> {
+        let mut plan = Self::default();
+        let mut has_psb = false;
+        for (index, stream) in
+            capture.streams.iter().enumerate().filter(|(_, stream)| selection.has_stream(stream))
+        {
+            for span in 0..stream.spans.len() {
+                let trail = trail(capture, &selection.scope, index, span);
+                if let Some(first) = trail.segments.sync_point(0) {
+                    has_psb = true;
+                    plan.add_span(&trail, selection, (index, span), first, chunk_size);
+                } else {
+                    plan.trace_bytes += trail.segments.span.len() as u64;
+                }
+            }
+        }
+        if !has_psb {
+            return Err(Error::format(
+                &capture.path,
+                "its trace has no PSB packet to start decoding at; record again with a larger ring",
+            ));
+        }
+        plan.chunks.sort_by_key(Chunk::turn);
+        Ok(plan)
+    }
+
+    fn add_span(
+        &mut self,
+        trail: &Trail,
+        selection: &Selection,
+        (stream, span): (usize, usize),
+        first: SyncPoint,
+        chunk_size: usize,
+    ) {
+        let times = &trail.scope.times;
+        let end = first_after(trail, *times.end());
+        let mut next = Some(last_until(trail, *times.start()).unwrap_or_else(|| first.clone()))
+            .filter(|start| start.offset < end);
+        if let (Some(start), Source::Cpu(cpu)) = (&next, trail.source) {
+            self.coverage.0.entry(cpu).or_default().push(covered(trail, start));
+        }
+        if next.as_ref().is_some_and(|start| start.offset == first.offset) {
+            self.trace_bytes += first.offset as u64;
+        }
+
+        let mut follows_skip = false;
+        let mut start_time = self
+            .chunks
+            .last()
+            .filter(|last| last.stream == stream)
+            .map_or(0, |last| last.start_time);
+        while let Some(start) = next {
+            next = trail
+                .segments
+                .sync_point(start.offset.saturating_add(chunk_size.max(start.psb.size)))
+                .filter(|next| next.offset < end);
+            start_time = start_time.max(trail.time_of(&start).unwrap_or(0));
+            let end_time = next
+                .as_ref()
+                .and_then(|next| trail.time_of(next))
+                .unwrap_or(END_OF_TIME)
+                .max(start_time);
+            let is_needed = match trail.source {
+                Source::Thread(thread) => selection.needed[thread.0 as usize],
+                Source::Cpu(cpu) => {
+                    let mut occupants =
+                        trail.capture.history.schedule.occupants(cpu, widen(start_time, end_time));
+                    occupants.any(|(thread, _)| selection.needed[thread.0 as usize])
+                }
+            };
+            if is_needed {
+                let offsets = start.offset..next.as_ref().map_or(end, |next| next.offset);
+                self.trace_bytes += offsets.len() as u64;
+                self.chunks.push(Chunk { stream, span, offsets, start_time, follows_skip });
+            }
+            follows_skip = !is_needed;
+        }
+    }
+}
+
+/// A thread runs on for a little after the record that says it left.
+fn widen(from: u64, to: u64) -> std::ops::RangeInclusive<u64> {
+    const SWITCH_NS: u64 = 100_000;
+    from.saturating_sub(SWITCH_NS)..=to + SWITCH_NS
+}
+
+fn covered(trail: &Trail, start: &SyncPoint) -> Covered {
+    let (span, times) = (trail.segments.span, &trail.scope.times);
+    let from = trail.time_of(start).unwrap_or(0).max(*times.start());
+    let copied = trail.capture.parameters.time_scale.map(|scale| scale.nanoseconds(span.reference));
+    let to = span.lost_at.or(copied).filter(|&to| to >= from).unwrap_or(END_OF_TIME);
+    let then = if span.ending == Ending::Truncated { Cause::LostData } else { Cause::NotRecorded };
+    Covered { times: from..=to.min(*times.end()), then }
+}
+
+/// Bisects the span. Gives the last PSB at or before `time`, and the offset of the first after it.
+fn bisect(trail: &Trail, time: u64) -> (Option<SyncPoint>, usize) {
+    let length = trail.segments.span.len();
+    let (mut before, mut after, mut unknown) = (None, length, 0..length);
+    while !unknown.is_empty() {
+        let middle = unknown.start.midpoint(unknown.end);
+        match trail.segments.sync_point(middle) {
+            Some(point) if trail.time_of(&point).is_none_or(|found| found <= time) => {
+                unknown.start = point.offset + 1;
+                before = Some(point);
+            }
+            point => {
+                after = point.map_or(after, |point| point.offset);
+                unknown.end = middle;
+            }
+        }
+    }
+    (before, after)
+}
+
+fn last_until(trail: &Trail, time: u64) -> Option<SyncPoint> {
+    (time > 0).then(|| bisect(trail, time).0).flatten()
+}
+
+fn first_after(trail: &Trail, time: u64) -> usize {
+    if time < END_OF_TIME { bisect(trail, time).1 } else { trail.segments.span.len() }
+}

@@ -1,0 +1,128 @@
+//! How far a decode can be trusted, and what it took.
+
+use serde::Serialize;
+
+use super::pipeline::Pipeline;
+use crate::error::{Error, Result};
+use crate::flow::{Cause, END_OF_TIME, Tally};
+
+/// What a decode covered. `--stats` writes these fields as JSON.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Bytes of selected trace. What one snapshot repeats of another counts once.
+    pub trace_bytes: u64,
+    /// Those that were followed through the code.
+    pub decoded_bytes: u64,
+    /// Instructions executed.
+    pub instructions: u64,
+    /// Near CALL instructions executed, those to stubs and thunks included.
+    pub calls: u64,
+    /// Near RET instructions executed.
+    pub returns: u64,
+    /// Slices on the timeline.
+    pub slices: u64,
+    /// Gaps from missing code, code that does not match the trace, or damaged trace.
+    pub errors: u64,
+    /// Those of the errors that come from missing code.
+    pub missing_code: u64,
+    /// Gaps where the CPU made packets faster than it could write them.
+    pub overflows: u64,
+    /// Gaps where the ring was full.
+    pub lost_data: u64,
+    /// When the decoded trace starts, in nanoseconds on perf's clock.
+    pub start_ns: u64,
+    /// When it ends.
+    pub end_ns: u64,
+    /// How long the decode took.
+    pub seconds: f64,
+    /// What is wrong with the recording or caused its gaps, each with the fix to try.
+    pub warnings: Vec<String>,
+    /// For benchmarks. The stages may change, so they are no part of the interface.
+    #[serde(rename = "unstable_stage_seconds")]
+    pub(crate) stage_seconds: StageSeconds,
+}
+
+/// Summed over all threads. Start-up and the stitch are serial.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct StageSeconds {
+    pub start_up: f64,
+    pub walk: f64,
+    pub stitch: f64,
+    pub encode: f64,
+    pub write: f64,
+}
+
+impl Stats {
+    pub(super) fn new(pipeline: &Pipeline, tally: &Tally) -> Result<Self> {
+        let times = &pipeline.selection.scope.times;
+        let is_outside =
+            tally.times.is_none_or(|(start, end)| start == end) && tally.executed.instructions == 0;
+        if is_outside && *times != (0..=END_OF_TIME) {
+            return Err(Error::Selection(
+                "the recording has no trace in the selected time; --time takes seconds on perf's clock, \
+                 as a decode without it prints them"
+                    .into(),
+            ));
+        }
+        let count = |is_wanted: fn(&Cause) -> bool| {
+            tally.gaps.iter().filter(|(cause, _)| is_wanted(cause)).map(|(_, count)| count).sum()
+        };
+        let recording = pipeline.recording;
+        let mut remedies: Vec<String> =
+            tally.gaps.keys().filter_map(|&cause| remedy(pipeline, cause)).collect();
+        remedies.sort();
+        remedies.dedup();
+        let (start_ns, end_ns) = tally.times.unwrap_or_default();
+        Ok(Self {
+            trace_bytes: pipeline.plan.trace_bytes,
+            decoded_bytes: tally.decoded_bytes,
+            instructions: tally.executed.instructions,
+            calls: tally.executed.calls,
+            returns: tally.executed.returns,
+            slices: 0,
+            errors: count(|cause| {
+                matches!(cause, Cause::MissingCode(_) | Cause::Mismatch(_) | Cause::Damage)
+            }),
+            missing_code: count(|cause| matches!(cause, Cause::MissingCode(_))),
+            overflows: count(|&cause| cause == Cause::Overflow),
+            lost_data: count(|&cause| cause == Cause::LostData),
+            start_ns,
+            end_ns,
+            seconds: pipeline.seconds(),
+            warnings: recording
+                .capture
+                .warnings
+                .iter()
+                .cloned()
+                .chain(recording.images.kernel_warning())
+                .chain(remedies)
+                .collect(),
+            stage_seconds: StageSeconds {
+                start_up: pipeline.start_up_seconds,
+                walk: pipeline.walking.seconds(),
+                ..StageSeconds::default()
+            },
+        })
+    }
+
+    /// How many gaps the trace has, of any cause.
+    pub fn gaps(&self) -> u64 {
+        self.errors + self.overflows + self.lost_data
+    }
+}
+
+fn remedy(pipeline: &Pipeline, cause: Cause) -> Option<String> {
+    let images = &pipeline.recording.images;
+    Some(match cause {
+        Cause::MissingCode(image) => images.explain_missing(image),
+        Cause::Mismatch(image) => format!(
+            "the trace does not match the code of {}; if that is not the file that ran, pass --symfs DIR with the right one",
+            images.path(image)
+        ),
+        Cause::Damage => "parts of the trace are damaged, and decoding went on at the next PSB; if the file was copied, copy it again".into(),
+        Cause::Overflow => "the CPU dropped packets; record with --timer-resolution low, or with --filter, to make fewer".into(),
+        Cause::LostData => "the ring filled up faster than it was read; record with a larger ring, or take snapshots".into(),
+        Cause::NotRecorded => return None,
+    })
+}

@@ -1,0 +1,151 @@
+//! A line per instruction, branch or call.
+
+use iced_x86::{Formatter, Instruction, IntelFormatter};
+
+use super::Listing;
+use super::line::{Field, Format, Lines, Value};
+use crate::export::Names;
+use crate::flow::{Branch, BranchKind, Event, FlowSink, Place, Run};
+use crate::image::Images;
+use crate::recording::{Tasks, ThreadId};
+
+pub struct FlowDump<'a> {
+    listing: Listing,
+    format: &'a Format,
+    images: &'a Images,
+    tasks: &'a Tasks,
+    names: &'a Names<'a>,
+    cpu: Option<u32>,
+    thread: ThreadId,
+    disassembler: IntelFormatter,
+    pub lines: Lines,
+}
+
+struct Row<'a> {
+    time: u64,
+    from: Option<Place>,
+    to: Option<Place>,
+    kind: Option<BranchKind>,
+    instruction: Option<(&'a Instruction, &'a [u8])>,
+}
+
+fn flags(kind: BranchKind) -> &'static str {
+    match kind {
+        BranchKind::Conditional => "jcc",
+        BranchKind::Jump => "jmp",
+        BranchKind::Call => "call",
+        BranchKind::Return { .. } => "return",
+        BranchKind::SystemCall => "syscall",
+        BranchKind::Interrupt => "interrupt",
+        BranchKind::TrapReturn => "iret",
+        BranchKind::Abort => "abort",
+        BranchKind::TraceStart => "start",
+    }
+}
+
+impl<'a> FlowDump<'a> {
+    pub fn new(
+        listing: Listing,
+        format: &'a Format,
+        images: &'a Images,
+        tasks: &'a Tasks,
+        names: &'a Names,
+        cpu: Option<u32>,
+    ) -> Self {
+        let mut disassembler = IntelFormatter::new();
+        let options = disassembler.options_mut();
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_space_after_operand_separator(true);
+        Self {
+            listing,
+            format,
+            images,
+            tasks,
+            names,
+            cpu,
+            thread: ThreadId(0),
+            disassembler,
+            lines: Lines::default(),
+        }
+    }
+
+    fn push(&mut self, row: &Row) {
+        let thread = &self.tasks[self.thread];
+        self.lines.push(self.format, row.time, |field, cell| {
+            let place =
+                if matches!(field, Field::Addr | Field::Target) { row.to } else { row.from };
+            match (field, place, row.kind, row.instruction) {
+                (Field::Comm, ..) => cell.put(Value::Text(&thread.name)),
+                (Field::Pid, ..) => cell.put(Value::Number((thread.pid as i32).into())),
+                (Field::Tid, ..) => cell.put(Value::Number((thread.tid as i32).into())),
+                (Field::Cpu, ..) => {
+                    cell.put(self.cpu.map_or(Value::Absent, |cpu| Value::Number(cpu.into())))
+                }
+                (Field::Time, ..) => cell.put(Value::Time(row.time)),
+                (Field::Flags, _, Some(kind), _) => cell.put(Value::Text(&flags(kind))),
+                (Field::Ip | Field::Addr, ..) => {
+                    cell.put(Value::Address(place.map_or(0, |place| place.address)))
+                }
+                (Field::Sym | Field::Target, Some(place), ..) => {
+                    cell.put(Value::Text(&self.names.of(place.function.into())))
+                }
+                (Field::Symoff, Some(place), ..) => {
+                    cell.put(Value::Text(&format_args!(
+                        "+{:#x}",
+                        place.location.offset().wrapping_sub(place.function.offset())
+                    )));
+                }
+                (Field::Dso, Some(place), ..) => {
+                    cell.put(Value::Text(&self.images.path(place.location.image())))
+                }
+                (Field::Insn, .., Some((_, bytes))) => {
+                    cell.put(Value::Text(&crate::image::hex(bytes)))
+                }
+                (Field::Disasm, .., Some((instruction, _))) => {
+                    let mut text = String::new();
+                    self.disassembler.format(instruction, &mut text);
+                    cell.put(Value::Text(&text));
+                }
+                _ => cell.put(Value::Absent),
+            }
+        });
+    }
+}
+
+impl FlowSink<'_> for FlowDump<'_> {
+    const DETAILED: bool = true;
+
+    fn event(&mut self, _: u64, event: Event) {
+        self.thread = event.runner().map_or(self.thread, |runner| runner.thread);
+    }
+
+    fn run(&mut self, time: u64, run: Run) {
+        if self.listing != Listing::Instructions {
+            return;
+        }
+        let mut offset = 0;
+        for instruction in run.instructions() {
+            let bytes = &run.code[offset..offset + instruction.len()];
+            let from = Some(run.start.plus(offset as u64));
+            self.push(&Row {
+                time,
+                from,
+                to: None,
+                kind: None,
+                instruction: Some((&instruction, bytes)),
+            });
+            offset += instruction.len();
+        }
+    }
+
+    fn branch(&mut self, time: u64, Branch { kind, from, to }: Branch) {
+        if self.listing == Listing::Branches
+            || (self.listing == Listing::Calls && kind == BranchKind::Call)
+        {
+            self.push(&Row { time, from, to, kind: Some(kind), instruction: None });
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! One line of a dump: the chosen fields, as text or as JSON.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use crate::stack::Timed;
+
+/// A column. The names are perf's where it has the same one.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Field {
+    /// The thread's name
+    Comm,
+    /// The process id
+    Pid,
+    /// The thread id
+    Tid,
+    /// The CPU, if the recording has a ring per CPU
+    Cpu,
+    /// Seconds on perf's clock (nanoseconds in JSON)
+    Time,
+    /// The kind of branch
+    Flags,
+    /// The instruction's address, or the one in a packet
+    Ip,
+    /// Its function
+    Sym,
+    /// Its offset in the function
+    Symoff,
+    /// Its file
+    Dso,
+    /// The branch's target
+    Addr,
+    /// The target's function
+    Target,
+    /// The instruction's bytes
+    Insn,
+    /// The instruction in Intel's syntax
+    Disasm,
+    /// The packet's offset in its stream
+    Offset,
+    /// The packet's type
+    Packet,
+    /// What the packet holds
+    Payload,
+    /// The estimate of the TSC after the packet, which unlike `time` can step back
+    Tsc,
+}
+
+pub enum Value<'a> {
+    Absent,
+    Number(i128),
+    /// Bare hexadecimal. It is a string in JSON, whose numbers many readers round.
+    Address(u64),
+    Time(u64),
+    Text(&'a dyn Display),
+}
+
+pub struct Format {
+    fields: Vec<(Field, String)>,
+    is_json: bool,
+}
+
+impl Format {
+    pub fn new(fields: &[Field], is_json: bool) -> Self {
+        use clap::ValueEnum;
+        let named = fields
+            .iter()
+            .filter_map(|&field| Some((field, field.to_possible_value()?.get_name().to_owned())));
+        Self { fields: named.collect(), is_json }
+    }
+}
+
+/// A chunk's lines, in groups that the merge of streams keeps together.
+#[derive(Default)]
+pub struct Lines {
+    text: Vec<u8>,
+    /// The time and the offset at which each group starts.
+    groups: Vec<(u64, usize)>,
+}
+
+impl Timed for Lines {
+    fn time_of(&self, index: usize) -> Option<u64> {
+        self.groups.get(index).map(|&(time, _)| time)
+    }
+}
+
+/// Writes one field's value.
+pub struct Cell<'a> {
+    text: &'a mut Vec<u8>,
+    is_json: bool,
+}
+
+impl Lines {
+    pub fn group(&self, index: usize) -> &[u8] {
+        &self.text[self.groups[index].1
+            ..self.groups.get(index + 1).map_or(self.text.len(), |next| next.1)]
+    }
+
+    pub fn push(&mut self, format: &Format, time: u64, mut fill: impl FnMut(Field, Cell)) {
+        if self.groups.last().is_none_or(|&(last, _)| last < time) {
+            self.groups.push((time, self.text.len()));
+        }
+        for (index, (field, name)) in format.fields.iter().enumerate() {
+            if format.is_json {
+                self.text.extend(
+                    [if index == 0 { "{\"" } else { ",\"" }, name, "\":"]
+                        .into_iter()
+                        .flat_map(str::bytes),
+                );
+            } else if index > 0 || *field == Field::Ip {
+                // perf puts a space before an address, so `--fields ip` can be compared with its output.
+                self.text.push(b' ');
+            }
+            fill(*field, Cell { text: &mut self.text, is_json: format.is_json });
+        }
+        self.text.extend_from_slice(if format.is_json { b"}\n" } else { b"\n" });
+    }
+}
+
+impl Cell<'_> {
+    pub fn put(self, value: Value) {
+        let text = self.text;
+        // Writing to memory cannot fail.
+        let _ = match (value, self.is_json) {
+            (Value::Absent, true) => write!(text, "null"),
+            (Value::Absent, false) => write!(text, "-"),
+            (Value::Number(number), _) => write!(text, "{number}"),
+            (Value::Address(address), true) => write!(text, "\"{address:x}\""),
+            (Value::Address(address), false) => write!(text, "{address:16x}"),
+            (Value::Time(time), true) => write!(text, "{time}"),
+            (Value::Time(time), false) => {
+                write!(text, "{}.{:09}", time / 1_000_000_000, time % 1_000_000_000)
+            }
+            (Value::Text(value), true) => {
+                serde_json::to_writer(text, &value.to_string()).map_err(Into::into)
+            }
+            (Value::Text(value), false) => write!(text, "{}", printable(&value.to_string())),
+        };
+    }
+}
+
+/// Names come from the recording, and must not reach a terminal as control characters.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

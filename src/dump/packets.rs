@@ -1,0 +1,109 @@
+//! A line per packet. It needs no code.
+
+use super::line::{Field, Format, Lines, Value};
+use crate::flow::{Cause, END_OF_TIME, Tally, Trail};
+use crate::pt::{Packet, PacketError, Packets, Segment};
+use crate::recording::Source;
+
+fn payload(packet: Packet, ip: Option<u64>) -> Option<String> {
+    let fup = |has_fup: bool| if has_fup { " fup" } else { "" };
+    Some(match packet {
+        Packet::Pad | Packet::Psb | Packet::PsbEnd | Packet::Ovf | Packet::TraceStop => {
+            return None;
+        }
+        Packet::Tnt { bits, count } => {
+            (0..count).rev().map(|bit| if bits >> bit & 1 == 0 { 'N' } else { 'T' }).collect()
+        }
+        Packet::Tip(_) | Packet::TipPge(_) | Packet::TipPgd(_) | Packet::Fup(_) => {
+            format!("{:x}", ip?)
+        }
+        Packet::ModeExec(mode) => (mode as u32).to_string(),
+        Packet::ModeTsx { aborted: true, .. } => "abort".into(),
+        Packet::ModeTsx { in_transaction, .. } => {
+            if in_transaction { "inside" } else { "outside" }.into()
+        }
+        Packet::Tsc(value) | Packet::Cyc(value) | Packet::Vmcs(value) | Packet::Mnt(value) => {
+            format!("{value:#x}")
+        }
+        Packet::Mtc(value) | Packet::Cbr(value) => format!("{value:#x}"),
+        Packet::Tma { crystal, fast } => format!("ctc={crystal:#x} fc={fast:#x}"),
+        Packet::Pip { cr3, non_root } => {
+            format!("{cr3:#x}{}", if non_root { " non-root" } else { "" })
+        }
+        Packet::Ptw { payload, has_fup } => format!("{payload:#x}{}", fup(has_fup)),
+        Packet::Exstop { has_fup } => has_fup.then(|| "fup".into())?,
+        Packet::Cfe { kind, vector, has_fup } => {
+            format!("type={kind} vector={vector}{}", fup(has_fup))
+        }
+        Packet::Evd { kind, payload } => format!("type={kind} {payload:#x}"),
+        Packet::Mwait { hints, extensions } => {
+            format!("hints={hints:#x} extensions={extensions:#x}")
+        }
+        Packet::Pwre { state, sub_state } => format!("state={state} sub-state={sub_state}"),
+        Packet::Pwrx { last, deepest } => format!("last={last} deepest={deepest}"),
+    })
+}
+
+pub fn dump_packets(
+    trail: &Trail,
+    segment: &Segment,
+    format: &Format,
+    lines: &mut Lines,
+    tally: &mut Tally,
+) {
+    let (capture, origin) =
+        (trail.capture, trail.segments.span.stream_offset + segment.start.offset as u64);
+    let (mut now, latest) = trail.times_of(segment);
+    let mut clock = trail.segments.clock();
+    let mut packets = Packets::new(&segment.bytes, trail.segments.errata);
+    let mut last_ip = 0;
+    loop {
+        let offset = packets.offset;
+        let packet = match packets.read() {
+            Ok(packet) => packet,
+            Err(PacketError::End) => break,
+            Err(PacketError::Invalid) => {
+                *tally.gaps.entry(Cause::Damage).or_default() += 1;
+                break;
+            }
+        };
+        clock.apply(packet);
+        let estimate = capture
+            .parameters
+            .time_scale
+            .map_or(origin + offset as u64, |scale| scale.nanoseconds(clock.ticks()));
+        if offset >= segment.start.psb.size && estimate < END_OF_TIME {
+            now = now.max(estimate.min(latest));
+        }
+        let ip = match packet {
+            Packet::Tip(ip) | Packet::TipPge(ip) | Packet::TipPgd(ip) | Packet::Fup(ip) => {
+                ip.expand(&mut last_ip)
+            }
+            _ => None,
+        };
+        if packet == Packet::Ovf {
+            last_ip = 0;
+            *tally.gaps.entry(Cause::Overflow).or_default() += 1;
+        }
+        let thread = trail.thread_at(now);
+        if !trail.scope.times.contains(&now) || !trail.scope.threads[thread.0 as usize] {
+            continue;
+        }
+        tally.cover((now, now));
+        let thread = &capture.history.tasks[thread];
+        lines.push(format, now, |field, cell| match (field, trail.source, payload(packet, ip)) {
+            (Field::Comm, ..) => cell.put(Value::Text(&thread.name)),
+            (Field::Pid, ..) => cell.put(Value::Number((thread.pid as i32).into())),
+            (Field::Tid, ..) => cell.put(Value::Number((thread.tid as i32).into())),
+            (Field::Cpu, Source::Cpu(cpu), _) => cell.put(Value::Number(cpu.into())),
+            (Field::Time, ..) => cell.put(Value::Time(now)),
+            (Field::Tsc, ..) => cell.put(Value::Number(clock.ticks().into())),
+            (Field::Ip, ..) => cell.put(ip.map_or(Value::Absent, Value::Address)),
+            (Field::Offset, ..) => cell.put(Value::Number((origin + offset as u64).into())),
+            (Field::Packet, ..) => cell.put(Value::Text(&packet.name())),
+            (Field::Payload, _, Some(payload)) => cell.put(Value::Text(&payload)),
+            _ => cell.put(Value::Absent),
+        });
+    }
+    tally.decoded_bytes += packets.offset as u64;
+}

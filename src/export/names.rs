@@ -1,0 +1,100 @@
+//! What slices and tracks are called.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+
+use crate::flow::Cause;
+use crate::image::Images;
+use crate::recording::Tasks;
+use crate::stack::{Label, Name, Subject, Track};
+
+/// Linux's ids stay below 2^22, so tracks that are no real threads are numbered above that.
+const IDLE_PROCESS: u32 = 1 << 23;
+const CPU_PROCESS: u32 = 1 << 24;
+const UNKNOWN_PROCESS: u32 = 1 << 25;
+
+pub struct TrackName {
+    pub pid: u32,
+    pub tid: u32,
+    pub process: String,
+    pub thread: String,
+}
+
+pub struct Names<'a> {
+    images: &'a Images,
+    tasks: &'a Tasks,
+    /// Demangling is slow, and every batch asks again.
+    known: RwLock<FxHashMap<Name, Arc<str>>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(images: &'a Images, tasks: &'a Tasks) -> Self {
+        Self { images, tasks, known: RwLock::default() }
+    }
+
+    pub fn of(&self, name: Name) -> Arc<str> {
+        if let Some(known) = self.known.read().unwrap_or_else(PoisonError::into_inner).get(&name) {
+            return known.clone();
+        }
+        let text: Arc<str> = match name.subject() {
+            Subject::Function(start) => self.images.function_name(start).into(),
+            Subject::Label(label) => self.of_label(label).into(),
+        };
+        self.known.write().unwrap_or_else(PoisonError::into_inner).insert(name, text.clone());
+        text
+    }
+
+    fn of_label(&self, label: Label) -> String {
+        let text = match label {
+            Label::SystemCall => "system call",
+            Label::Interrupt => "interrupt",
+            Label::Fault => "fault",
+            Label::Signal => "signal",
+            Label::Untraced => "untraced",
+            Label::Filtered => "filtered out",
+            Label::Preempted => "off-CPU: preempted",
+            Label::Blocked => "off-CPU: blocked",
+            Label::Gap(Cause::Overflow) => "overflow",
+            Label::Gap(Cause::LostData) => "lost data",
+            Label::Gap(Cause::NotRecorded) => "not recorded",
+            Label::Gap(Cause::Damage) => "decode error: damaged trace",
+            Label::Gap(Cause::MissingCode(image)) => {
+                &format!("missing code: {}", self.images.file_name(image))
+            }
+            Label::Gap(Cause::Mismatch(image)) => {
+                &format!("decode error: {}", self.images.file_name(image))
+            }
+            Label::Thread(thread) => {
+                return format!("{} {}", self.tasks[thread].name, self.tasks[thread].tid as i32);
+            }
+        };
+        format!("[{text}]")
+    }
+
+    /// A track's process id and thread id.
+    pub fn ids(&self, track: Track) -> (u32, u32) {
+        let per_cpu = |process: u32, cpu: u32| (process, process + 1 + cpu % (1 << 22));
+        match track {
+            Track::Cpu(cpu) => per_cpu(CPU_PROCESS, cpu),
+            Track::Thread(id) => match &self.tasks[id] {
+                thread if thread.tid == u32::MAX => (UNKNOWN_PROCESS, UNKNOWN_PROCESS),
+                thread => thread
+                    .idle_on
+                    .map_or((thread.pid, thread.tid), |cpu| per_cpu(IDLE_PROCESS, cpu)),
+            },
+        }
+    }
+
+    pub fn of_track(&self, track: Track) -> TrackName {
+        let (process, thread) = match track {
+            Track::Cpu(cpu) => ("CPUs", format!("CPU {cpu}")),
+            Track::Thread(id) if self.tasks[id].idle_on.is_some() => {
+                ("idle", self.tasks[id].name.clone())
+            }
+            Track::Thread(id) => (self.tasks.process_name(id), self.tasks[id].name.clone()),
+        };
+        let (pid, tid) = self.ids(track);
+        TrackName { pid, tid, process: process.into(), thread }
+    }
+}

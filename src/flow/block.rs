@@ -1,0 +1,155 @@
+//! A basic block: straight-line code that is decoded once and walked many times.
+
+use iced_x86::{DecoderError, Instruction};
+
+use super::classify::{self, Ending, ReturnAddress};
+use super::event::{CallStyle, Cause, Place};
+use crate::image::{Images, Location, Role, SPECULATION_TRAP};
+use crate::pt::Mode;
+
+/// Keeps a block's size within 16 bits.
+const MAX_BLOCK_BYTES: u64 = 0xff00;
+
+/// The code at an address, at one time.
+#[derive(Clone, Copy)]
+pub struct Source<'code> {
+    pub location: Location,
+    pub bytes: &'code [u8],
+    /// Instructions that start this many bytes on, or further, belong to another source.
+    pub limit: u64,
+    /// For kernel code that changed: the start of the changed bytes, and their version.
+    pub patched: Option<(u64, usize)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub start: Place,
+    /// Where a direct branch goes, or where an OCaml handler is.
+    pub target: u64,
+    pub size: u16,
+    pub instructions: u16,
+    last_size: u8,
+    pub ending: Ending,
+    pub mode: Mode,
+    return_address: ReturnAddress,
+    /// The code after it is not meant to run, so a call that ends it is not returned to.
+    precedes_trap: bool,
+}
+
+impl Block {
+    /// A block never runs on into the next function, so that falling into one can be seen.
+    pub fn decode(
+        images: &Images,
+        source: Source,
+        address: u64,
+        mode: Mode,
+        show_plumbing: bool,
+    ) -> Self {
+        let function = images.function(source.location, show_plumbing);
+        let mut block = Self {
+            start: Place {
+                address,
+                location: source.location,
+                function: function.start,
+                role: function.role,
+            },
+            target: 0,
+            size: 0,
+            instructions: 0,
+            last_size: 0,
+            ending: Ending::FallThrough,
+            mode,
+            return_address: ReturnAddress::Kept,
+            precedes_trap: false,
+        };
+        let limit = source.limit.min(function.remaining).clamp(1, MAX_BLOCK_BYTES);
+        let mut decoder = classify::decoder(source.bytes, address, mode);
+        let mut instruction = Instruction::default();
+        while u64::from(block.size) < limit {
+            decoder.decode_out(&mut instruction);
+            if block.instructions == 0 {
+                block.return_address = ReturnAddress::after(&instruction);
+                match decoder.last_error() {
+                    DecoderError::None => {}
+                    DecoderError::NoMoreBytes => block.ending = Ending::Missing,
+                    _ => block.ending = Ending::Invalid,
+                }
+            }
+            if instruction.is_invalid() {
+                break;
+            }
+            block.last_size = instruction.len() as u8;
+            block.size += u16::from(block.last_size);
+            block.instructions += 1;
+            let rest = &source.bytes[block.size.into()..];
+            if let Some(ending) = classify::ending(&instruction, rest, mode) {
+                block.end_with(ending, &instruction, rest, images);
+                break;
+            }
+        }
+        block
+    }
+
+    fn end_with(&mut self, ending: Ending, last: &Instruction, rest: &[u8], images: &Images) {
+        self.ending = ending;
+        self.target = last.near_branch_target();
+        self.precedes_trap = rest.starts_with(&[0xcc]) || rest.starts_with(&SPECULATION_TRAP);
+        if ending == Ending::PushHandler {
+            self.target = last.ip_rel_memory_address();
+        } else if ending == Ending::LoadStack
+            && classify::ends_alloca_scope(last, images.file_code(self.start.function))
+        {
+            self.ending = Ending::FallThrough;
+        } else if ending == Ending::SystemCall {
+            // Read from the image, because an interrupt can make a block start at the system call.
+            let here = self.last().location;
+            let before =
+                images.file_code(Location::new(here.image(), here.offset().wrapping_sub(5)));
+            if before
+                .get(..5)
+                .is_some_and(|before| classify::selects_signal_return(before, self.mode))
+            {
+                self.ending = Ending::SignalReturn;
+            }
+        }
+    }
+
+    /// The address after it.
+    #[inline(always)]
+    pub fn end(&self) -> u64 {
+        self.start.address.wrapping_add(self.size.into())
+    }
+
+    pub fn last(&self) -> Place {
+        self.start.plus(u64::from(self.size) - u64::from(self.last_size))
+    }
+
+    pub fn has_code(&self) -> bool {
+        self.instructions != 0
+    }
+
+    /// Why the walk cannot get past this block as the packets demand.
+    pub fn mismatch(&self) -> Cause {
+        let image = self.start.location.image();
+        if self.ending == Ending::Missing {
+            Cause::MissingCode(image)
+        } else {
+            Cause::Mismatch(image)
+        }
+    }
+
+    /// What kind of call it is, when this block ends with a direct one to `callee`.
+    pub fn call_style(&self, callee: &Self) -> CallStyle {
+        let is_internal = callee.start.function == self.start.function && !callee.start.is_entry();
+        let distance = callee.start.address.wrapping_sub(self.end());
+        match callee.return_address {
+            ReturnAddress::Replaced => CallStyle::Redirect,
+            ReturnAddress::Dropped => CallStyle::Frameless,
+            _ if is_internal && (distance == 0 || (self.precedes_trap && distance <= 16)) => {
+                CallStyle::Frameless
+            }
+            _ if is_internal && callee.start.role != Role::Unnamed => CallStyle::Internal,
+            _ => CallStyle::Normal,
+        }
+    }
+}

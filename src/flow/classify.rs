@@ -1,0 +1,167 @@
+//! What an x86 instruction means to the walk.
+
+use iced_x86::{
+    Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
+
+use crate::image::is_kernel_address;
+use crate::pt::Mode;
+
+/// How a block ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    // These go on without a packet.
+    FallThrough,
+    Jump,
+    Call,
+    LoadStack,
+    PushHandler,
+    PopHandler,
+    WriteCr3,
+    // These need one.
+    Conditional,
+    Return,
+    IndirectJump,
+    IndirectCall,
+    FarCall,
+    FarReturn,
+    VmEntry,
+    SystemCall,
+    SignalReturn,
+    SoftwareInterrupt,
+    SystemReturn,
+    InterruptReturn,
+    // These have no instructions, and cannot be passed.
+    Missing,
+    Invalid,
+}
+
+impl Ending {
+    pub fn needs_no_packet(self) -> bool {
+        self as u8 <= Self::WriteCr3 as u8
+    }
+}
+
+/// Decodes leniently: the CPU ran this code, so only lengths and branches matter.
+pub fn decoder(code: &[u8], address: u64, mode: Mode) -> Decoder<'_> {
+    Decoder::with_ip(mode as u32, code, address, DecoderOptions::NO_INVALID_CHECK)
+}
+
+/// `None` for an instruction that a block runs through. `rest` is the code after it.
+pub fn ending(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Ending> {
+    let is_far = || instruction.is_call_far() || instruction.is_call_far_indirect();
+    Some(match (instruction.flow_control(), instruction.mnemonic()) {
+        (FlowControl::Next, _) => return stack_note(instruction, rest, mode),
+        (FlowControl::ConditionalBranch, _) => Ending::Conditional,
+        (_, Mnemonic::Jmp) if instruction.is_jmp_short_or_near() => Ending::Jump,
+        (_, Mnemonic::Jmp) => Ending::IndirectJump,
+        (_, Mnemonic::Call) if instruction.is_call_near() => Ending::Call,
+        (_, Mnemonic::Call) if is_far() => Ending::FarCall,
+        (_, Mnemonic::Call) => Ending::IndirectCall,
+        (_, Mnemonic::Ret) => Ending::Return,
+        (_, Mnemonic::Retf) => Ending::FarReturn,
+        (_, Mnemonic::Syscall | Mnemonic::Sysenter) => Ending::SystemCall,
+        (_, Mnemonic::Int) if instruction.immediate8() == 0x80 => Ending::SystemCall,
+        (_, Mnemonic::Int | Mnemonic::Int1 | Mnemonic::Int3) => Ending::SoftwareInterrupt,
+        (_, Mnemonic::Sysret | Mnemonic::Sysretq | Mnemonic::Sysexit | Mnemonic::Sysexitq) => {
+            Ending::SystemReturn
+        }
+        (_, Mnemonic::Iret | Mnemonic::Iretd | Mnemonic::Iretq | Mnemonic::Uiret) => {
+            Ending::InterruptReturn
+        }
+        (_, Mnemonic::Erets | Mnemonic::Eretu) => Ending::InterruptReturn,
+        (_, Mnemonic::Vmlaunch | Mnemonic::Vmresume) => Ending::VmEntry,
+        _ => return None,
+    })
+}
+
+/// The instructions that are no branches, but that the stack or a packet may depend on.
+fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Ending> {
+    match instruction.code() {
+        Code::Mov_cr_r64 | Code::Mov_cr_r32 if instruction.op0_register() == Register::CR3 => {
+            Some(Ending::WriteCr3)
+        }
+        // The kernel changes stacks at every entry, and its threads are followed by other means.
+        _ if is_kernel_address(instruction.ip()) => None,
+        Code::Mov_r64_rm64 | Code::Mov_rm64_r64 | Code::Mov_r32_rm32 | Code::Mov_rm32_r32 => {
+            (is_stack_pointer(instruction.op0_register())
+                && switches_stacks(instruction, rest, mode))
+            .then_some(Ending::LoadStack)
+        }
+        // OCaml links a handler in with `lea r11, [handler]; push r11; push [r14+n]`,
+        // and out with `pop [r14+n]; add rsp, 8`.
+        Code::Lea_r64_m
+            if instruction.op0_register() == Register::R11
+                && instruction.is_ip_rel_memory_operand() =>
+        {
+            rest.starts_with(&[0x41, 0x53, 0x41, 0xff, 0x76]).then_some(Ending::PushHandler)
+        }
+        Code::Pop_rm64 if instruction.memory_base() == Register::R14 => {
+            rest.starts_with(&[0x48, 0x83, 0xc4, 0x08]).then_some(Ending::PopHandler)
+        }
+        _ => None,
+    }
+}
+
+fn is_stack_pointer(register: Register) -> bool {
+    matches!(register, Register::RSP | Register::ESP)
+}
+
+/// Tells a move to another stack from the moves that `alloca` and epilogues make within one.
+fn switches_stacks(load: &Instruction, rest: &[u8], mode: Mode) -> bool {
+    use Register::{EBP, EBX, R12, R13, R14, R15, RBP, RBX};
+    const LOOK_AHEAD: usize = 32;
+    if load.op1_kind() == OpKind::Memory {
+        return !is_stack_pointer(load.memory_base()) && !matches!(load.memory_base(), RBP | EBP);
+    }
+    if matches!(load.op1_register(), RBP | EBP | RBX | EBX | R12 | R13 | R14 | R15) {
+        return false;
+    }
+    for next in decoder(rest, load.next_ip(), mode).into_iter().take(LOOK_AHEAD) {
+        let restores = matches!(next.mnemonic(), Mnemonic::Mov | Mnemonic::Lea)
+            && is_stack_pointer(next.op0_register());
+        match next.flow_control() {
+            FlowControl::Return | FlowControl::IndirectBranch => return true,
+            FlowControl::Next if !restores && next.mnemonic() != Mnemonic::Leave => {}
+            _ => return false,
+        }
+    }
+    false
+}
+
+/// In a frame that is both realigned and of variable size, LLVM keeps saved stack pointers in slots
+/// based on RBX. Such a function opens by setting up RBP.
+pub fn ends_alloca_scope(load: &Instruction, function: &[u8]) -> bool {
+    const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+    let prologue = function.strip_prefix(&ENDBR64).unwrap_or(function);
+    load.memory_base() == Register::RBX && prologue.starts_with(&[0x55, 0x48, 0x89, 0xe5])
+}
+
+/// What a callee's first instruction does to the return address that was just pushed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReturnAddress {
+    Kept,
+    Replaced,
+    Dropped,
+}
+
+impl ReturnAddress {
+    pub fn after(first: &Instruction) -> Self {
+        let offset = (is_stack_pointer(first.memory_base())
+            && first.memory_index() == Register::None)
+            .then(|| first.memory_displacement64());
+        match (first.mnemonic(), offset) {
+            (Mnemonic::Mov, Some(0)) if first.op0_kind() == OpKind::Memory => Self::Replaced,
+            (Mnemonic::Lea, Some(4 | 8)) if is_stack_pointer(first.op0_register()) => Self::Dropped,
+            _ => Self::Kept,
+        }
+    }
+}
+
+/// Whether a system call that follows these bytes is `sigreturn`: they load its number into EAX.
+pub fn selects_signal_return(before: &[u8], mode: Mode) -> bool {
+    match mode {
+        Mode::Bits64 => matches!(before, [.., 0xb8 | 0xc0, 15, 0, 0, 0]),
+        _ => matches!(before, [.., 0xb8, 119 | 173, 0, 0, 0]),
+    }
+}

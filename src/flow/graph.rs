@@ -1,0 +1,222 @@
+//! The blocks decoded so far, linked by index so that the walk rarely looks an address up.
+//!
+//! A graph belongs to one worker at a time and outlives its chunks, so it needs no lock.
+
+use std::ops::Index;
+
+use rustc_hash::FxHashMap;
+
+use super::block::{Block, Source};
+use super::classify::{self, Ending};
+use super::event::{CallStyle, Run};
+use crate::image::{ImageId, Images, Location, is_kernel_address};
+use crate::pt::Mode;
+use crate::recording::{Capture, SpaceId};
+
+pub type BlockId = u32;
+pub const UNLINKED: BlockId = BlockId::MAX;
+
+/// The indices of a block's two edges.
+pub const NEXT: usize = 0;
+pub const TAKEN: usize = 1;
+
+const RECENT_TARGETS: usize = 1 << 12;
+/// About 60 MB. A graph that grows beyond it is started afresh.
+const MAX_BLOCKS: usize = 400_000;
+
+/// One address space in one mode, during a time in which its mappings do not change.
+#[derive(Clone, Copy)]
+pub struct View {
+    pub id: u32,
+    pub space: SpaceId,
+    pub mode: Mode,
+    /// When the mappings next change.
+    pub until: u64,
+}
+
+/// All that the walk needs to pass a conditional branch that stays in its function. For any other
+/// block, and until an edge has been taken once, `next` is [`UNLINKED`].
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub next: [BlockId; 2],
+    pub instructions: u32,
+}
+
+pub struct Node {
+    pub block: Block,
+    pub edges: [BlockId; 2],
+    /// Valid once the taken edge of a direct call has been followed.
+    pub call_style: CallStyle,
+}
+
+#[derive(Clone, Copy)]
+struct Recent {
+    address: u64,
+    view: u32,
+    block: BlockId,
+}
+
+type Key = (u64, Location, Mode, Option<(u64, usize)>);
+
+pub struct Graph<'code> {
+    capture: &'code Capture,
+    images: &'code Images,
+    show_plumbing: bool,
+    pub steps: Vec<Step>,
+    nodes: Vec<Node>,
+    sources: Vec<Source<'code>>,
+    by_key: FxHashMap<Key, BlockId>,
+    /// A direct-mapped cache of the targets of indirect branches.
+    recent: Box<[Recent; RECENT_TARGETS]>,
+    view_ids: FxHashMap<(SpaceId, u64, Mode), u32>,
+}
+
+impl Index<BlockId> for Graph<'_> {
+    type Output = Node;
+
+    #[inline(always)]
+    fn index(&self, id: BlockId) -> &Node {
+        &self.nodes[id as usize]
+    }
+}
+
+impl<'code> Graph<'code> {
+    pub fn new(capture: &'code Capture, images: &'code Images, show_plumbing: bool) -> Self {
+        Self {
+            capture,
+            images,
+            show_plumbing,
+            steps: Vec::new(),
+            nodes: Vec::new(),
+            sources: Vec::new(),
+            by_key: FxHashMap::default(),
+            recent: Box::new(
+                [Recent { address: 0, view: u32::MAX, block: UNLINKED }; RECENT_TARGETS],
+            ),
+            view_ids: FxHashMap::default(),
+        }
+    }
+
+    /// Forgets every block if there are too many. No walk may be under way.
+    pub fn trim(&mut self) {
+        if self.nodes.len() > MAX_BLOCKS {
+            *self = Self::new(self.capture, self.images, self.show_plumbing);
+        }
+    }
+
+    pub fn view(&mut self, space: SpaceId, mode: Mode, time: u64) -> View {
+        let period = self.capture.history.tasks.spaces.stable_period(space, time);
+        let count = self.view_ids.len() as u32;
+        let id = *self.view_ids.entry((space, period.start, mode)).or_insert(count);
+        View { id, space, mode, until: period.end }
+    }
+
+    /// The block that starts at `address`.
+    #[inline(always)]
+    pub fn find(&mut self, address: u64, view: &View, time: u64) -> BlockId {
+        let slot = (address ^ address >> 12) as usize % RECENT_TARGETS;
+        let recent = self.recent[slot];
+        if recent.address == address && recent.view == view.id {
+            return recent.block;
+        }
+        let block = self.find_or_decode(address, view, time);
+        if self.sources[block as usize].patched.is_none() {
+            self.recent[slot] = Recent { address, view: view.id, block };
+        }
+        block
+    }
+
+    #[inline(never)]
+    fn find_or_decode(&mut self, address: u64, view: &View, time: u64) -> BlockId {
+        let source = self.source(address, view.space, time);
+        *self.by_key.entry((address, source.location, view.mode, source.patched)).or_insert_with(
+            || {
+                let block =
+                    Block::decode(self.images, source, address, view.mode, self.show_plumbing);
+                self.steps
+                    .push(Step { next: [UNLINKED; 2], instructions: block.instructions.into() });
+                self.nodes.push(Node {
+                    block,
+                    edges: [UNLINKED; 2],
+                    call_style: CallStyle::Normal,
+                });
+                self.sources.push(source);
+                self.nodes.len() as BlockId - 1
+            },
+        )
+    }
+
+    fn source(&self, address: u64, space: SpaceId, time: u64) -> Source<'code> {
+        if is_kernel_address(address) && !self.capture.is_raw {
+            let (location, code) = self.images.kernel_code(address, time);
+            return Source {
+                location,
+                bytes: code.bytes,
+                limit: code.limit,
+                patched: code.patched,
+            };
+        }
+        let (location, limit) = match self.capture.history.tasks.spaces.find(space, address, time) {
+            Some(mapping) => {
+                let offset = mapping.offset.wrapping_add(address - mapping.addresses.start);
+                (
+                    Location::new(ImageId::of_file(mapping.file), offset),
+                    mapping.addresses.end - address,
+                )
+            }
+            None => (Location::new(ImageId::UNMAPPED, address), 0),
+        };
+        Source { location, bytes: self.images.file_code(location), limit, patched: None }
+    }
+
+    /// Looks up the block at the end of an edge, and links the two if that will hold for good: they
+    /// are loaded together, and the second will not be patched behind the first one's back.
+    #[inline(never)]
+    pub fn link(&mut self, from: BlockId, edge: usize, view: &View, time: u64) -> BlockId {
+        let block = self[from].block;
+        let to =
+            self.find_or_decode(if edge == TAKEN { block.target } else { block.end() }, view, time);
+        let next = self[to].block;
+        let node = &mut self.nodes[from as usize];
+        if edge == TAKEN && block.ending == Ending::Call {
+            node.call_style = block.call_style(&next);
+        }
+
+        let bias = |block: &Block| block.start.address.wrapping_sub(block.start.location.to_bits());
+        let patched = self.sources[to as usize].patched;
+        if bias(&block) == bias(&next)
+            && (patched.is_none() || patched == self.sources[from as usize].patched)
+        {
+            node.edges[edge] = to;
+            if block.ending == Ending::Conditional && block.start.function == next.start.function {
+                self.steps[from as usize].next[edge] = to;
+            }
+        }
+        to
+    }
+
+    /// A block's first `count` instructions.
+    pub fn run(&self, id: BlockId, count: usize) -> Run<'code> {
+        let block = &self[id].block;
+        Run { start: block.start, count, mode: block.mode, code: self.sources[id as usize].bytes }
+    }
+
+    /// How many of a block's instructions come before the one at `address`, if it has one there.
+    pub fn instructions_before(&self, id: BlockId, address: u64) -> Option<usize> {
+        let block = &self[id].block;
+        match address.wrapping_sub(block.start.address) {
+            0 => Some(0),
+            offset if offset < block.size.into() => self
+                .run(id, block.instructions.into())
+                .instructions()
+                .position(|instruction| instruction.ip() == address),
+            _ => None,
+        }
+    }
+}
+
+impl<'code> Run<'code> {
+    pub fn instructions(&self) -> impl Iterator<Item = iced_x86::Instruction> + use<'code> {
+        classify::decoder(self.code, self.start.address, self.mode).into_iter().take(self.count)
+    }
+}

@@ -1,0 +1,20 @@
+//! Packets plus code bytes in; calls, returns and context changes out.
+
+mod attribution;
+mod block;
+mod classify;
+mod event;
+mod graph;
+mod returns;
+mod tally;
+mod verify;
+mod walker;
+
+pub use event::{
+    Branch, BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Place, Run, Runner, Transfer,
+    Trap, TrapKind,
+};
+pub use graph::Graph;
+pub use tally::Tally;
+pub use verify::{Verdict, verify};
+pub use walker::{END_OF_TIME, Scope, Trail, walk};

@@ -1,0 +1,79 @@
+//! The path that needs no packets: where the code leads from the current block by itself.
+
+use super::{Walk, Walker};
+use crate::flow::classify::Ending;
+use crate::flow::event::FlowSink;
+use crate::flow::graph::{BlockId, Graph, NEXT, TAKEN};
+
+impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
+    /// Looks ahead to the first block that is `wanted` or needs a packet, and gives its distance
+    /// too. `None` if the path circles for ever.
+    #[inline(never)]
+    pub(super) fn search_path(
+        &mut self,
+        wanted: impl Fn(&Graph, BlockId) -> bool,
+    ) -> Option<(usize, BlockId)> {
+        let (mut block, mut landmark, mut distance) = (self.block, self.block, 0_usize);
+        loop {
+            let ending = self.graph[block].block.ending;
+            if !ending.needs_no_packet() || wanted(self.graph, block) {
+                return Some((distance, block));
+            }
+            block = self.successor(
+                block,
+                if matches!(ending, Ending::Jump | Ending::Call) { TAKEN } else { NEXT },
+            );
+            distance += 1;
+            if block == landmark {
+                return None;
+            } else if distance.is_power_of_two() {
+                landmark = block;
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn pass_blocks(&mut self, count: usize) {
+        for _ in 0..count {
+            self.pass_direct_block();
+        }
+    }
+
+    /// Runs everything before the instruction at `address`, or nothing if the path does not lead there.
+    pub(super) fn walk_to(&mut self, address: u64) -> Walk {
+        let found =
+            self.search_path(|graph, block| graph.instructions_before(block, address).is_some());
+        let (distance, block) = found.ok_or_else(|| self.mismatch())?;
+        let count = self
+            .graph
+            .instructions_before(block, address)
+            .ok_or_else(|| self.graph[block].block.mismatch())?;
+        self.pass_blocks(distance);
+        if count > 0 {
+            self.execute_part(count);
+            let time = self.time();
+            self.block = self.graph.find(address, &self.view, time);
+        }
+        Ok(())
+    }
+
+    /// A PIP proves that a write to CR3 ran, so a later TIP.PGD cannot be taken for its doing.
+    pub(super) fn pass_cr3_write(&mut self) {
+        let writes_cr3 = |graph: &Graph, block| graph[block].block.ending == Ending::WriteCr3;
+        if let Some((distance, block)) = self.search_path(writes_cr3)
+            && writes_cr3(self.graph, block)
+        {
+            self.pass_blocks(distance + 1);
+        }
+    }
+
+    /// At the end of a trace that is still on, runs as far as the code alone leads, as libipt does.
+    pub(super) fn run_out(&mut self) {
+        if let Some((distance, _)) =
+            self.search_path(|_, _| false).filter(|_| !self.pending.interrupted)
+        {
+            self.pass_blocks(distance);
+            self.execute_block(None);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Counts what ran and passes it to the sink, as far as it lies within the selection.
+
+use std::ops::RangeInclusive;
+
+use super::{State, Walker};
+use crate::flow::event::{Branch, BranchKind, Cause, Event, FlowSink, Place};
+use crate::flow::graph::{BlockId, TAKEN};
+
+/// Where the walk is with respect to the selected times.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Window {
+    Before,
+    Until(u64),
+    After,
+}
+
+impl Window {
+    pub fn at(time: u64, times: &RangeInclusive<u64>) -> Self {
+        if time < *times.start() {
+            Self::Before
+        } else if time <= *times.end() {
+            Self::Until(*times.end())
+        } else {
+            Self::After
+        }
+    }
+}
+
+impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
+    #[inline(always)]
+    pub(super) fn emit(&mut self, event: Event) {
+        if let Some(time) = self.selected_time() {
+            self.sink.event(time, event);
+        }
+    }
+
+    #[inline(always)]
+    fn selected_time(&mut self) -> Option<u64> {
+        let time = self.time();
+        (matches!(self.window, Window::Until(end) if time <= end) || self.move_window(time))
+            .then_some(time)
+    }
+
+    /// Makes the trace seem to start and stop at the window's edges. True if `time` is inside.
+    #[cold]
+    fn move_window(&mut self, time: u64) -> bool {
+        let times = &self.trail.scope.times;
+        let (old, new) = (self.window, Window::at(time, times));
+        if old == Window::Before && new != old && !matches!(self.state, State::Lost(_)) {
+            let at = (self.state == State::On).then(|| self.graph[self.block].block.start);
+            self.sink.event(*times.start(), Event::Sync { runner: self.runner(), at });
+        }
+        if new == Window::After && new != old {
+            self.sink.event(*times.end(), Event::Gap(Cause::NotRecorded));
+        }
+        self.window = new;
+        self.settle_counts();
+        matches!(new, Window::Until(_))
+    }
+
+    /// Keeps or drops the counts so far, and decides about those to come.
+    pub(super) fn settle_counts(&mut self) {
+        let executed = std::mem::take(&mut self.executed);
+        if self.is_selected {
+            self.tally.executed += executed;
+        }
+        let thread = self.attribution.thread.0 as usize;
+        self.is_selected =
+            matches!(self.window, Window::Until(_)) && self.trail.scope.threads[thread];
+    }
+
+    pub(super) fn report_gap(&mut self, cause: Cause) {
+        self.emit(Event::Gap(cause));
+        if self.is_selected && cause != Cause::NotRecorded {
+            *self.tally.gaps.entry(cause).or_default() += 1;
+        }
+    }
+
+    /// Counts the current block, with the branch that ends it and that branch's target.
+    #[inline(always)]
+    pub(super) fn execute_block(&mut self, branch: Option<(BranchKind, Option<BlockId>)>) {
+        self.execute_part(self.graph[self.block].block.instructions.into());
+        if let Some((kind, to)) = branch.filter(|_| S::DETAILED) {
+            let to = to.map(|to| self.graph[to].block.start);
+            self.report_branch(kind, Some(self.graph[self.block].block.last()), to);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn execute_part(&mut self, count: usize) {
+        self.executed.instructions += count as u64;
+        self.report_run(self.block, count);
+    }
+
+    #[inline(always)]
+    pub(super) fn report_conditional(&mut self, from: BlockId, edge: usize, to: BlockId) {
+        if S::DETAILED {
+            let block = self.graph[from].block;
+            self.report_run(from, block.instructions.into());
+            if edge == TAKEN {
+                self.report_branch(
+                    BranchKind::Conditional,
+                    Some(block.last()),
+                    Some(self.graph[to].block.start),
+                );
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn report_run(&mut self, block: BlockId, count: usize) {
+        if S::DETAILED
+            && let Some(time) = self.selected_time().filter(|_| self.is_selected)
+        {
+            self.sink.run(time, self.graph.run(block, count));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn report_branch(
+        &mut self,
+        kind: BranchKind,
+        from: Option<Place>,
+        to: Option<Place>,
+    ) {
+        if S::DETAILED
+            && let Some(time) = self.selected_time().filter(|_| self.is_selected)
+        {
+            self.sink.branch(time, Branch { kind, from, to });
+        }
+    }
+}

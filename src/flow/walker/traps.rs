@@ -1,0 +1,220 @@
+//! Transfers between privilege levels, between threads, and in and out of the traced code.
+
+use super::{Pending, State, Walk, Walker};
+use crate::flow::block::Block;
+use crate::flow::classify::Ending;
+use crate::flow::event::{
+    BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Place, Transfer, Trap, TrapKind,
+};
+use crate::flow::graph::{BlockId, Graph};
+use crate::flow::returns::Caller;
+use crate::image::{ImageId, Location};
+use crate::recording::Capture;
+
+/// The entry into the kernel that the block's last instruction makes, if it makes one.
+fn trap_at_end(block: &Block) -> Option<Trap> {
+    let kind = match block.ending {
+        Ending::SystemCall => TrapKind::SystemCall,
+        Ending::SignalReturn => TrapKind::SignalReturn,
+        Ending::SoftwareInterrupt => TrapKind::Interrupt,
+        _ => return None,
+    };
+    Some(Trap { kind, resume: block.end(), at_entry: false })
+}
+
+fn branch_kind(ending: Ending) -> BranchKind {
+    match ending {
+        Ending::Conditional => BranchKind::Conditional,
+        Ending::Call | Ending::IndirectCall | Ending::FarCall => BranchKind::Call,
+        Ending::Return | Ending::FarReturn => BranchKind::Return { is_compressed: false },
+        Ending::SystemCall | Ending::SignalReturn => BranchKind::SystemCall,
+        Ending::SoftwareInterrupt => BranchKind::Interrupt,
+        Ending::SystemReturn | Ending::InterruptReturn => BranchKind::TrapReturn,
+        _ => BranchKind::Jump,
+    }
+}
+
+/// Whether the recording's address filters turn tracing off at the target of a direct branch.
+fn leaves_filters(capture: &Capture, block: &Block) -> bool {
+    let from = block.start.location;
+    let to = Location::new(
+        from.image(),
+        from.offset().wrapping_add(block.target.wrapping_sub(block.start.address)),
+    );
+    let path =
+        to.image().file().and_then(|file| capture.history.tasks.spaces.files.get(file.0 as usize));
+    let filters = &capture.parameters.filters;
+    let covering = filters.iter().filter(|filter| match &filter.path {
+        Some(filtered) => {
+            path.is_some_and(|file| file.path.as_os_str() == filtered.as_str())
+                && filter.range.contains(&to.offset())
+        }
+        None => to.image() == ImageId::KERNEL && filter.range.contains(&block.target),
+    });
+    covering
+        .map(|filter| filter.stops)
+        .max()
+        .unwrap_or_else(|| filters.iter().any(|filter| !filter.stops))
+}
+
+impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
+    #[inline(never)]
+    pub(super) fn pass_far_branch(&mut self, target: u64) {
+        let from = self.graph[self.block].block;
+        let returns_from_trap =
+            matches!(from.ending, Ending::SystemReturn | Ending::InterruptReturn);
+        let returns_to_user = returns_from_trap && !crate::image::is_kernel_address(target);
+        let block =
+            if returns_to_user { self.find_for_any_thread(target) } else { self.find(target) };
+        let to = self.graph[block].block.start;
+        self.execute_block(Some((branch_kind(from.ending), Some(block))));
+        self.emit(match (trap_at_end(&from), from.ending) {
+            (Some(trap), _) => Event::Trap { trap, to },
+            (_, Ending::FarCall) => Event::Transfer(Transfer::Call {
+                to,
+                return_to: from.end(),
+                style: CallStyle::Normal,
+            }),
+            (_, Ending::FarReturn) => Event::Transfer(Transfer::Return(to)),
+            _ => Event::TrapReturn {
+                runner: self.runner(),
+                to,
+                from_system_call: from.ending == Ending::SystemReturn,
+            },
+        });
+        self.block = block;
+    }
+
+    /// What took control away before the current block. `INT n` is traced this way too.
+    fn interruption(&self) -> Trap {
+        let block = &self.graph[self.block].block;
+        let is_int = block.instructions == 1
+            && self
+                .graph
+                .run(self.block, 1)
+                .code
+                .first()
+                .is_some_and(|byte| matches!(byte, 0xcc | 0xcd));
+        trap_at_end(block).filter(|_| is_int).unwrap_or(Trap {
+            kind: TrapKind::Interrupt,
+            resume: block.start.address,
+            at_entry: block.start.is_entry(),
+        })
+    }
+
+    /// Follows the TIP of a FUP and TIP pair.
+    pub(super) fn take_interrupt(&mut self, target: u64) {
+        self.take_stamp();
+        let (from, trap) = (self.graph[self.block].block.start, self.interruption());
+        let block = self.find(target);
+        let to = self.graph[block].block.start;
+        if std::mem::take(&mut self.pending).abort && to.is_kernel() == from.is_kernel() {
+            self.report_branch(BranchKind::Abort, Some(from), Some(to));
+            self.emit(Event::TransactionAbort(to));
+        } else {
+            self.report_branch(BranchKind::Interrupt, Some(from), Some(to));
+            self.emit(Event::Trap { trap, to });
+        }
+        self.block = block;
+    }
+
+    /// Called on entering the kernel function that switches. False if no record says to whom.
+    pub(super) fn switch_threads(&mut self, to: Place) -> bool {
+        let time = self.time();
+        let switched = self.attribution.see_switch(time);
+        if switched {
+            self.refresh_view();
+            self.emit(Event::Switch { runner: self.runner(), to });
+        }
+        switched
+    }
+
+    pub(super) fn enable(&mut self, address: u64) {
+        if self.state == State::On {
+            self.lose(Cause::Damage);
+        }
+        self.take_stamp();
+        self.recover_off();
+        // The return from a call that left the filters' range was not traced.
+        if self.state == (State::Off { filtered: true })
+            && self
+                .returns
+                .peek()
+                .is_some_and(|caller| self.graph[caller.block].block.end() == address)
+        {
+            self.returns.pop();
+        }
+        let block = self.find_for_any_thread(address);
+        let to = self.graph[block].block.start;
+        self.emit(Event::Enter { runner: self.runner(), to });
+        self.report_branch(BranchKind::TraceStart, None, Some(to));
+        (self.state, self.block, self.pending) = (State::On, block, Pending::default());
+    }
+
+    pub(super) fn disable(&mut self, target: Option<u64>) {
+        if self.state == State::On {
+            match self.find_exit(target) {
+                Ok(exit) => {
+                    self.emit(Event::Leave(exit));
+                    self.state =
+                        State::Off { filtered: matches!(exit, Exit::Call { .. } | Exit::Branch) };
+                }
+                Err(cause) => self.lose(cause),
+            }
+        }
+        self.recover_off();
+        self.pending = Pending { mode: self.pending.mode, ..Pending::default() };
+    }
+
+    /// Runs up to and including the instruction that a TIP.PGD belongs to.
+    fn find_exit(&mut self, target: Option<u64>) -> Walk<Exit> {
+        let here = self.graph[self.block].block;
+        let is_vm_entry =
+            self.errata.skd022() && here.ending == Ending::VmEntry && here.instructions == 1;
+        if self.pending.interrupted && !is_vm_entry {
+            self.take_stamp();
+            self.report_branch(BranchKind::Interrupt, Some(here.start), None);
+            return Ok(Exit::Trap(self.interruption()));
+        }
+
+        let capture = self.trail.capture;
+        let may_lack_target = self.errata.skl014();
+        let is_exit = |graph: &Graph, id: BlockId| {
+            let block = &graph[id].block;
+            let is_branch = matches!(block.ending, Ending::Jump | Ending::Call);
+            match target {
+                Some(target) if graph.instructions_before(id, target).is_some() => true,
+                Some(target) => target == if is_branch { block.target } else { block.end() },
+                None if is_branch => may_lack_target && leaves_filters(capture, block),
+                None => block.ending == Ending::WriteCr3,
+            }
+        };
+        let (distance, _) = self.search_path(is_exit).ok_or_else(|| self.mismatch())?;
+        self.pass_blocks(distance);
+        self.take_stamp();
+        if let Some(count) =
+            target.and_then(|target| self.graph.instructions_before(self.block, target))
+        {
+            self.execute_part(count);
+            return Ok(Exit::Branch);
+        }
+
+        let block = self.graph[self.block].block;
+        if !block.has_code() {
+            return Err(self.mismatch());
+        }
+        self.execute_block(Some((branch_kind(block.ending), None)));
+        let is_call = matches!(block.ending, Ending::Call | Ending::IndirectCall);
+        if is_call {
+            self.returns.push(Caller { block: self.block, view: self.view.id });
+        }
+        self.executed.calls += u64::from(is_call);
+        self.executed.returns += u64::from(block.ending == Ending::Return);
+        Ok(match (trap_at_end(&block), branch_kind(block.ending)) {
+            (Some(trap), _) => Exit::Trap(trap),
+            (_, BranchKind::Call) => Exit::Call { return_to: block.end() },
+            (_, BranchKind::TrapReturn) => Exit::TrapReturn,
+            _ => Exit::Branch,
+        })
+    }
+}

@@ -1,0 +1,222 @@
+//! All of a recording's code, loaded when it is first needed.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use memmap2::Mmap;
+
+use super::binary::{Binary, Extent};
+use super::elf::ElfFile;
+use super::kernel::{Kernel, KernelCode};
+use super::location::{ImageId, Location};
+use super::role::Role;
+use super::search::{Missing, SearchPaths};
+use crate::error::Result;
+use crate::recording::{Capture, KernelSymbol, MappedFile, map_file};
+
+enum Contents {
+    Elf(Box<Binary>),
+    /// Machine code and nothing else, for bare traces.
+    Plain(Mmap),
+    Missing(Missing),
+}
+
+struct File {
+    recorded: MappedFile,
+    contents: OnceLock<Contents>,
+}
+
+enum Image<'a> {
+    Kernel,
+    Unmapped,
+    File(&'a File),
+    /// One function that the kernel made while it ran.
+    Generated(&'a KernelSymbol),
+}
+
+/// The function that an instruction belongs to.
+pub struct Function {
+    /// Its first instruction, which identifies it.
+    pub start: Location,
+    /// How many bytes of it are left, from the instruction on.
+    pub remaining: u64,
+    pub role: Role,
+}
+
+pub struct Images {
+    paths: SearchPaths,
+    is_raw: bool,
+    files: Vec<File>,
+    kernel: Kernel,
+    /// In address order, then in time order.
+    generated: Vec<KernelSymbol>,
+}
+
+impl Images {
+    pub fn open(capture: &Capture, paths: SearchPaths, warnings: &mut Vec<String>) -> Result<Self> {
+        let paths = paths.with_defaults(capture);
+        let history = &capture.history;
+        let files = history.tasks.spaces.files.iter();
+        let mut generated = history.kernel.symbols.clone();
+        generated.sort_by_key(|symbol| symbol.address);
+        generated.truncate(
+            ((1 << Location::IMAGE_BITS) - ImageId::FIRST_FILE as usize)
+                .saturating_sub(files.len()),
+        );
+        Ok(Self {
+            kernel: Kernel::open(&paths, &history.kernel, warnings)?,
+            files: files
+                .map(|file| File { recorded: file.clone(), contents: OnceLock::new() })
+                .collect(),
+            is_raw: capture.is_raw,
+            generated,
+            paths,
+        })
+    }
+
+    fn image(&self, id: ImageId) -> Image<'_> {
+        match id {
+            ImageId::KERNEL => Image::Kernel,
+            ImageId::UNMAPPED => Image::Unmapped,
+            ImageId(id) => {
+                let index = (id - ImageId::FIRST_FILE) as usize;
+                self.files.get(index).map_or_else(
+                    || Image::Generated(&self.generated[index - self.files.len()]),
+                    Image::File,
+                )
+            }
+        }
+    }
+
+    fn contents<'a>(&self, file: &'a File) -> &'a Contents {
+        file.contents.get_or_init(|| {
+            let path = &file.recorded.path;
+            let elf = if self.is_raw {
+                ElfFile::open(path).or(Err(Missing::NotFound))
+            } else {
+                self.paths.find(&file.recorded)
+            };
+            match elf {
+                Ok(elf) => Contents::Elf(Box::new(Binary::new(elf))),
+                Err(missing) if self.is_raw => {
+                    map_file(path).map_or(Contents::Missing(missing), Contents::Plain)
+                }
+                Err(missing) => Contents::Missing(missing),
+            }
+        })
+    }
+
+    fn binary(&self, image: ImageId) -> Option<&Binary> {
+        let Image::File(file) = self.image(image) else { return None };
+        let Contents::Elf(binary) = self.contents(file) else { return None };
+        Some(binary)
+    }
+
+    /// The bytes of a file from `location` on. Empty if they are missing.
+    pub fn file_code(&self, location: Location) -> &[u8] {
+        let Image::File(file) = self.image(location.image()) else { return &[] };
+        let bytes = match self.contents(file) {
+            Contents::Elf(binary) => binary.elf.bytes(),
+            Contents::Plain(bytes) => bytes,
+            Contents::Missing(_) => &[][..],
+        };
+        bytes.get(location.offset() as usize..).unwrap_or_default()
+    }
+
+    pub fn kernel_code(&self, address: u64, time: u64) -> (Location, KernelCode<'_>) {
+        let before =
+            &self.generated[..self.generated.partition_point(|symbol| symbol.address <= address)];
+        let nearest = before.iter().enumerate().rev().take_while(|(_, symbol)| {
+            Some(symbol.address) == before.last().map(|last| last.address)
+        });
+        let covering = nearest.filter(|(_, symbol)| address - symbol.address < symbol.size.into());
+        let latest =
+            covering.reduce(|later, earlier| if later.1.time <= time { later } else { earlier });
+        let image = latest.map_or(ImageId::KERNEL, |(index, _)| {
+            ImageId(ImageId::FIRST_FILE + (self.files.len() + index) as u32)
+        });
+        (Location::new(image, address), self.kernel.code(address, time))
+    }
+
+    /// With `show_plumbing`, stubs and fragments count as functions of their own.
+    pub fn function(&self, location: Location, show_plumbing: bool) -> Function {
+        let offset = location.offset();
+        let mut extent = match (self.image(location.image()), self.binary(location.image())) {
+            (_, Some(binary)) => binary.extent(offset),
+            (Image::Kernel, _) => self.kernel.extent(offset),
+            (Image::Generated(symbol), _) => {
+                let start = symbol.address & Location::MAX_OFFSET;
+                Extent::new(start..start + u64::from(symbol.size), Role::Plain)
+            }
+            _ => Extent::new(0..u64::MAX, Role::Unnamed),
+        };
+        if show_plumbing && extent.role.is_plumbing() {
+            extent = Extent::new(extent.offsets, Role::Plain);
+        }
+        Function {
+            start: Location::new(location.image(), extent.parent.unwrap_or(extent.offsets.start)),
+            remaining: extent.offsets.end.saturating_sub(offset),
+            role: extent.role,
+        }
+    }
+
+    /// The name of the function that starts at `start`, or else its file and linked address.
+    pub fn function_name(&self, start: Location) -> String {
+        let (image, offset) = (start.image(), start.offset());
+        let (name, address) = match (self.image(image), self.binary(image)) {
+            (_, Some(binary)) => {
+                (binary.name(offset), binary.elf.address(offset).unwrap_or(offset))
+            }
+            (Image::Kernel, _) => (self.kernel.name(offset), start.kernel_address()),
+            (Image::Generated(symbol), _) => return symbol.name.clone(),
+            _ => (None, offset),
+        };
+        name.unwrap_or_else(|| format!("{}+{address:#x}", self.file_name(image)))
+    }
+
+    pub fn path(&self, image: ImageId) -> String {
+        match self.image(image) {
+            Image::Kernel | Image::Generated(_) => "[kernel.kallsyms]".into(),
+            Image::Unmapped => "[unmapped]".into(),
+            Image::File(file) => file.recorded.path.to_string_lossy().into_owned(),
+        }
+    }
+
+    pub fn file_name(&self, image: ImageId) -> String {
+        match self.image(image) {
+            Image::Kernel | Image::Generated(_) => "kernel".into(),
+            _ => self.path(image).rsplit('/').next().unwrap_or_default().into(),
+        }
+    }
+
+    /// The offsets of the calls whose exceptions land at `pad`. Empty if it is no landing pad.
+    pub fn calls_landing_at(&self, pad: Location) -> Vec<Range<u64>> {
+        self.binary(pad.image())
+            .and_then(|binary| binary.calls_landing_at(pad.offset()))
+            .unwrap_or_default()
+    }
+
+    /// Why the trace ran into code of `image` that could not be read, and what to do about it.
+    pub fn explain_missing(&self, image: ImageId) -> String {
+        match self.image(image) {
+            Image::Kernel | Image::Generated(_) => self.kernel.explain_missing(),
+            Image::Unmapped if self.is_raw => {
+                "code ran outside every image; add --image FILE@ADDRESS".into()
+            }
+            Image::Unmapped => {
+                "code ran at an address that the recording has no mapping for".into()
+            }
+            Image::File(file) => match self.contents(file) {
+                Contents::Missing(missing) => missing.explain(&file.recorded),
+                _ => format!(
+                    "{} is shorter than the file that ran; pass --symfs DIR with the right one",
+                    self.path(image)
+                ),
+            },
+        }
+    }
+
+    pub fn kernel_warning(&self) -> Option<String> {
+        self.kernel.warning()
+    }
+}

@@ -1,0 +1,180 @@
+//! The kernel's code as it ran: a copy of its memory, and the changes made during the trace.
+
+mod kallsyms;
+mod patches;
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use memmap2::Mmap;
+
+use self::patches::Sites;
+use super::binary::Extent;
+use super::elf::ElfFile;
+use super::location::Location;
+use super::role::Role;
+use super::search::{SearchPaths, has_build_id};
+use super::symbols::Symbols;
+use crate::error::{Error, Result};
+use crate::recording::{KernelHistory, map_file};
+
+enum Text {
+    Kcore {
+        kcore: ElfFile,
+        kallsyms: Option<Mmap>,
+    },
+    /// `slide` is what KASLR added to each linked address.
+    Vmlinux {
+        elf: ElfFile,
+        slide: u64,
+    },
+    Absent,
+}
+
+impl Text {
+    fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        match self {
+            Self::Kcore { kcore, .. } => kcore.bytes_at(address),
+            Self::Vmlinux { elf, slide } => elf.bytes_at(address.wrapping_sub(*slide)),
+            Self::Absent => None,
+        }
+    }
+
+    /// What the symbols' names point into.
+    fn names(&self) -> &[u8] {
+        match self {
+            Self::Kcore { kallsyms: Some(kallsyms), .. } => kallsyms,
+            Self::Vmlinux { elf, .. } => elf.bytes(),
+            _ => &[],
+        }
+    }
+}
+
+pub struct KernelCode<'a> {
+    pub bytes: &'a [u8],
+    /// Instructions that start this many bytes on, or further, must be looked up again.
+    pub limit: u64,
+    /// For code that changed: the start of its site, and its version.
+    pub patched: Option<(u64, usize)>,
+}
+
+pub struct Kernel {
+    text: Text,
+    sites: Sites,
+    symbols: OnceLock<Symbols>,
+}
+
+impl Kernel {
+    pub fn open(
+        paths: &SearchPaths,
+        history: &KernelHistory,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let text = if let Some(directory) =
+            paths.kcore_dir.as_ref().filter(|directory| directory.exists())
+        {
+            let path = directory.join("kcore");
+            match ElfFile::open(&path) {
+                Ok(kcore) => {
+                    Text::Kcore { kcore, kallsyms: map_file(&directory.join("kallsyms")).ok() }
+                }
+                Err(cause) => {
+                    warnings.push(Error::reading(&path)(cause).to_string());
+                    Text::Absent
+                }
+            }
+        } else if let Some(path) = &paths.vmlinux {
+            warnings.push(
+                "vmlinux is not the code that ran, because the kernel patches itself at boot: expect \
+                 decode errors and no modules. A recording with kcore has neither problem"
+                    .into(),
+            );
+            open_vmlinux(path, history)?
+        } else {
+            Text::Absent
+        };
+        let sites = Sites::new(&history.patches, |address| text.bytes_at(address));
+        Ok(Self { text, sites, symbols: OnceLock::new() })
+    }
+
+    pub fn code(&self, address: u64, time: u64) -> KernelCode<'_> {
+        match self.sites.find(address) {
+            Ok(site) => {
+                let (version, bytes) = site.at(time);
+                KernelCode {
+                    bytes: &bytes[(address - site.addresses.start) as usize..],
+                    limit: site.addresses.end - address,
+                    patched: Some((site.addresses.start, version)),
+                }
+            }
+            Err(next) => KernelCode {
+                bytes: self.text.bytes_at(address).unwrap_or_default(),
+                limit: next - address,
+                patched: None,
+            },
+        }
+    }
+
+    fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| match &self.text {
+            Text::Vmlinux { elf, slide } => Symbols::of_elf(elf, |address| {
+                Some(address.wrapping_add(*slide) & Location::MAX_OFFSET)
+            }),
+            text => kallsyms::parse(text.names()),
+        })
+    }
+
+    pub fn extent(&self, offset: u64) -> Extent {
+        let (symbol, offsets) = self.symbols().around(offset);
+        let Some(name) = symbol.map(|symbol| symbol.name(self.text.names())) else {
+            return Extent::new(offsets, Role::Unnamed);
+        };
+        let role = Role::of_kernel_function(name);
+        let parent =
+            (role == Role::Fragment).then(|| self.symbols().parent(self.text.names(), name));
+        Extent { offsets, role, parent: parent.flatten() }
+    }
+
+    pub fn name(&self, offset: u64) -> Option<String> {
+        Some(super::demangle(self.symbols().starting_at(offset)?.name(self.text.names())))
+    }
+
+    pub fn explain_missing(&self) -> String {
+        match self.text {
+            Text::Absent => "the kernel's code is not in the recording; record with kcore (`perf record --kcore`), \
+                or pass --kcore-dir DIR or --vmlinux FILE",
+            Text::Vmlinux { .. } => "kernel code outside vmlinux ran; pass --kcore-dir DIR",
+            Text::Kcore { .. } => "kernel code that is not in kcore ran; if a module was loaded while recording, record again",
+        }
+        .into()
+    }
+
+    /// Set once kernel code has turned out to have no names.
+    pub fn warning(&self) -> Option<String> {
+        (matches!(self.text, Text::Kcore { .. }) && self.symbols.get()?.is_empty()).then(|| {
+            "kallsyms is missing or its addresses are hidden, so kernel functions have no names; \
+             record as root, after `sysctl kernel.kptr_restrict=0`"
+                .into()
+        })
+    }
+}
+
+fn open_vmlinux(path: &Path, history: &KernelHistory) -> Result<Text> {
+    let elf = ElfFile::open(path).map_err(Error::reading(path))?;
+    if history.build_id.as_ref().is_some_and(|id| !has_build_id(&elf, id)) {
+        return Err(Error::format(
+            path,
+            "its build id is not the recorded kernel's; pass the vmlinux of the kernel that ran",
+        ));
+    }
+    let slide = history.reference.as_ref().map_or(0, |(name, address)| {
+        let symbol = elf
+            .functions()
+            .find(|symbol| symbol.name == name.as_bytes())
+            .map(|symbol| symbol.address);
+        symbol
+            .or_else(|| Some(elf.section(".text")?.address))
+            .map_or(0, |linked| address.wrapping_sub(linked))
+    });
+    Ok(Text::Vmlinux { elf, slide })
+}

@@ -1,0 +1,173 @@
+//! Trace time in TSC ticks, from TSC, TMA, MTC, CYC and CBR packets.
+//!
+//! A TSC sets the time, a TMA ties it to the crystal clock, MTCs count that clock, and CYCs count
+//! core cycles in between. The estimate can step back; whoever reads it keeps the maximum.
+
+use super::errata::Errata;
+use super::packet::Packet;
+use crate::recording::ClockRatios;
+
+/// Ticks per cycle are kept in fixed point, with this many fraction bits.
+const FRACTION: u32 = 8;
+const TSC_BITS: u32 = 56;
+const TMA_CRYSTAL_BITS: u32 = 16;
+
+#[derive(Clone, Copy)]
+enum Crystal {
+    Unknown,
+    /// Between a TSC and its TMA, an MTC cannot be placed.
+    AwaitingTma,
+    /// The low bits from a TMA, which has fewer than an MTC with a long period needs.
+    LowBits(u32),
+    At(u32),
+}
+
+#[derive(Clone)]
+pub struct Clock {
+    ratios: ClockRatios,
+    /// A full TSC value near the trace's, which supplies the top byte that packets lack.
+    reference: u64,
+    /// The time of the last TSC or MTC, and the ticks since then, in fixed point.
+    base: u64,
+    since_base: u64,
+    ticks_per_cycle: u64,
+    crystal: Crystal,
+    /// Ticks of whole MTC periods that passed without a CYC. The next CYC covers them too.
+    uncounted: u64,
+    /// Cycles since the MTC that calibration counts from, and that MTC's crystal value.
+    cycles: u64,
+    calibrating_from: Option<u32>,
+    /// Set until the first calibration after a PSB, which may have lost a CYC (SKL168).
+    doubts_cycles: bool,
+}
+
+impl Clock {
+    pub fn new(ratios: ClockRatios, errata: Errata, reference: u64) -> Self {
+        Self {
+            ratios,
+            reference,
+            base: 0,
+            since_base: 0,
+            ticks_per_cycle: 0,
+            crystal: Crystal::Unknown,
+            uncounted: 0,
+            cycles: 0,
+            calibrating_from: None,
+            doubts_cycles: errata.skl168(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn ticks(&self) -> u64 {
+        self.base.wrapping_add(self.since_base >> FRACTION)
+    }
+
+    /// Takes any packet, and ignores those that do not bear on time.
+    pub fn apply(&mut self, packet: Packet) {
+        match packet {
+            Packet::Cyc(cycles) => self.cyc(cycles),
+            Packet::Mtc(crystal) => self.mtc(crystal),
+            Packet::Tsc(ticks) => {
+                (self.base, self.since_base, self.uncounted) = (self.extend(ticks), 0, 0);
+                self.crystal = Crystal::AwaitingTma;
+                // Time may have passed with the core asleep, which would spoil a calibration.
+                self.calibrating_from = None;
+            }
+            Packet::Tma { crystal, fast } if matches!(self.crystal, Crystal::AwaitingTma) => {
+                self.base = self.base.wrapping_sub(fast.into());
+                self.since_base = self.since_base.wrapping_add(u64::from(fast) << FRACTION);
+                self.crystal = if self.crystal_mask() >> TMA_CRYSTAL_BITS == 0 {
+                    Crystal::At(u32::from(crystal) & self.crystal_mask())
+                } else {
+                    Crystal::LowBits(crystal.into())
+                };
+            }
+            Packet::Cbr(ratio) => {
+                let nominal = u64::from(self.ratios.nominal_ratio) << FRACTION;
+                self.ticks_per_cycle = nominal.checked_div(ratio.into()).unwrap_or(0);
+                self.calibrating_from = None;
+            }
+            Packet::Ovf => self.calibrating_from = None,
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    pub fn cyc(&mut self, cycles: u64) {
+        self.cycles = self.cycles.wrapping_add(cycles);
+        let ticks = cycles.wrapping_mul(self.ticks_per_cycle).saturating_sub(self.uncounted);
+        self.since_base = self.since_base.wrapping_add(ticks);
+        self.uncounted = 0;
+    }
+
+    #[inline]
+    pub fn mtc(&mut self, payload: u8) {
+        let crystal = u32::from(payload) << self.ratios.mtc_period;
+        self.calibrate(crystal);
+        let last = match self.crystal {
+            Crystal::At(last) => last,
+            Crystal::AwaitingTma => return,
+            Crystal::Unknown => crystal,
+            Crystal::LowBits(low) => {
+                crystal.wrapping_sub(crystal.wrapping_sub(low) & ((1 << TMA_CRYSTAL_BITS) - 1))
+            }
+        };
+        self.crystal = Crystal::At(crystal);
+        let Some(elapsed) = self.ticks_between(last, crystal) else { return };
+        let had_cycles = self.since_base != 0 || self.ticks_per_cycle == 0;
+        self.uncounted =
+            if had_cycles { 0 } else { self.uncounted.wrapping_add(elapsed << FRACTION) };
+        (self.base, self.since_base) = (self.base.wrapping_add(elapsed), 0);
+    }
+
+    /// Measures the length of a cycle against the crystal, which is finer than a CBR's ratio.
+    #[inline]
+    fn calibrate(&mut self, crystal: u32) {
+        // The counter that SKL168 loses a turn of has 12 bits. The margin allows for jitter.
+        const LOST_CYCLES: u64 = 0xf00;
+        let doubts_cycles = std::mem::take(&mut self.doubts_cycles);
+        if let Some(from) = self.calibrating_from {
+            let Some(elapsed) = self.ticks_between(from, crystal).filter(|_| self.cycles != 0)
+            else {
+                return;
+            };
+            let elapsed = elapsed << FRACTION;
+            let expected =
+                self.ticks_per_cycle.saturating_mul(self.cycles.saturating_add(LOST_CYCLES));
+            if !(doubts_cycles && expected != 0 && expected < elapsed) {
+                self.ticks_per_cycle = divide(elapsed, self.cycles);
+            }
+        }
+        (self.calibrating_from, self.cycles) = (Some(crystal), 0);
+    }
+
+    fn crystal_mask(&self) -> u32 {
+        (1 << (self.ratios.mtc_period + 8)) - 1
+    }
+
+    /// `None` if the recording does not give the crystal's frequency.
+    #[inline]
+    fn ticks_between(&self, from: u32, to: u32) -> Option<u64> {
+        let (numerator, denominator) = self.ratios.tsc_per_crystal;
+        let crystal_ticks = u64::from(to.wrapping_sub(from) & self.crystal_mask());
+        (numerator != 0 && denominator != 0)
+            .then(|| divide(crystal_ticks * u64::from(numerator), denominator.into()))
+    }
+
+    /// The full TSC value with these low bits that is nearest to the reference.
+    fn extend(&self, ticks: u64) -> u64 {
+        let distance =
+            (ticks.wrapping_sub(self.reference) << (64 - TSC_BITS)) as i64 >> (64 - TSC_BITS);
+        self.reference.checked_add_signed(distance).unwrap_or(ticks)
+    }
+}
+
+/// On CPUs before Ice Lake a 64-bit division takes three times as long as a 32-bit one.
+#[inline]
+fn divide(dividend: u64, divisor: u64) -> u64 {
+    if (dividend | divisor) >> 32 == 0 {
+        u64::from(dividend as u32 / divisor as u32)
+    } else {
+        dividend / divisor
+    }
+}

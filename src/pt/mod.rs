@@ -1,0 +1,17 @@
+//! The safe wrapper over libipt, splitting at PSBs, and trace time.
+
+mod clock;
+mod errata;
+mod libipt;
+mod oracle;
+mod packet;
+mod packets;
+mod psb;
+mod segments;
+
+pub use clock::Clock;
+pub use errata::Errata;
+pub use oracle::decode_blocks;
+pub use packet::{Mode, Packet, PacketError};
+pub use packets::{NO_OUTCOMES, Packets, Short, outcomes};
+pub use segments::{Segment, Segments, SyncPoint};

@@ -1,0 +1,145 @@
+//! Intel PT packets, under the names that Intel's manual gives them.
+
+/// An IP payload: the low bits of an address, and how to complete them from the last one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompressedIp {
+    /// The packet's `IPBytes` field.
+    pub form: u8,
+    pub bits: u64,
+}
+
+impl CompressedIp {
+    /// The full address, which also becomes `last`. `None` if the packet suppresses it.
+    #[inline(always)]
+    pub fn expand(self, last: &mut u64) -> Option<u64> {
+        const KEPT: [u64; 8] = [0, !0xffff, !0xffff_ffff, 0, !0xffff_ffff_ffff, 0, 0, 0];
+        if self.form == 0 {
+            return None;
+        }
+        let extended = ((self.bits << 16) as i64 >> 16) as u64;
+        *last = *last & KEPT[usize::from(self.form & 7)]
+            | if self.form == 3 { extended } else { self.bits };
+        Some(*last)
+    }
+}
+
+/// The processor's mode, which decides how code bytes are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    Bits16 = 16,
+    Bits32 = 32,
+    Bits64 = 64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packet {
+    Pad,
+    Psb,
+    PsbEnd,
+    /// `count` branch outcomes, the oldest in the highest bit.
+    Tnt {
+        bits: u64,
+        count: u8,
+    },
+    Tip(CompressedIp),
+    TipPge(CompressedIp),
+    TipPgd(CompressedIp),
+    Fup(CompressedIp),
+    ModeExec(Mode),
+    ModeTsx {
+        in_transaction: bool,
+        aborted: bool,
+    },
+    Tsc(u64),
+    Tma {
+        crystal: u16,
+        fast: u16,
+    },
+    Mtc(u8),
+    Cyc(u64),
+    Cbr(u8),
+    Pip {
+        cr3: u64,
+        non_root: bool,
+    },
+    Vmcs(u64),
+    Ovf,
+    TraceStop,
+    Mnt(u64),
+    /// `has_fup`, here and below, says that the next FUP is this packet's address and no branch.
+    Ptw {
+        payload: u64,
+        has_fup: bool,
+    },
+    Exstop {
+        has_fup: bool,
+    },
+    Cfe {
+        kind: u8,
+        vector: u8,
+        has_fup: bool,
+    },
+    Evd {
+        kind: u8,
+        payload: u64,
+    },
+    Mwait {
+        hints: u32,
+        extensions: u32,
+    },
+    Pwre {
+        state: u8,
+        sub_state: u8,
+    },
+    Pwrx {
+        last: u8,
+        deepest: u8,
+    },
+}
+
+impl Packet {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pad => "PAD",
+            Self::Psb => "PSB",
+            Self::PsbEnd => "PSBEND",
+            Self::Tnt { .. } => "TNT",
+            Self::Tip(_) => "TIP",
+            Self::TipPge(_) => "TIP.PGE",
+            Self::TipPgd(_) => "TIP.PGD",
+            Self::Fup(_) => "FUP",
+            Self::ModeExec(_) => "MODE.Exec",
+            Self::ModeTsx { .. } => "MODE.TSX",
+            Self::Tsc(_) => "TSC",
+            Self::Tma { .. } => "TMA",
+            Self::Mtc(_) => "MTC",
+            Self::Cyc(_) => "CYC",
+            Self::Cbr(_) => "CBR",
+            Self::Pip { .. } => "PIP",
+            Self::Vmcs(_) => "VMCS",
+            Self::Ovf => "OVF",
+            Self::TraceStop => "TraceSTOP",
+            Self::Mnt(_) => "MNT",
+            Self::Ptw { .. } => "PTWRITE",
+            Self::Exstop { .. } => "EXSTOP",
+            Self::Cfe { .. } => "CFE",
+            Self::Evd { .. } => "EVD",
+            Self::Mwait { .. } => "MWAIT",
+            Self::Pwre { .. } => "PWRE",
+            Self::Pwrx { .. } => "PWRX",
+        }
+    }
+
+    /// True for the packets that say nothing about control flow and bind to no other.
+    pub fn is_incidental(self) -> bool {
+        use Packet::{Cbr, Cyc, Mnt, Mtc, Pad, Tma, Tsc};
+        matches!(self, Pad | Tsc(_) | Tma { .. } | Mtc(_) | Cyc(_) | Cbr(_) | Mnt(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PacketError {
+    /// The bytes end here, or in the middle of this packet.
+    End,
+    Invalid,
+}

@@ -1,0 +1,137 @@
+//! Reads packets in order: the commonest short ones inline, and all others through libipt.
+
+use super::errata::Errata;
+use super::libipt::PacketDecoder;
+use super::packet::{CompressedIp, Packet, PacketError};
+
+/// The packets that make up nearly all of a trace. Calling into C would cost more than they do.
+#[derive(Clone, Copy)]
+pub enum Short {
+    Pad,
+    /// The outcomes, oldest first from the top bit down, then a 1, then zeros.
+    Tnt(u64),
+    Cyc(u64),
+    Mtc(u8),
+    Tip(CompressedIp),
+}
+
+/// What is left of a [`Short::Tnt`] when all its outcomes have been shifted out.
+pub const NO_OUTCOMES: u64 = 1 << 63;
+
+/// The outcomes of a TNT packet of any length, in the form of [`Short::Tnt`].
+pub fn outcomes(bits: u64, count: u8) -> u64 {
+    (bits << 1 | 1) << (63 - count.min(63))
+}
+
+impl Short {
+    /// The packet at `offset` and its size, or `None` if it is for libipt to read.
+    #[inline(always)]
+    pub fn read(bytes: &[u8], offset: usize) -> Option<(Self, usize)> {
+        let word = u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
+        let first = word & 0xff;
+        if first & 3 == 3 {
+            // A CYC has a second byte if bit 2 is set. If that byte is odd, it has a third. If it is
+            // 2, it may be an OVF that has cut the CYC short (SKD007).
+            let is_long = first >> 2 & 1;
+            let second = word >> 8 & 0xff & is_long.wrapping_neg();
+            (second & 1 == 0 && word & 0xff_ff04 != 0xf3_0204)
+                .then_some((Self::Cyc(first >> 3 | second << 4), 1 + is_long as usize))
+        } else if first & 1 == 0 {
+            match first {
+                0 => Some((Self::Pad, 1)),
+                2 => None,
+                _ => Some((Self::Tnt((first | 1) << 1 << (first | 4).leading_zeros()), 1)),
+            }
+        } else if first == 0x59 {
+            Some((Self::Mtc((word >> 8) as u8), 2))
+        } else if matches!(first, 0x2d | 0x4d | 0x6d) {
+            let form = first >> 5;
+            let bits = word >> 8 & ((1 << (16 * form)) - 1);
+            Some((Self::Tip(CompressedIp { form: form as u8, bits }), 1 + 2 * form as usize))
+        } else {
+            None
+        }
+    }
+
+    fn widen(self) -> Packet {
+        match self {
+            Self::Pad => Packet::Pad,
+            Self::Tnt(outcomes) => {
+                let count = 63 - outcomes.trailing_zeros();
+                Packet::Tnt { bits: outcomes >> 1 >> (63 - count), count: count as u8 }
+            }
+            Self::Cyc(cycles) => Packet::Cyc(cycles),
+            Self::Mtc(crystal) => Packet::Mtc(crystal),
+            Self::Tip(ip) => Packet::Tip(ip),
+        }
+    }
+}
+
+pub struct Packets<'a> {
+    pub bytes: &'a [u8],
+    /// Where the next packet starts.
+    pub offset: usize,
+    libipt: PacketDecoder<'a>,
+}
+
+impl<'a> Packets<'a> {
+    pub fn new(bytes: &'a [u8], errata: Errata) -> Self {
+        Self { bytes, offset: 0, libipt: PacketDecoder::new(bytes, errata) }
+    }
+
+    fn decode(&self, offset: usize) -> Result<(Packet, usize), PacketError> {
+        match Short::read(self.bytes, offset) {
+            Some((short, size)) => Ok((short.widen(), offset + size)),
+            None => self.libipt.decode(offset),
+        }
+    }
+
+    pub fn read(&mut self) -> Result<Packet, PacketError> {
+        let (packet, end) = self.decode(self.offset)?;
+        self.offset = end;
+        Ok(packet)
+    }
+
+    /// The coming packets that are not incidental, without reading them. It stops at any damage.
+    pub fn ahead(&self) -> impl Iterator<Item = Packet> {
+        let packets =
+            std::iter::successors(self.decode(self.offset).ok(), |&(_, end)| self.decode(end).ok());
+        packets.map(|(packet, _)| packet).filter(|packet| !packet.is_incidental())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Skylake has the erratum that changes how a CYC is read.
+    fn agrees_with_libipt(bytes: &[u8]) -> bool {
+        let Some((short, size)) = Short::read(bytes, 0) else { return false };
+        for model in [None, "6/78".parse().ok()] {
+            let expected = PacketDecoder::new(bytes, Errata::of(model)).decode(0);
+            assert_eq!(Ok((short.widen(), size)), expected, "{bytes:x?}");
+        }
+        true
+    }
+
+    #[test]
+    fn every_two_byte_opening_is_read_as_libipt_reads_it() {
+        let openings = (0..=u16::MAX)
+            .flat_map(|opening| [0, 0x81, 0xf3].map(|third| (opening.to_le_bytes(), third)));
+        let inline = openings
+            .filter(|&([a, b], c)| agrees_with_libipt(&[a, b, c, 0x91, 0xa2, 0xb3, 0xc4, 0xd5]));
+        assert!(inline.count() > 100_000);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn random_bytes_are_read_as_libipt_reads_them(bytes: [u8; 12]) {
+            agrees_with_libipt(&bytes);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Cuts a span at its PSBs into segments, each of which decodes on its own.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+
+use super::clock::Clock;
+use super::errata::Errata;
+use super::psb::Psb;
+use crate::recording::{Capture, PSB, Span};
+
+/// Room for a PSB+, its padding, and the look beyond it that BDM70 needs.
+const PSB_WINDOW: usize = 1024;
+
+/// A PSB+ and its offset in the span.
+#[derive(Clone)]
+pub struct SyncPoint {
+    pub offset: usize,
+    pub psb: Psb,
+}
+
+/// The bytes from one PSB up to the next, or to the end of the span.
+pub struct Segment<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    pub start: SyncPoint,
+    pub next: Option<SyncPoint>,
+}
+
+pub struct Segments<'a> {
+    file: &'a [u8],
+    pub span: &'a Span,
+    pub errata: Errata,
+    clock: Clock,
+    finder: Finder<'static>,
+}
+
+impl<'a> Segments<'a> {
+    pub fn new(capture: &'a Capture, span: &'a Span) -> Self {
+        let errata = Errata::of(capture.parameters.cpu);
+        let clock = Clock::new(capture.parameters.ratios, errata, span.reference);
+        Self { file: &capture.file, span, errata, clock, finder: Finder::new(&PSB) }
+    }
+
+    /// A clock that has seen no packet yet.
+    pub fn clock(&self) -> Clock {
+        self.clock.clone()
+    }
+
+    pub fn bytes(&self, range: Range<usize>) -> Cow<'a, [u8]> {
+        self.span.bytes(self.file, range)
+    }
+
+    /// The first valid PSB+ at or after `offset`.
+    pub fn sync_point(&self, mut offset: usize) -> Option<SyncPoint> {
+        loop {
+            // A payload before a PSB can end in the same bytes. Only the last 16 of such a run are
+            // followed by packets that parse.
+            offset = self.find_pattern(offset)?;
+            if let Some(psb) =
+                Psb::parse(&self.bytes(offset..offset + PSB_WINDOW), self.errata, self.clock())
+            {
+                return Some(SyncPoint { offset, psb });
+            }
+            offset += 2;
+        }
+    }
+
+    fn find_pattern(&self, mut offset: usize) -> Option<usize> {
+        while offset < self.span.len() {
+            let piece = self.span.piece_from(self.file, offset);
+            if let Some(found) = self.finder.find(piece) {
+                return Some(offset + found);
+            }
+            let end = offset + piece.len();
+            let seam = offset.max(end.saturating_sub(PSB.len() - 1));
+            if let Some(found) = self.finder.find(&self.bytes(seam..end + PSB.len() - 1)) {
+                return Some(seam + found);
+            }
+            offset = end;
+        }
+        None
+    }
+
+    /// The segments that start within `offsets`.
+    pub fn within(&self, offsets: Range<usize>) -> impl Iterator<Item = Segment<'a>> {
+        let mut upcoming = self.sync_point(offsets.start);
+        std::iter::from_fn(move || {
+            let start = upcoming.take().filter(|start| start.offset < offsets.end)?;
+            upcoming = self.sync_point(start.offset + start.psb.size);
+            let end = upcoming.as_ref().map_or(self.span.len(), |next| next.offset);
+            Some(Segment { bytes: self.bytes(start.offset..end), start, next: upcoming.clone() })
+        })
+    }
+}

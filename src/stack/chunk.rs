@@ -1,0 +1,118 @@
+//! Frames within a chunk, which does not know the stack that it starts on.
+//!
+//! It settles every call whose return it sees. All else is residue: an event for the stitch, with
+//! the frames that were open when it came.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::frames::{Canvas, Frame, Frames};
+use super::mark::{Category, Mark, Name};
+use crate::flow::{Event, FlowSink};
+
+/// Marks that need nothing from the stack below them, and the event that came after them.
+pub struct Residue {
+    pub marks: Range<usize>,
+    /// The frames that those marks leave open.
+    pub open: Range<usize>,
+    /// How deep those marks nest.
+    pub peak: usize,
+    pub time: u64,
+    /// `None` at the end of the chunk.
+    pub event: Option<Event>,
+}
+
+pub struct SettledChunk {
+    pub marks: Arc<Vec<Mark>>,
+    pub open: Vec<Frame>,
+    pub residue: Vec<Residue>,
+}
+
+struct Marks {
+    marks: Vec<Mark>,
+    now: u64,
+    depth: usize,
+    peak: usize,
+}
+
+impl Canvas for Marks {
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        self.now
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, name: Name, category: Category) -> bool {
+        self.marks.push(Mark::begin(self.now, name, category));
+        self.depth += 1;
+        self.peak = self.peak.max(self.depth);
+        true
+    }
+
+    #[inline(always)]
+    fn end(&mut self) {
+        self.marks.push(Mark::end(self.now));
+        self.depth -= 1;
+    }
+}
+
+pub struct ChunkStacks {
+    frames: Frames,
+    canvas: Marks,
+    open: Vec<Frame>,
+    residue: Vec<Residue>,
+    /// The walk has said where it is, and has not been lost since.
+    is_synced: bool,
+}
+
+impl ChunkStacks {
+    pub fn new(expected_marks: usize) -> Self {
+        Self {
+            frames: Frames::default(),
+            canvas: Marks { marks: Vec::with_capacity(expected_marks), now: 0, depth: 0, peak: 0 },
+            open: Vec::new(),
+            residue: Vec::new(),
+            is_synced: false,
+        }
+    }
+
+    #[inline(never)]
+    fn leave_to_stitch(&mut self, event: Option<Event>) {
+        match event {
+            Some(Event::Sync { .. }) if self.is_synced => return,
+            Some(Event::Sync { .. }) => self.is_synced = true,
+            Some(Event::Gap(_)) => self.is_synced = false,
+            _ => {}
+        }
+        let first_open = self.open.len();
+        self.open.append(&mut self.frames.0);
+        self.residue.push(Residue {
+            marks: self.residue.last().map_or(0, |last| last.marks.end)..self.canvas.marks.len(),
+            open: first_open..self.open.len(),
+            peak: self.canvas.peak,
+            time: self.canvas.now,
+            event,
+        });
+        (self.canvas.depth, self.canvas.peak) = (0, 0);
+    }
+
+    pub fn finish(mut self) -> SettledChunk {
+        self.leave_to_stitch(None);
+        SettledChunk { marks: Arc::new(self.canvas.marks), open: self.open, residue: self.residue }
+    }
+}
+
+impl FlowSink<'_> for ChunkStacks {
+    #[inline(always)]
+    fn event(&mut self, time: u64, event: Event) {
+        self.canvas.now = self.canvas.now.max(time);
+        match event {
+            Event::Transfer(transfer) => {
+                if let Some(rest) = self.frames.apply(transfer, &mut self.canvas) {
+                    self.leave_to_stitch(Some(Event::Transfer(rest)));
+                }
+            }
+            _ => self.leave_to_stitch(Some(event)),
+        }
+    }
+}

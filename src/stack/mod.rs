@@ -1,0 +1,18 @@
+//! Frames within a chunk, and the stitch across chunks.
+
+mod batch;
+mod chunk;
+mod coverage;
+mod frames;
+mod mark;
+mod merge;
+mod parked;
+mod stitch;
+mod thread;
+
+pub use batch::{Batch, Track};
+pub use chunk::{ChunkStacks, SettledChunk};
+pub use coverage::{Coverage, Covered};
+pub use mark::{Category, Label, Mark, Name, Subject};
+pub use merge::{LAST_TURN, Merge, Timed, Turn};
+pub use stitch::Stitch;

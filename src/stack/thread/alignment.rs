@@ -1,0 +1,86 @@
+//! Bridges a gap: lines the frames that returns have revealed up with the stack from before it.
+
+use super::Thread;
+use super::gaps::Gap;
+use crate::stack::frames::Frame;
+use crate::stack::mark::Label;
+
+/// How far in from the outermost found frame the candidates are compared.
+const MAX_COMPARED: usize = 64;
+
+/// Pairs the indices of old frames, from `outer` inwards, with found frames, for as long as they
+/// are the same function called from the same place.
+fn same_calls<'a>(
+    old: &'a [Frame],
+    outer: usize,
+    found: &'a [Frame],
+) -> impl Iterator<Item = (usize, &'a Frame)> {
+    let inward = (outer..old.len()).filter(|&index| !old[index].kind.is_landing());
+    inward.zip(found.iter().rev()).take_while(move |&(index, frame)| {
+        old[index].name == frame.name && (index == outer || old[index].return_to == frame.return_to)
+    })
+}
+
+/// The old frame that the outermost found one is most likely to be. Of equals, the innermost.
+fn best_match(old: &[Frame], found: &[Frame]) -> Option<usize> {
+    let scores = (0..old.len())
+        .map(|outer| (same_calls(old, outer, found).take(MAX_COMPARED).count(), outer));
+    scores.max().filter(|&(score, _)| score > 0).map(|(_, outer)| outer)
+}
+
+impl Thread<'_, '_> {
+    pub(super) fn bridge_gap(&mut self) {
+        let stack = &mut *self.stack;
+        let Some(hole) = stack.hole.as_mut().filter(|_| !stack.frames.0.is_empty()) else { return };
+        let mut layers = stack.layers.iter().enumerate().rev();
+        let Some((index, outer)) = layers
+            .find_map(|(index, layer)| Some((index, best_match(&layer.frames, &hole.found)?)))
+        else {
+            return;
+        };
+
+        // A frame that has returned since may be another call from the same place. It counts as
+        // the same call only if it had already lasted longer than the lost trace did.
+        let old = &stack.layers[index].frames;
+        let is_adjacent = index + 1 == stack.layers.len();
+        let outlasts_gap = |frame: &Frame| match hole.gap {
+            Some(Gap { label: Label::Gap(_), since }) => {
+                since.saturating_sub(frame.start) >= hole.time - since
+            }
+            _ => true,
+        };
+        let same = same_calls(old, outer, &hole.found).take_while(|&(index, frame)| {
+            old[index].is_shown == frame.is_shown
+                && (index == outer || (is_adjacent && outlasts_gap(&old[index])))
+        });
+        let (kept, kept_to) =
+            same.fold((0, outer), |(count, _), (index, _)| (count + 1, index + 1));
+        hole.found.truncate(hole.found.len() - kept);
+
+        let peak = stack.layers[index..]
+            .iter()
+            .map(|layer| layer.peak)
+            .fold(stack.nesting.peak, usize::max);
+        while self.stack.layers.len() > index + 1 {
+            self.give_up_layer(index + 1);
+        }
+        let Some(mut layer) = self.stack.layers.pop() else { return };
+        self.end_in_gap(index, &layer.frames[kept_to..]);
+        if let Some(hole) = std::mem::replace(&mut self.stack.hole, layer.hole) {
+            self.write_hole(&hole);
+        }
+
+        let stack = &mut *self.stack;
+        let (bottom, was) = (&mut stack.frames.0[0], layer.frames[outer]);
+        bottom.return_to = was.return_to;
+        if bottom.name == was.name && kept > 0 {
+            bottom.start = was.start;
+        }
+        // The kept frames were counted twice, before and after the gap.
+        stack.nesting.depth -= crate::stack::frames::count_shown(&layer.frames[outer..kept_to]);
+        stack.nesting.peak = peak;
+        layer.frames.truncate(outer);
+        layer.frames.append(&mut stack.frames.0);
+        stack.frames.0 = layer.frames;
+    }
+}

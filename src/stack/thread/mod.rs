@@ -1,0 +1,244 @@
+//! One thread's whole stack, and the rules that need more of it than a chunk has.
+
+mod alignment;
+mod fibers;
+mod filters;
+mod gaps;
+mod kernel;
+mod signals;
+mod transactions;
+mod unwind;
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use self::gaps::{Gap, Hole, Layer};
+use self::transactions::Checkpoint;
+use super::batch::{Batch, Placement, Track};
+use super::chunk::{Residue, SettledChunk};
+use super::frames::{Canvas, Frame, Frames, Kind, UNKNOWN};
+use super::mark::{Category, Label, Mark, Name};
+use super::parked::Parked;
+use crate::flow::{Place, Transfer};
+use crate::image::{Images, Location};
+use crate::recording::{Capture, SpaceId, ThreadId};
+
+/// Perfetto nests 512 slices, and a gap with time off the CPU in it takes two more.
+const MAX_DEPTH: usize = 510;
+
+#[derive(Clone, Copy, Default)]
+enum Presence {
+    #[default]
+    Unseen,
+    Followed,
+    /// Its trace broke off, and what its stack is now will show later.
+    Lost(Gap),
+}
+
+#[derive(Default)]
+struct Nesting {
+    now: u64,
+    /// Open slices, counting those before a gap that may still be open.
+    depth: usize,
+    /// The greatest depth since the hole opened, which a frame found below adds to.
+    peak: usize,
+}
+
+#[derive(Default)]
+pub struct ThreadStack {
+    frames: Frames,
+    nesting: Nesting,
+    presence: Presence,
+    /// Set while the frames below the outermost one are unknown.
+    hole: Option<Hole>,
+    /// The stacks before each gap that is not closed yet, oldest first.
+    layers: Vec<Layer>,
+    space: Option<SpaceId>,
+    checkpoint: Option<Checkpoint>,
+    /// For a forked child that has not run yet: its parent's frames.
+    inherited: Vec<Frame>,
+}
+
+/// What all threads share.
+pub struct Common<'a> {
+    pub capture: &'a Capture,
+    pub images: &'a Images,
+    pub batch: Batch,
+    parked: Parked,
+    /// The offsets of the calls whose exceptions land at each place that was asked about.
+    landing_pads: FxHashMap<Location, Vec<Range<u64>>>,
+}
+
+impl<'a> Common<'a> {
+    pub fn new(capture: &'a Capture, images: &'a Images) -> Self {
+        Self {
+            capture,
+            images,
+            batch: Batch::default(),
+            parked: Parked::default(),
+            landing_pads: FxHashMap::default(),
+        }
+    }
+}
+
+struct Pen<'a> {
+    track: Track,
+    nesting: &'a mut Nesting,
+    batch: &'a mut Batch,
+}
+
+impl Canvas for Pen<'_> {
+    fn now(&self) -> u64 {
+        self.nesting.now
+    }
+
+    fn begin(&mut self, name: Name, category: Category) -> bool {
+        let has_room = self.nesting.depth < MAX_DEPTH;
+        if has_room {
+            self.batch.push(self.track, Mark::begin(self.nesting.now, name, category));
+            self.nesting.depth += 1;
+            self.nesting.peak = self.nesting.peak.max(self.nesting.depth);
+        }
+        has_room
+    }
+
+    fn end(&mut self) {
+        self.batch.push(self.track, Mark::end(self.nesting.now));
+        self.nesting.depth -= 1;
+    }
+}
+
+/// A thread's stack, together with what is needed to change it.
+pub struct Thread<'a, 'c> {
+    pub id: ThreadId,
+    pub stack: &'a mut ThreadStack,
+    pub common: &'a mut Common<'c>,
+}
+
+impl Thread<'_, '_> {
+    fn draw(&mut self) -> (&mut Frames, Pen<'_>) {
+        let pen = Pen {
+            track: Track::Thread(self.id),
+            nesting: &mut self.stack.nesting,
+            batch: &mut self.common.batch,
+        };
+        (&mut self.stack.frames, pen)
+    }
+
+    fn frames(&self) -> &[Frame] {
+        &self.stack.frames.0
+    }
+
+    fn top_kind(&self) -> Option<Kind> {
+        self.frames().last().map(|top| top.kind)
+    }
+
+    fn push(&mut self, frame: Frame, category: Category) {
+        let (frames, mut pen) = self.draw();
+        frames.push(frame, category, &mut pen);
+    }
+
+    fn push_context(&mut self, kind: Kind, label: Label, return_to: u64) {
+        self.push(Frame::new(kind, label, return_to), Category::Context);
+    }
+
+    /// Begins a frame that was not seen entered, now.
+    fn reopen(&mut self, frame: Frame) {
+        self.push(frame, frame.unseen_category());
+    }
+
+    fn pop(&mut self) -> Option<Frame> {
+        let (frames, mut pen) = self.draw();
+        frames.pop(&mut pen)
+    }
+
+    fn truncate(&mut self, length: usize) {
+        while self.frames().len() > length {
+            self.pop();
+        }
+    }
+
+    fn is_running(&mut self, place: Place) -> bool {
+        self.stack.frames.running().is_some_and(|frame| frame.name == place.function.into())
+    }
+
+    pub fn now(&self) -> u64 {
+        self.stack.nesting.now
+    }
+
+    /// A thread's time never runs backwards, whichever CPU's clock it comes from.
+    pub fn advance(&mut self, time: u64) {
+        self.stack.nesting.now = self.now().max(time);
+    }
+
+    /// Takes over what a chunk has settled, and the frames that it left open.
+    pub fn adopt(&mut self, chunk: &SettledChunk, residue: &Residue) {
+        self.ensure_followed();
+        let Nesting { now: floor, depth, peak } = self.stack.nesting;
+        let room = MAX_DEPTH.saturating_sub(depth);
+        if let Some(last) = chunk.marks[residue.marks.clone()].last() {
+            let placement = Placement {
+                chunk: chunk.marks.clone(),
+                floor,
+                room: (residue.peak > room).then_some(room),
+            };
+            self.common.batch.place(Track::Thread(self.id), residue.marks.clone(), placement);
+            self.advance(last.time);
+        }
+        self.stack.nesting.peak = peak.max(depth + residue.peak.min(room));
+        for frame in &chunk.open[residue.open.clone()] {
+            let is_shown = frame.is_shown && self.stack.nesting.depth < MAX_DEPTH;
+            self.stack.nesting.depth += usize::from(is_shown);
+            self.stack.frames.0.push(Frame { start: frame.start.max(floor), is_shown, ..*frame });
+        }
+    }
+
+    pub fn transfer(&mut self, transfer: Transfer) {
+        let (frames, mut pen) = self.draw();
+        match frames.apply(transfer, &mut pen) {
+            Some(Transfer::Return(to)) => self.return_to(to),
+            Some(Transfer::Jump(to)) => self.jump(to),
+            Some(Transfer::IndirectJump { to, leaves_function }) => {
+                let running = self.stack.frames.running().map(|frame| frame.has_switched);
+                if running == Some(true) || (leaves_function && !to.is_entry()) {
+                    self.leap(to, false);
+                } else if leaves_function {
+                    self.jump(to);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn jump(&mut self, to: Place) {
+        let (frames, mut pen) = self.draw();
+        if !frames.jump(to, &mut pen) {
+            self.push(Frame::entering(to, UNKNOWN), Category::Tail);
+        }
+    }
+
+    /// A return that the top of the stack does not simply match.
+    fn return_to(&mut self, to: Place) {
+        let Some(top) = self.stack.frames.running().copied() else { return self.find_caller(to) };
+        let index = self.frames().iter().rposition(|frame| !frame.kind.is_landing()).unwrap_or(0);
+        if top.has_switched || top.kind.is_context() {
+            self.leap(to, true);
+        } else if top.return_to == to.address {
+            self.truncate(index);
+            if top.kind == Kind::Setjmp {
+                self.drop_anchor(to.address);
+            }
+        } else if to.is_kernel() && to.is_entry() {
+            // A new thread's first return, or one that a tracer has hooked.
+            self.jump(to);
+        } else if top.return_to != UNKNOWN || (index == 0 && to.is_entry()) {
+            self.leap(to, true);
+        } else if index == 0 {
+            self.find_caller(to);
+        } else {
+            self.truncate(index);
+            self.after_handler(to);
+        }
+    }
+}
