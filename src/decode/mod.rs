@@ -7,6 +7,7 @@ mod plan;
 mod raw;
 mod selection;
 mod stats;
+mod stitching;
 mod timeline;
 mod verification;
 

@@ -1,60 +1,20 @@
-//! From chunks to a timeline: walk, settle, stitch, and export.
+//! From batches of marks to a timeline.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rayon::ScopeFifo;
-
 use super::pipeline::{Pipeline, Progress, Stopwatch};
-use super::plan::Chunk;
 use super::stats::Stats;
+use super::stitching::{DEFAULT_CHUNK_SIZE, Wanted, stitch};
 use super::{DecodeOptions, Recording};
 use crate::error::Result;
 use crate::export::{Names, Slice, SliceCollector, fxt};
-use crate::flow::{Graph, Tally, Trail, walk};
-use crate::stack::{Batch, ChunkStacks, LAST_TURN, SettledChunk, Stitch, Track};
+use crate::stack::{Batch, Track};
 
-/// Small enough for a chunk's marks to stay in cache, and for a 4 MiB snapshot to keep 16 cores busy.
-const DEFAULT_CHUNK_SIZE: usize = 128 << 10;
-
-fn settle(chunk: &Chunk, trail: &Trail, graph: &mut Graph, tally: &mut Tally) -> SettledChunk {
-    let mut stacks = ChunkStacks::new(chunk.offsets.len().min(DEFAULT_CHUNK_SIZE) / 2);
-    for segment in trail.segments.within(chunk.offsets.clone()) {
-        walk(trail, &segment, graph, &mut stacks, tally);
-    }
-    stacks.finish()
-}
-
-/// Gives each batch to `export`, in order, and then the tracks that were drawn on.
-fn stitch<'s>(
-    pipeline: &'s Pipeline,
-    by_cpu: bool,
-    progress: Progress,
-    mut export: impl FnMut(Batch, &ScopeFifo<'s>),
-    check: impl Fn() -> Result<()>,
-) -> Result<(Stats, BTreeSet<Track>)> {
-    let Recording { capture, images, .. } = pipeline.recording;
-    let mut stitch =
-        Stitch::new(capture, images, &pipeline.plan.coverage, &pipeline.selection.scope);
-    let stitching = Stopwatch::default();
-    let tally = pipeline.run(progress, &settle, |chunk, settled, next, scope| {
-        stitching.time(|| {
-            let deliver = &mut |batch| export(batch, scope);
-            stitch.push(chunk.stream, settled, chunk.follows_skip);
-            stitch.advance(next, deliver);
-            if next == LAST_TURN {
-                stitch.finish(deliver);
-                if by_cpu {
-                    stitch.draw_cpus(deliver);
-                }
-            }
-        });
-        check()
-    })?;
-    let mut stats = Stats::new(pipeline, &tally)?;
-    stats.stage_seconds.stitch = stitching.seconds();
-    Ok((stats, stitch.tracks))
+fn wanted(options: &DecodeOptions) -> Wanted {
+    // Perfetto nests 512 slices, and a gap with time off the CPU in it takes two more.
+    Wanted { max_depth: 510, instruction_counts: false, cpu_tracks: options.by_cpu }
 }
 
 impl Recording {
@@ -67,7 +27,7 @@ impl Recording {
         let mut collector = SliceCollector::default();
         let (stats, _) = stitch(
             &pipeline,
-            options.by_cpu,
+            &wanted(options),
             &|_, _| {},
             |batch, _| collector.add(&batch),
             || Ok(()),
@@ -108,7 +68,7 @@ impl Recording {
         let mut part = 0;
         let (mut stats, tracks) = stitch(
             &pipeline,
-            options.by_cpu,
+            &wanted(options),
             progress,
             |batch, scope| {
                 part += 1;

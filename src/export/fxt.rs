@@ -118,7 +118,7 @@ pub fn put_batch(bytes: &mut Vec<u8>, batch: &Batch, names: &Names) -> u64 {
         recent: [END_ENTRY; RECENT_KEYS],
         slices: 0,
     };
-    batch.visit(|track, marks| encoder.put_marks(track, marks));
+    batch.visit_marks(|track, marks| encoder.put_marks(track, marks));
     encoder.slices
 }
 
@@ -152,14 +152,14 @@ impl Encoder<'_> {
             self.bytes.extend_from_slice(
                 &(u128::from(mark.time) << 64 | u128::from(entry.1 | thread)).to_le_bytes(),
             );
-            slices += u64::from(mark.key != 0);
+            slices += u64::from(mark.is_begin());
         }
         self.slices += slices;
     }
 
     #[inline(never)]
     fn learn(&mut self, mark: Mark) -> Entry {
-        let entry = mark.begins().map_or(END_ENTRY, |(name, category)| {
+        let entry = mark.begins().map_or((mark.key, END_ENTRY.1), |(name, category)| {
             (
                 mark.key,
                 header(record::EVENT, 2)

@@ -31,7 +31,7 @@ pub struct SliceCollector(BTreeMap<Track, Vec<Mark>>);
 
 impl SliceCollector {
     pub fn add(&mut self, batch: &Batch) {
-        batch.visit(|track, marks| self.0.entry(track).or_default().extend(marks));
+        batch.visit_marks(|track, marks| self.0.entry(track).or_default().extend(marks));
     }
 
     /// By thread, then by start, with each parent before its children.

@@ -205,7 +205,13 @@ pub trait FlowSink<'code> {
     /// Whether to call [`Self::run`] and [`Self::branch`], which slows the walk down.
     const DETAILED: bool = false;
 
+    /// Whether to call [`Self::count`].
+    const COUNTS: bool = false;
+
     fn event(&mut self, time: u64, event: Event);
+
+    /// This many more instructions have run. It is told before each event.
+    fn count(&mut self, _instructions: u64) {}
 
     fn run(&mut self, _time: u64, _run: Run<'code>) {}
 

@@ -7,6 +7,9 @@ use super::graph::Graph;
 use super::tally::Tally;
 use super::walker::{Trail, walk};
 use crate::pt::{Segment, decode_blocks};
+use crate::recording::PSB;
+
+const PSBEND: [u8; 2] = [0x02, 0x23];
 
 pub enum Verdict {
     Same,
@@ -83,23 +86,23 @@ pub fn verify(trail: &Trail, segment: &Segment, graph: &mut Graph) -> Verdict {
     let address = |index: usize| ours.instructions.get(index).map(|&(address, _)| address);
     let next_start = segment.next.as_ref().and_then(|next| next.psb.ip);
     let end = segment.next.as_ref().map_or(usize::MAX, |next| next.offset + next.psb.size);
+    let mut bytes = trail.segments.bytes(segment.start.offset..end);
+    // libipt starts only at a PSB, and a restart after a full ring has none.
+    if !bytes.starts_with(&PSB) {
+        bytes = [&PSB[..], &PSBEND, &bytes].concat().into();
+    }
     let mut stray = None;
-    decode_blocks(
-        &trail.segments.bytes(segment.start.offset..end),
-        trail.segments.errata,
-        &memory,
-        |block| {
-            let (first, last) = (address(agreed.get()), address(agreed.get() + block.count - 1));
-            // libipt runs on past the end of the segment.
-            let is_beyond = first.is_none() && (ours.has_failed || next_start == Some(block.first));
-            if first == Some(block.first) && last.is_none_or(|last| last == block.last) {
-                agreed.set(ours.instructions.len().min(agreed.get() + block.count));
-                return last.is_some();
-            }
-            stray = (!is_beyond).then_some(block.first);
-            false
-        },
-    );
+    decode_blocks(&bytes, trail.segments.errata, &memory, |block| {
+        let (first, last) = (address(agreed.get()), address(agreed.get() + block.count - 1));
+        // libipt runs on past the end of the segment.
+        let is_beyond = first.is_none() && (ours.has_failed || next_start == Some(block.first));
+        if first == Some(block.first) && last.is_none_or(|last| last == block.last) {
+            agreed.set(ours.instructions.len().min(agreed.get() + block.count));
+            return last.is_some();
+        }
+        stray = (!is_beyond).then_some(block.first);
+        false
+    });
 
     let agreed = agreed.get();
     if agreed == ours.instructions.len() && stray.is_none() {

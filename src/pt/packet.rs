@@ -9,6 +9,11 @@ pub struct CompressedIp {
 }
 
 impl CompressedIp {
+    /// It does not depend on the last address.
+    pub fn is_whole(self) -> bool {
+        matches!(self.form, 3 | 6)
+    }
+
     /// The full address, which also becomes `last`. `None` if the packet suppresses it.
     #[inline(always)]
     pub fn expand(self, last: &mut u64) -> Option<u64> {
@@ -128,6 +133,11 @@ impl Packet {
             Self::Pwre { .. } => "PWRE",
             Self::Pwrx { .. } => "PWRX",
         }
+    }
+
+    /// True for the packets that describe the processor's mode.
+    pub fn is_state(self) -> bool {
+        matches!(self, Self::Pip { .. } | Self::Vmcs(_) | Self::ModeExec(_) | Self::ModeTsx { .. })
     }
 
     /// True for the packets that say nothing about control flow and bind to no other.

@@ -21,11 +21,8 @@ pub struct Psb {
 }
 
 impl Psb {
-    /// `None` unless `bytes` start with a whole, valid PSB+.
-    pub fn parse(bytes: &[u8], errata: Errata, clock: Clock) -> Option<Self> {
-        let mut packets = Packets::new(bytes, errata);
-        packets.read().ok().filter(|&packet| packet == Packet::Psb)?;
-        let mut psb = Self {
+    fn empty(clock: Clock) -> Self {
+        Self {
             size: 0,
             ip: None,
             mode: None,
@@ -33,7 +30,29 @@ impl Psb {
             overflowed: false,
             tsc: None,
             clock,
-        };
+        }
+    }
+
+    /// When tracing is restarted after a full ring it makes no PSB, but says as much: the time, and
+    /// then a whole address. `None` unless `bytes` start that way.
+    pub fn parse_restart(bytes: &[u8], errata: Errata, clock: Clock) -> Option<Self> {
+        let mut packets = Packets::new(bytes, errata);
+        let mut psb = Self::empty(clock);
+        while psb.tsc.is_none() {
+            let packet = packets.read().ok().filter(|packet| packet.is_incidental())?;
+            psb.clock.apply(packet);
+            psb.tsc = matches!(packet, Packet::Tsc(_)).then(|| psb.clock.ticks());
+        }
+        psb.size = packets.offset;
+        let first = packets.ahead().find(|packet| !packet.is_state());
+        matches!(first, Some(Packet::TipPge(ip)) if ip.is_whole()).then_some(psb)
+    }
+
+    /// `None` unless `bytes` start with a whole, valid PSB+.
+    pub fn parse(bytes: &[u8], errata: Errata, clock: Clock) -> Option<Self> {
+        let mut packets = Packets::new(bytes, errata);
+        packets.read().ok().filter(|&packet| packet == Packet::Psb)?;
+        let mut psb = Self::empty(clock);
         loop {
             psb.size = packets.offset;
             let packet = packets.read().ok()?;
@@ -51,19 +70,10 @@ impl Psb {
             }
         }
         psb.size = packets.offset;
-        if errata.bdm70() {
-            let is_state = |packet: &Packet| {
-                matches!(
-                    packet,
-                    Packet::Pip { .. }
-                        | Packet::Vmcs(_)
-                        | Packet::ModeExec(_)
-                        | Packet::ModeTsx { .. }
-                )
-            };
-            if matches!(packets.ahead().find(|packet| !is_state(packet)), Some(Packet::TipPge(_))) {
-                psb.ip = None;
-            }
+        if errata.bdm70()
+            && matches!(packets.ahead().find(|packet| !packet.is_state()), Some(Packet::TipPge(_)))
+        {
+            psb.ip = None;
         }
         Some(psb)
     }

@@ -51,8 +51,15 @@ impl<'a> Segments<'a> {
         self.span.bytes(self.file, range)
     }
 
-    /// The first valid PSB+ at or after `offset`.
+    /// The first valid PSB+ at or after `offset`, or the restart that the span begins with.
     pub fn sync_point(&self, mut offset: usize) -> Option<SyncPoint> {
+        if offset == 0
+            && self.span.follows_truncation
+            && let Some(psb) =
+                Psb::parse_restart(self.span.piece_from(self.file, 0), self.errata, self.clock())
+        {
+            return Some(SyncPoint { offset, psb });
+        }
         loop {
             // A payload before a PSB can end in the same bytes. Only the last 16 of such a run are
             // followed by packets that parse.

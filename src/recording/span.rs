@@ -24,6 +24,8 @@ pub struct Span {
     pub stream_offset: u64,
     /// The TSC soon after its last byte was written, or 0 if unknown.
     pub reference: u64,
+    /// It starts where tracing was turned on again, and so at a packet's first byte.
+    pub follows_truncation: bool,
     pub ending: Ending,
     /// When the kernel reported the truncation, if it did.
     pub lost_at: Option<u64>,
@@ -35,6 +37,7 @@ impl Span {
             pieces: Vec::new(),
             stream_offset,
             reference: 0,
+            follows_truncation: false,
             ending: Ending::Stopped,
             lost_at: None,
         }

@@ -45,7 +45,8 @@ impl Stream {
         let span = self.open_span();
         if span.len() > 0 {
             span.ending = ending;
-            let next = Span::new(span.stream_offset + span.len() as u64);
+            let mut next = Span::new(span.stream_offset + span.len() as u64);
+            next.follows_truncation = span.lost_at.is_some();
             self.spans.push(next);
         }
     }

@@ -1,4 +1,4 @@
-//! What the stitch hands to exporters: marks by track.
+//! What the stitch hands to exporters and analyses: marks by track.
 //!
 //! A track's marks come in the order in which they happened, with one exception. What lay around a
 //! gap is known only later, so those marks come late, at a time that no later mark shares. A stable
@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::chunk::ChunkMarks;
 use super::mark::Mark;
 use crate::recording::ThreadId;
 
@@ -16,25 +17,42 @@ pub enum Track {
     Cpu(u32),
 }
 
+/// A part of one track.
+pub enum Part<'a> {
+    /// Marks from a chunk. They end no slice that they do not begin, but may leave some open.
+    /// If instructions are counted, `work` has those that ran just before each mark.
+    Settled { marks: &'a [Mark], work: &'a [u32] },
+    /// Marks from the stitch, which are few.
+    Stitched(&'a [Mark]),
+    /// Instructions that ran in the innermost open slice.
+    Work(u64),
+    /// Late marks will belong here. Holes are told apart by their times, and each is filled once.
+    Hole { time: u64 },
+    /// The marks of a hole, perhaps none.
+    Late { hole: u64, marks: &'a [Mark] },
+}
+
 /// A chunk's marks, with what the stitch has learnt about them.
 pub(super) struct Placement {
-    pub chunk: Arc<Vec<Mark>>,
+    pub chunk: Arc<ChunkMarks>,
+    pub marks: Range<usize>,
     /// Earlier times are raised to this one.
     pub floor: u64,
     /// If they nest too deep to draw: how many levels do fit.
     pub room: Option<usize>,
 }
 
-struct Piece {
-    track: Track,
-    marks: Range<usize>,
-    /// `None` for the stitch's own marks.
-    placement: Option<Placement>,
+enum Piece {
+    Settled(Placement),
+    Stitched(Range<usize>),
+    Work(u64),
+    Hole(u64),
+    Late(u64, Range<usize>),
 }
 
 #[derive(Default)]
 pub struct Batch {
-    pieces: Vec<Piece>,
+    pieces: Vec<(Track, Piece)>,
     own: Vec<Mark>,
 }
 
@@ -43,13 +61,27 @@ impl Batch {
         self.own.push(mark);
         let end = self.own.len();
         match self.pieces.last_mut() {
-            Some(last) if last.track == track && last.placement.is_none() => last.marks.end = end,
-            _ => self.pieces.push(Piece { track, marks: end - 1..end, placement: None }),
+            Some((last, Piece::Stitched(marks))) if *last == track => marks.end = end,
+            _ => self.pieces.push((track, Piece::Stitched(end - 1..end))),
         }
     }
 
-    pub(super) fn place(&mut self, track: Track, marks: Range<usize>, placement: Placement) {
-        self.pieces.push(Piece { track, marks, placement: Some(placement) });
+    pub(super) fn place(&mut self, track: Track, placement: Placement) {
+        self.pieces.push((track, Piece::Settled(placement)));
+    }
+
+    pub(super) fn add_work(&mut self, track: Track, instructions: u64) {
+        self.pieces.extend((instructions > 0).then_some((track, Piece::Work(instructions))));
+    }
+
+    pub(super) fn open_hole(&mut self, track: Track, time: u64) {
+        self.pieces.push((track, Piece::Hole(time)));
+    }
+
+    pub(super) fn fill_hole(&mut self, track: Track, hole: u64, marks: impl Iterator<Item = Mark>) {
+        let start = self.own.len();
+        self.own.extend(marks);
+        self.pieces.push((track, Piece::Late(hole, start..self.own.len())));
     }
 
     /// A chunk's size bounds its marks, but not the stitch's: each fiber switch redraws two stacks.
@@ -58,41 +90,62 @@ impl Batch {
     }
 
     pub(super) fn retain(&mut self, mut keep: impl FnMut(Track) -> bool) {
-        self.pieces.retain(|piece| keep(piece.track));
+        self.pieces.retain(|&(track, _)| keep(track));
     }
 
     pub fn is_empty(&self) -> bool {
         self.pieces.is_empty()
     }
 
-    /// Gives each run of marks with its track.
-    pub fn visit(&self, mut visit: impl FnMut(Track, &[Mark])) {
-        for Piece { track, marks, placement } in &self.pieces {
-            let Some(Placement { chunk, floor, room }) = placement else {
-                visit(*track, &self.own[marks.clone()]);
-                continue;
-            };
-            let marks = &chunk[marks.clone()];
-            let to_adjust = if room.is_some() {
-                marks.len()
-            } else {
-                marks.partition_point(|mark| mark.time < *floor)
-            };
-            let (adjusted, rest) = marks.split_at(to_adjust);
-            if !adjusted.is_empty() {
-                visit(*track, &adjust(adjusted, *floor, room.unwrap_or(usize::MAX)));
+    pub fn visit(&self, mut visit: impl FnMut(Track, Part)) {
+        for &(track, ref piece) in &self.pieces {
+            match *piece {
+                Piece::Settled(ref placement) => placement.visit(|part| visit(track, part)),
+                Piece::Stitched(ref marks) => {
+                    visit(track, Part::Stitched(&self.own[marks.clone()]))
+                }
+                Piece::Work(instructions) => visit(track, Part::Work(instructions)),
+                Piece::Hole(time) => visit(track, Part::Hole { time }),
+                Piece::Late(hole, ref marks) => {
+                    visit(track, Part::Late { hole, marks: &self.own[marks.clone()] })
+                }
             }
-            visit(*track, rest);
         }
+    }
+
+    /// For those who sort by time, and so need not know about holes.
+    pub fn visit_marks(&self, mut visit: impl FnMut(Track, &[Mark])) {
+        self.visit(|track, part| match part {
+            Part::Settled { marks, .. } | Part::Stitched(marks) | Part::Late { marks, .. } => {
+                visit(track, marks)
+            }
+            Part::Work(_) | Part::Hole { .. } => {}
+        });
     }
 }
 
-fn adjust(marks: &[Mark], floor: u64, room: usize) -> Vec<Mark> {
-    let mut depth = 0;
-    let fits = |mark: &&Mark| {
-        let level = if mark.begins().is_some() { depth + 1 } else { depth };
-        depth = if mark.begins().is_some() { level } else { level - 1 };
-        level <= room
-    };
-    marks.iter().filter(fits).map(|mark| Mark { time: mark.time.max(floor), ..*mark }).collect()
+impl Placement {
+    fn visit(&self, mut visit: impl FnMut(Part)) {
+        let marks = &self.chunk.marks[self.marks.clone()];
+        let work = self.chunk.work.get(self.marks.clone()).unwrap_or_default();
+        if self.room.is_none() && marks.first().is_none_or(|first| first.time >= self.floor) {
+            return visit(Part::Settled { marks, work });
+        }
+        let (mut kept, mut kept_work) =
+            (Vec::with_capacity(marks.len()), Vec::with_capacity(work.len()));
+        let (mut depth, mut instructions) = (0, 0_u32);
+        for (index, mark) in marks.iter().enumerate() {
+            let level = depth + usize::from(mark.is_begin());
+            depth = level - usize::from(!mark.is_begin());
+            instructions = instructions.saturating_add(work.get(index).copied().unwrap_or(0));
+            if self.room.is_none_or(|room| level <= room) {
+                kept.push(Mark { time: mark.time.max(self.floor), ..*mark });
+                kept_work.extend((!work.is_empty()).then(|| std::mem::take(&mut instructions)));
+            }
+        }
+        visit(Part::Settled { marks: &kept, work: &kept_work });
+        if instructions > 0 {
+            visit(Part::Work(instructions.into()));
+        }
+    }
 }

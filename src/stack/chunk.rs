@@ -17,25 +17,51 @@ pub struct Residue {
     pub open: Range<usize>,
     /// How deep those marks nest.
     pub peak: usize,
+    /// Instructions that ran after those marks, if they are counted.
+    pub work: u64,
     pub time: u64,
     /// `None` at the end of the chunk.
     pub event: Option<Event>,
 }
 
+impl Residue {
+    /// Nothing ran before its event.
+    pub fn is_empty(&self) -> bool {
+        self.marks.is_empty() && self.open.is_empty() && self.work == 0
+    }
+}
+
+pub struct ChunkMarks {
+    pub marks: Vec<Mark>,
+    /// The instructions that ran just before each mark. Empty unless they are counted.
+    pub work: Vec<u32>,
+}
+
 pub struct SettledChunk {
-    pub marks: Arc<Vec<Mark>>,
+    pub marks: Arc<ChunkMarks>,
     pub open: Vec<Frame>,
     pub residue: Vec<Residue>,
 }
 
-struct Marks {
-    marks: Vec<Mark>,
+struct Marks<const COUNTS: bool> {
+    drawn: ChunkMarks,
+    work: u64,
     now: u64,
     depth: usize,
     peak: usize,
 }
 
-impl Canvas for Marks {
+impl<const COUNTS: bool> Marks<COUNTS> {
+    #[inline(always)]
+    fn push(&mut self, mark: Mark) {
+        self.drawn.marks.push(mark);
+        if COUNTS {
+            self.drawn.work.push(std::mem::take(&mut self.work).try_into().unwrap_or(u32::MAX));
+        }
+    }
+}
+
+impl<const COUNTS: bool> Canvas for Marks<COUNTS> {
     #[inline(always)]
     fn now(&self) -> u64 {
         self.now
@@ -43,7 +69,7 @@ impl Canvas for Marks {
 
     #[inline(always)]
     fn begin(&mut self, name: Name, category: Category) -> bool {
-        self.marks.push(Mark::begin(self.now, name, category));
+        self.push(Mark::begin(self.now, name, category));
         self.depth += 1;
         self.peak = self.peak.max(self.depth);
         true
@@ -51,25 +77,35 @@ impl Canvas for Marks {
 
     #[inline(always)]
     fn end(&mut self) {
-        self.marks.push(Mark::end(self.now));
+        self.push(Mark::end(self.now));
         self.depth -= 1;
     }
 }
 
-pub struct ChunkStacks {
+/// `COUNTS` asks for instruction counts.
+pub struct ChunkStacks<const COUNTS: bool> {
     frames: Frames,
-    canvas: Marks,
+    canvas: Marks<COUNTS>,
     open: Vec<Frame>,
     residue: Vec<Residue>,
     /// The walk has said where it is, and has not been lost since.
     is_synced: bool,
 }
 
-impl ChunkStacks {
+impl<const COUNTS: bool> ChunkStacks<COUNTS> {
     pub fn new(expected_marks: usize) -> Self {
         Self {
             frames: Frames::default(),
-            canvas: Marks { marks: Vec::with_capacity(expected_marks), now: 0, depth: 0, peak: 0 },
+            canvas: Marks {
+                drawn: ChunkMarks {
+                    marks: Vec::with_capacity(expected_marks),
+                    work: Vec::with_capacity(if COUNTS { expected_marks } else { 0 }),
+                },
+                work: 0,
+                now: 0,
+                depth: 0,
+                peak: 0,
+            },
             open: Vec::new(),
             residue: Vec::new(),
             is_synced: false,
@@ -87,9 +123,11 @@ impl ChunkStacks {
         let first_open = self.open.len();
         self.open.append(&mut self.frames.0);
         self.residue.push(Residue {
-            marks: self.residue.last().map_or(0, |last| last.marks.end)..self.canvas.marks.len(),
+            marks: self.residue.last().map_or(0, |last| last.marks.end)
+                ..self.canvas.drawn.marks.len(),
             open: first_open..self.open.len(),
             peak: self.canvas.peak,
+            work: std::mem::take(&mut self.canvas.work),
             time: self.canvas.now,
             event,
         });
@@ -98,11 +136,18 @@ impl ChunkStacks {
 
     pub fn finish(mut self) -> SettledChunk {
         self.leave_to_stitch(None);
-        SettledChunk { marks: Arc::new(self.canvas.marks), open: self.open, residue: self.residue }
+        SettledChunk { marks: Arc::new(self.canvas.drawn), open: self.open, residue: self.residue }
     }
 }
 
-impl FlowSink<'_> for ChunkStacks {
+impl<const COUNTS: bool> FlowSink<'_> for ChunkStacks<COUNTS> {
+    const COUNTS: bool = COUNTS;
+
+    #[inline(always)]
+    fn count(&mut self, instructions: u64) {
+        self.canvas.work += instructions;
+    }
+
     #[inline(always)]
     fn event(&mut self, time: u64, event: Event) {
         self.canvas.now = self.canvas.now.max(time);

@@ -135,7 +135,7 @@ impl Name {
 #[derive(Clone, Copy)]
 pub struct Mark {
     pub time: u64,
-    /// Equal for marks that differ only in time. Zero for an end.
+    /// Equal for marks that differ only in time.
     pub key: u64,
 }
 
@@ -148,6 +148,21 @@ impl Mark {
     #[inline(always)]
     pub fn end(time: u64) -> Self {
         Self { time, key: 0 }
+    }
+
+    /// An end that is not the call's: the trace broke off, or the thread went to another stack.
+    pub fn cut(time: u64) -> Self {
+        Self { time, key: 1 }
+    }
+
+    #[inline(always)]
+    pub fn is_cut(self) -> bool {
+        self.key == 1
+    }
+
+    #[inline(always)]
+    pub fn is_begin(self) -> bool {
+        self.key >> CATEGORY_SHIFT != 0
     }
 
     /// `None` for an end.

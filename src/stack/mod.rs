@@ -10,7 +10,7 @@ mod parked;
 mod stitch;
 mod thread;
 
-pub use batch::{Batch, Track};
+pub use batch::{Batch, Part, Track};
 pub use chunk::{ChunkStacks, SettledChunk};
 pub use coverage::{Coverage, Covered};
 pub use mark::{Category, Label, Mark, Name, Subject};

@@ -54,6 +54,7 @@ impl<'a> Stitch<'a> {
         images: &'a Images,
         coverage: &'a Coverage,
         scope: &'a Scope,
+        max_depth: usize,
     ) -> Self {
         let streams = capture.streams.iter().map(|stream| StreamState {
             cpu: stream.cpu(),
@@ -62,7 +63,7 @@ impl<'a> Stitch<'a> {
         });
         let tasks = &capture.history.tasks;
         let threads = Threads {
-            common: Common::new(capture, images),
+            common: Common::new(capture, images, max_depth),
             coverage,
             stacks: tasks.ids().map(|_| ThreadStack::default()).collect(),
             streams: streams.collect(),
@@ -153,10 +154,7 @@ impl<'a> Threads<'a> {
             self.thread(fork.child).inherit(frames, fork.time);
             self.forks = later;
         }
-        if let Some(thread) = self.streams[stream]
-            .thread
-            .filter(|_| !residue.marks.is_empty() || !residue.open.is_empty())
-        {
+        if let Some(thread) = self.streams[stream].thread.filter(|_| !residue.is_empty()) {
             self.thread(thread).adopt(&queued.chunk, residue);
         }
         if let Some(event) = residue.event {

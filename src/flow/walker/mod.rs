@@ -99,6 +99,8 @@ struct Walker<'a, 'code, S> {
     sink: &'a mut S,
     tally: &'a mut Tally,
     executed: Executed,
+    /// How many of those instructions the sink has been told of.
+    reported: u64,
 
     state: State,
     pending: Pending,
@@ -156,6 +158,7 @@ pub fn walk<'code, S: FlowSink<'code>>(
         sink,
         tally,
         executed: Executed::default(),
+        reported: 0,
         state: State::Off { filtered: false },
         pending: Pending::default(),
         block: 0,

@@ -30,6 +30,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(always)]
     pub(super) fn emit(&mut self, event: Event) {
         if let Some(time) = self.selected_time() {
+            self.report_count();
             self.sink.event(time, event);
         }
     }
@@ -46,6 +47,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     fn move_window(&mut self, time: u64) -> bool {
         let times = &self.trail.scope.times;
         let (old, new) = (self.window, Window::at(time, times));
+        self.report_count();
         if old == Window::Before && new != old && !matches!(self.state, State::Lost(_)) {
             let at = (self.state == State::On).then(|| self.graph[self.block].block.start);
             self.sink.event(*times.start(), Event::Sync { runner: self.runner(), at });
@@ -58,8 +60,18 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         matches!(new, Window::Until(_))
     }
 
+    #[inline(always)]
+    fn report_count(&mut self) {
+        if S::COUNTS && self.is_selected {
+            let total = self.executed.instructions;
+            self.sink.count(total - std::mem::replace(&mut self.reported, total));
+        }
+    }
+
     /// Keeps or drops the counts so far, and decides about those to come.
     pub(super) fn settle_counts(&mut self) {
+        self.report_count();
+        self.reported = 0;
         let executed = std::mem::take(&mut self.executed);
         if self.is_selected {
             self.tally.executed += executed;

@@ -2,7 +2,7 @@
 
 use super::Thread;
 use super::gaps::Gap;
-use crate::stack::frames::Frame;
+use crate::stack::frames::{Frame, count_shown};
 use crate::stack::mark::Label;
 
 /// How far in from the outermost found frame the candidates are compared.
@@ -61,11 +61,11 @@ impl Thread<'_, '_> {
             .iter()
             .map(|layer| layer.peak)
             .fold(stack.nesting.peak, usize::max);
-        while self.stack.layers.len() > index + 1 {
-            self.give_up_layer(index + 1);
-        }
-        let Some(mut layer) = self.stack.layers.pop() else { return };
+        let mut layer = stack.layers.remove(index);
         self.end_in_gap(index, &layer.frames[kept_to..]);
+        while self.stack.layers.len() > index {
+            self.give_up_layer(index);
+        }
         if let Some(hole) = std::mem::replace(&mut self.stack.hole, layer.hole) {
             self.write_hole(&hole);
         }
@@ -77,7 +77,7 @@ impl Thread<'_, '_> {
             bottom.start = was.start;
         }
         // The kept frames were counted twice, before and after the gap.
-        stack.nesting.depth -= crate::stack::frames::count_shown(&layer.frames[outer..kept_to]);
+        stack.nesting.depth -= count_shown(&layer.frames[outer..kept_to]);
         stack.nesting.peak = peak;
         layer.frames.truncate(outer);
         layer.frames.append(&mut stack.frames.0);

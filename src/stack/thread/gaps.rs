@@ -3,12 +3,12 @@
 //! What a hole hides is known only later, so its marks are written late. Each hole reserves a
 //! nanosecond for them: all that follows it is stamped later.
 
-use super::fibers::Resumption;
-use super::{MAX_DEPTH, Presence, Thread};
+use super::{Presence, Thread};
 use crate::flow::{Cause, Place, Runner};
 use crate::stack::batch::Track;
 use crate::stack::frames::{Frame, count_shown};
 use crate::stack::mark::{Label, Mark};
+use crate::stack::parked::Resumption;
 
 /// Gaps that returns have not bridged after this many more are given up on.
 const MAX_LAYERS: usize = 32;
@@ -114,6 +114,7 @@ impl Thread<'_, '_> {
         let nesting = &mut self.stack.nesting;
         self.stack.hole =
             Some(Hole { time: nesting.now, gap, ended: 0, found: Vec::new(), resumption: None });
+        self.common.batch.open_hole(Track::Thread(self.id), nesting.now);
         nesting.now += 1;
         nesting.peak = nesting.depth;
     }
@@ -137,13 +138,14 @@ impl Thread<'_, '_> {
             self.open_hole(None);
         }
         self.find_below(frame);
+        self.narrow_fiber();
     }
 
     /// Puts a frame under the stack, as having been there since the hole opened.
     pub(super) fn find_below(&mut self, frame: Frame) {
         let Some(hole) = &mut self.stack.hole else { return };
         let nesting = &mut self.stack.nesting;
-        let is_shown = frame.deserves_slice() && nesting.peak < MAX_DEPTH;
+        let is_shown = frame.deserves_slice() && nesting.peak < self.common.max_depth;
         nesting.peak += usize::from(is_shown);
         nesting.depth += usize::from(is_shown);
         let frame = Frame { start: hole.time, is_shown, ..frame };
@@ -179,28 +181,31 @@ impl Thread<'_, '_> {
     }
 
     pub(super) fn write_hole(&mut self, hole: &Hole) {
-        let track = Track::Thread(self.id);
+        let mut marks = Vec::new();
         if let Some(Gap { label, since }) = hole.gap {
-            for _ in 0..hole.ended {
-                self.common.batch.push(track, Mark::end(since));
-            }
-            self.common.batch.push(track, Mark::begin(since, label.into(), label.category()));
+            marks.resize(hole.ended, Mark::cut(since));
+            marks.push(Mark::begin(since, label.into(), label.category()));
             if label == Label::Untraced {
-                self.draw_off_cpu(since, hole.time);
+                marks.extend(self.off_cpu_marks(since, hole.time));
             }
-            self.common.batch.push(track, Mark::end(hole.time));
+            marks.push(Mark::end(hole.time));
         }
-        for frame in hole.found.iter().rev().filter(|frame| frame.is_shown) {
-            self.common
-                .batch
-                .push(track, Mark::begin(hole.time, frame.name, frame.unseen_category()));
-        }
+        let found = hole.found.iter().rev().filter(|frame| frame.is_shown);
+        let found = found.map(|frame| Mark::begin(hole.time, frame.name, frame.unseen_category()));
+        self.common.batch.fill_hole(
+            Track::Thread(self.id),
+            hole.time,
+            marks.into_iter().chain(found),
+        );
     }
 
     /// Ends every slice now, and writes what was held back.
     pub(super) fn close_all(&mut self) {
         self.resolve();
-        self.truncate(0);
+        for _ in self.stack.frames.0.drain(..).filter(|frame| frame.is_shown) {
+            self.common.batch.push(Track::Thread(self.id), Mark::cut(self.stack.nesting.now));
+            self.stack.nesting.depth -= 1;
+        }
         while !self.stack.layers.is_empty() {
             self.give_up_layer(0);
         }

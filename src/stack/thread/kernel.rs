@@ -87,6 +87,8 @@ impl Thread<'_, '_> {
             Exit::Trap(trap) if is_kernel_address(trap.resume) => self.lose(Label::Untraced),
             Exit::Trap(trap) => self.push(trap_frame(trap, Label::Untraced), Category::Context),
             Exit::TrapReturn => {
+                self.resolve();
+                self.truncate(0);
                 self.close_all();
                 self.push(trap_frame(INTERRUPT, Label::Untraced), Category::Context);
             }
@@ -103,7 +105,9 @@ impl Thread<'_, '_> {
         self.advance(time);
         let top = self.frames().last().copied();
         if top.is_some_and(|top| top.kind.is_context() && top.is_shown) {
-            self.draw_off_cpu(away_since, self.now());
+            for mark in self.off_cpu_marks(away_since, self.now()) {
+                self.common.batch.push(Track::Thread(self.id), mark);
+            }
         }
         match top.map(|top| top.kind) {
             Some(Kind::Filtered) | None => self.enter_filter(to),
@@ -118,17 +122,17 @@ impl Thread<'_, '_> {
         }
     }
 
-    pub(super) fn draw_off_cpu(&mut self, from: u64, to: u64) {
+    pub(super) fn off_cpu_marks(&self, from: u64, to: u64) -> Vec<Mark> {
         let stays = self.common.capture.history.schedule.stays_from(self.id, from);
-        for pair in stays.windows(2).take_while(|pair| pair[0].times.end < to) {
-            let (label, track) = (Label::off_cpu(pair[0].preempted), Track::Thread(self.id));
-            self.common
-                .batch
-                .push(track, Mark::begin(pair[0].times.end, label.into(), label.category()));
-            self.common
-                .batch
-                .push(track, Mark::end(pair[1].times.start.clamp(pair[0].times.end, to)));
-        }
+        let absences =
+            stays.windows(2).take_while(|pair| pair[0].times.end < to).flat_map(|pair| {
+                let (label, left) = (Label::off_cpu(pair[0].preempted), pair[0].times.end);
+                [
+                    Mark::begin(left, label.into(), label.category()),
+                    Mark::end(pair[1].times.start.clamp(left, to)),
+                ]
+            });
+        absences.collect()
     }
 
     /// The frame that switches is left by one thread and returned from by the next, so it stays on
@@ -175,6 +179,7 @@ impl Thread<'_, '_> {
 
     /// Sets up the stack of a thread that is seen for the first time. False if it is unknown.
     pub(super) fn begin_unseen(&mut self, to: Place) -> bool {
+        self.stack.is_on_own_stack = !self.common.capture.parameters.is_snapshot;
         let inherited = std::mem::take(&mut self.stack.inherited);
         let is_filtered_call = to.is_entry()
             && self.common.capture.parameters.filters.iter().any(|filter| !filter.stops);

@@ -24,9 +24,6 @@ use crate::flow::{Place, Transfer};
 use crate::image::{Images, Location};
 use crate::recording::{Capture, SpaceId, ThreadId};
 
-/// Perfetto nests 512 slices, and a gap with time off the CPU in it takes two more.
-const MAX_DEPTH: usize = 510;
-
 #[derive(Clone, Copy, Default)]
 enum Presence {
     #[default]
@@ -55,6 +52,8 @@ pub struct ThreadStack {
     /// The stacks before each gap that is not closed yet, oldest first.
     layers: Vec<Layer>,
     space: Option<SpaceId>,
+    /// Known to be on the stack that it began on, and not on a fiber's.
+    is_on_own_stack: bool,
     checkpoint: Option<Checkpoint>,
     /// For a forked child that has not run yet: its parent's frames.
     inherited: Vec<Frame>,
@@ -65,17 +64,19 @@ pub struct Common<'a> {
     pub capture: &'a Capture,
     pub images: &'a Images,
     pub batch: Batch,
+    max_depth: usize,
     parked: Parked,
     /// The offsets of the calls whose exceptions land at each place that was asked about.
     landing_pads: FxHashMap<Location, Vec<Range<u64>>>,
 }
 
 impl<'a> Common<'a> {
-    pub fn new(capture: &'a Capture, images: &'a Images) -> Self {
+    pub fn new(capture: &'a Capture, images: &'a Images, max_depth: usize) -> Self {
         Self {
             capture,
             images,
             batch: Batch::default(),
+            max_depth,
             parked: Parked::default(),
             landing_pads: FxHashMap::default(),
         }
@@ -84,6 +85,7 @@ impl<'a> Common<'a> {
 
 struct Pen<'a> {
     track: Track,
+    max_depth: usize,
     nesting: &'a mut Nesting,
     batch: &'a mut Batch,
 }
@@ -94,7 +96,7 @@ impl Canvas for Pen<'_> {
     }
 
     fn begin(&mut self, name: Name, category: Category) -> bool {
-        let has_room = self.nesting.depth < MAX_DEPTH;
+        let has_room = self.nesting.depth < self.max_depth;
         if has_room {
             self.batch.push(self.track, Mark::begin(self.nesting.now, name, category));
             self.nesting.depth += 1;
@@ -120,6 +122,7 @@ impl Thread<'_, '_> {
     fn draw(&mut self) -> (&mut Frames, Pen<'_>) {
         let pen = Pen {
             track: Track::Thread(self.id),
+            max_depth: self.common.max_depth,
             nesting: &mut self.stack.nesting,
             batch: &mut self.common.batch,
         };
@@ -176,19 +179,21 @@ impl Thread<'_, '_> {
     pub fn adopt(&mut self, chunk: &SettledChunk, residue: &Residue) {
         self.ensure_followed();
         let Nesting { now: floor, depth, peak } = self.stack.nesting;
-        let room = MAX_DEPTH.saturating_sub(depth);
-        if let Some(last) = chunk.marks[residue.marks.clone()].last() {
+        let room = self.common.max_depth.saturating_sub(depth);
+        if let Some(last) = chunk.marks.marks[residue.marks.clone()].last() {
             let placement = Placement {
                 chunk: chunk.marks.clone(),
+                marks: residue.marks.clone(),
                 floor,
                 room: (residue.peak > room).then_some(room),
             };
-            self.common.batch.place(Track::Thread(self.id), residue.marks.clone(), placement);
+            self.common.batch.place(Track::Thread(self.id), placement);
             self.advance(last.time);
         }
+        self.common.batch.add_work(Track::Thread(self.id), residue.work);
         self.stack.nesting.peak = peak.max(depth + residue.peak.min(room));
         for frame in &chunk.open[residue.open.clone()] {
-            let is_shown = frame.is_shown && self.stack.nesting.depth < MAX_DEPTH;
+            let is_shown = frame.is_shown && self.stack.nesting.depth < self.common.max_depth;
             self.stack.nesting.depth += usize::from(is_shown);
             self.stack.frames.0.push(Frame { start: frame.start.max(floor), is_shown, ..*frame });
         }
