@@ -24,6 +24,8 @@ mod export;
 mod flow;
 mod image;
 mod pt;
+#[cfg(recorder)]
+mod record;
 mod recording;
 mod stack;
 

@@ -1,9 +1,13 @@
 //! The command line: arguments, progress and messages.
 
 mod decode;
+#[cfg(recorder)]
+mod doctor;
 mod dump;
 mod input;
 mod progress;
+#[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
+mod record;
 mod trust;
 mod units;
 
@@ -14,6 +18,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+#[cfg(not(recorder))]
+use self::record as doctor;
 use crate::dump::printable;
 
 /// What a command hands back to [`run`]: its exit status, or the reason why it failed.
@@ -32,10 +38,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Trace a program or whole CPUs, and save the last moments before a trigger or the end
+    Record(Box<record::Arguments>),
     /// Turn a recording into a timeline that opens in Perfetto
     Decode(decode::Arguments),
     /// List a recording's packets, instructions, branches or calls
     Dump(dump::Arguments),
+    /// Say what this machine can record, and the remedy for what it cannot
+    Doctor(doctor::Arguments),
 }
 
 /// Prints a message. Unlike `eprintln!`, it survives a closed standard error.
@@ -48,8 +58,10 @@ fn say(message: impl Display) {
 /// Runs the command named by the process's arguments.
 pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Record(arguments) => record::run(*arguments),
         Command::Decode(arguments) => decode::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
     };
     outcome.unwrap_or_else(|error| match error.downcast_ref() {
         // Whoever was reading, such as `head`, has had enough.

@@ -5,6 +5,8 @@ mod demangle;
 mod elf;
 mod images;
 mod kernel;
+#[cfg(recorder)]
+pub mod lines;
 mod location;
 mod plt;
 mod role;
@@ -14,6 +16,8 @@ mod unwind;
 
 pub use demangle::demangle;
 pub use elf::ElfFile;
+#[cfg(recorder)]
+pub use elf::ElfFunction;
 pub use images::Images;
 pub use location::{ImageId, Location, is_kernel_address};
 pub use role::{Role, SPECULATION_TRAP};

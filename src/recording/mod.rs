@@ -16,6 +16,8 @@ mod spaces;
 mod span;
 mod streams;
 mod tasks;
+#[cfg(recorder)]
+pub mod write;
 
 use std::path::PathBuf;
 

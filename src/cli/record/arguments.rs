@@ -1,0 +1,182 @@
+//! The flags of `record`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, ValueEnum, ValueHint};
+
+use crate::record::{
+    self, ByteSize, Filter, Location, MAX_TRACE_RING, Mode, Options, Span, Subject, parse_cpu_list,
+};
+
+const TARGET: &str = "What to trace";
+const TRACE: &str = "The trace";
+const TRIGGERS: &str = "When to take a snapshot";
+const SCRIPTS: &str = "Scripting";
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Scope {
+    User,
+    Kernel,
+    Both,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Resolution {
+    /// A few hundred nanoseconds; the longest look back
+    Low,
+    /// Nanoseconds; a return may share a timestamp with nearby branches
+    Normal,
+    /// Nanoseconds, at every return too; the shortest look back
+    High,
+}
+
+#[derive(Clone)]
+struct CpuList(Vec<u32>);
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("subject").args(["command", "pid", "tid"]))]
+#[command(group = ArgGroup::new("whole_cpus").args(["cpu", "all_cpus"]).conflicts_with_all(["tid", "per_thread"]))]
+#[command(after_help = "Examples:
+  ptrace-rs record --decode -- ./server          the last moments before exit or Ctrl-C
+  ptrace-rs record -p 4711 --trigger Cart::add   the moments before a call
+  ptrace-rs record -p 4711 --trigger-span read_order,send_reply --slower-than 50us
+  ptrace-rs record -C 8,9-11 --scope both --duration 1s")]
+pub struct Arguments {
+    /// Launch this command, and trace it from its first instruction
+    #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    /// The recording, a directory. An earlier one is kept as DIR.old
+    #[arg(short, long, value_name = "DIR", default_value = "perf.data")]
+    output: PathBuf,
+    /// Write the timeline as soon as the recording ends
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "trace.fxt")]
+    pub decode: Option<PathBuf>,
+
+    /// Attach to these processes: all their threads, and all that they start
+    #[arg(short, long, value_delimiter = ',', help_heading = TARGET)]
+    pid: Vec<u32>,
+    /// Attach to these threads only, each with a ring of its own
+    #[arg(short, long, value_delimiter = ',', help_heading = TARGET)]
+    tid: Vec<u32>,
+    /// Trace whatever runs on these CPUs, such as 8,9-11
+    #[arg(short = 'C', long, value_name = "CPUS", help_heading = TARGET)]
+    #[arg(value_parser = |text: &str| parse_cpu_list(text).map(CpuList))]
+    cpu: Option<CpuList>,
+    /// Trace whatever runs on any CPU
+    #[arg(short, long, help_heading = TARGET)]
+    all_cpus: bool,
+    /// One ring for each existing thread instead of each CPU. Later threads are not traced
+    #[arg(long, help_heading = TARGET)]
+    per_thread: bool,
+    /// Whose code to trace
+    #[arg(long, default_value = "user", help_heading = TARGET)]
+    scope: Scope,
+    /// Trace only FUNCTION, FIRST,LAST and all between them, or @FILE. May be repeated
+    #[arg(long, value_name = "CODE", help_heading = TARGET)]
+    filter: Vec<Filter>,
+
+    /// Save the whole trace as it is produced, instead of snapshots
+    #[arg(long, help_heading = TRACE)]
+    full: bool,
+    /// The size of each ring [default: 4M, or 16M with --full; less if memory cannot be locked]
+    #[arg(long, visible_alias = "ring-size", value_name = "SIZE", value_parser = parse_ring_size, help_heading = TRACE)]
+    snapshot_size: Option<ByteSize>,
+    /// How finely the trace is timed
+    #[arg(long, value_name = "LEVEL", default_value = "normal", help_heading = TRACE)]
+    timer_resolution: Resolution,
+    /// Terms of the intel_pt event that override the resolution's, such as cyc_thresh=4,ptw
+    #[arg(long, value_name = "TERMS", help_heading = TRACE)]
+    pt_config: Option<String>,
+
+    /// When any thread reaches FUNCTION, 0xADDRESS or FILE:LINE, with @BINARY if it is loaded
+    /// later. `.` is the marker in ptrace_rs.h, and `?` opens a picker. May be repeated
+    #[arg(long, value_name = "PLACE", help_heading = TRIGGERS)]
+    trigger: Vec<Location>,
+    /// When a thread takes too long from one place to another
+    #[arg(long, value_name = "START,STOP", requires = "slower_than", help_heading = TRIGGERS)]
+    trigger_span: Option<Span>,
+    /// How long is too long for --trigger-span, such as 50us
+    #[arg(long, value_name = "TIME", requires = "trigger_span", value_parser = parse_time, help_heading = TRIGGERS)]
+    slower_than: Option<Duration>,
+    /// End after N snapshots, or never if 0 [default: end at the first trigger hit]
+    #[arg(long, value_name = "N", help_heading = TRIGGERS)]
+    snapshots: Option<u32>,
+    /// How long triggers rest after a hit
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = parse_time, help_heading = TRIGGERS)]
+    cooldown: Duration,
+    /// End the recording after this long, such as 1s or 250ms
+    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = TRIGGERS)]
+    duration: Option<Duration>,
+    /// If the recording ends first, let the command run on instead of sending it SIGTERM
+    #[arg(long, requires = "command", help_heading = TRIGGERS)]
+    keep_running: bool,
+
+    /// Write `ready` to this file descriptor, and close it, once tracing has begun
+    #[arg(long, value_name = "FD", value_parser = clap::value_parser!(i32).range(1..), help_heading = SCRIPTS)]
+    pub ready_fd: Option<i32>,
+    /// Read commands from this FIFO, one a line: snapshot, pause, resume, stop
+    #[arg(long, value_name = "FIFO", help_heading = SCRIPTS)]
+    control: Option<PathBuf>,
+    /// Answer each command with `ok` or `error: ...` on this FIFO, once it has taken effect
+    #[arg(long, value_name = "FIFO", requires = "control", help_heading = SCRIPTS)]
+    control_ack: Option<PathBuf>,
+    /// Trace nothing until the first `resume`
+    #[arg(long, requires = "control", help_heading = SCRIPTS)]
+    start_paused: bool,
+}
+
+fn parse_ring_size(text: &str) -> Result<ByteSize, String> {
+    let size = text.parse()?;
+    if size > MAX_TRACE_RING {
+        Err(format!("a ring holds at most {MAX_TRACE_RING}"))
+    } else {
+        Ok(size)
+    }
+}
+
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text)
+        .map_err(|_| "write a time with its unit, such as 50us, 1.5ms or 2s")
+}
+
+impl Arguments {
+    pub fn to_options(&self) -> Options {
+        let subject = match (&self.command[..], &self.pid[..], &self.tid[..]) {
+            ([_, ..], ..) => Subject::Command(self.command.clone()),
+            (_, [_, ..], _) => Subject::Processes(self.pid.clone()),
+            (.., [_, ..]) => Subject::Threads(self.tid.clone()),
+            _ => Subject::None,
+        };
+        Options {
+            output: self.output.clone(),
+            subject,
+            cpus: self.cpu.clone().map(|list| list.0).or(self.all_cpus.then(Vec::new)),
+            per_thread: self.per_thread,
+            scope: match self.scope {
+                Scope::User => record::Scope::User,
+                Scope::Kernel => record::Scope::Kernel,
+                Scope::Both => record::Scope::Both,
+            },
+            mode: if self.full { Mode::Full } else { Mode::Snapshot },
+            ring_size: self.snapshot_size,
+            resolution: match self.timer_resolution {
+                Resolution::Low => record::TimerResolution::Low,
+                Resolution::Normal => record::TimerResolution::Normal,
+                Resolution::High => record::TimerResolution::High,
+            },
+            pt_terms: self.pt_config.clone().unwrap_or_default(),
+            filters: self.filter.clone(),
+            triggers: self.trigger.clone(),
+            span: self.trigger_span.clone().zip(self.slower_than),
+            snapshots: self.snapshots,
+            cooldown: self.cooldown,
+            duration: self.duration,
+            control_fifo: self.control.clone(),
+            ack_fifo: self.control_ack.clone(),
+            start_paused: self.start_paused,
+            keep_running: self.keep_running,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! What `record` tells the user.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+
+use super::picker;
+use crate::cli::say;
+use crate::record::{ByteSize, Cause, Ending, Mode, Notice, Observer, Options, Recorded};
+
+const MAX_LISTED_FILES: usize = 5;
+
+pub struct Reporter<'a> {
+    pub options: &'a Options,
+    pub ready: Option<File>,
+}
+
+impl Observer for Reporter<'_> {
+    fn notice(&mut self, notice: Notice) {
+        let is_ready = matches!(notice, Notice::Ready { .. });
+        if let Some(mut ready) = self.ready.take_if(|_| is_ready) {
+            // A script that no longer listens has no use for an error either.
+            let _ = ready.write_all(b"ready\n");
+        }
+        if let Some(message) = self.describe(notice) {
+            say(message);
+        }
+    }
+
+    fn pick_function(&mut self, names: &[String]) -> Result<usize, String> {
+        picker::pick("Function to trigger on", names)
+    }
+}
+
+impl Reporter<'_> {
+    fn describe(&self, notice: Notice) -> Option<String> {
+        Some(match notice {
+            Notice::SizeRounded { requested, used } => {
+                format!(
+                    "note: {requested} is rounded up to {used}: a ring is a power of two, from 16 KiB up"
+                )
+            }
+            Notice::SizeReduced { preferred, used } => format!(
+                "note: each ring is {used} instead of {preferred}, to fit in locked memory; \
+                 `ptrace-rs doctor` says how to allow more"
+            ),
+            Notice::NoCycleTiming { source } => {
+                format!(
+                    "note: this CPU has no cycle timing, so times come from {source} packets alone"
+                )
+            }
+            Notice::TermReplaced { term, wanted, used } => {
+                format!("note: this CPU cannot do {term}={wanted}, so {term}={used} is used")
+            }
+            Notice::Handicap(obstacle) => format!("warning: {obstacle}"),
+            Notice::EarlierRecordingKept(path) => {
+                format!("note: the earlier recording is now {}", path.display())
+            }
+            Notice::TriggerWaits { name, file } => {
+                format!("note: {name} will be armed once {} is loaded", file.display())
+            }
+            Notice::TriggerNotArmed { name, error } => {
+                format!("warning: cannot arm {name}: {error}")
+            }
+            Notice::Ready { rings, ring_size } => {
+                let state = if self.options.start_paused { "Paused" } else { "Recording" };
+                let (rings, pid) = (count(rings as u64, "ring"), std::process::id());
+                let hint = match self.options.mode {
+                    Mode::Snapshot => format!(", and `kill -USR2 {pid}` takes a snapshot"),
+                    Mode::Full => String::new(),
+                };
+                format!("{state} with {rings} of {ring_size}. Ctrl-C ends it{hint}.")
+            }
+            Notice::Snapshot { cause: Cause::End, size: None, .. } => return None,
+            Notice::Snapshot { number, cause, size } => {
+                let what = size
+                    .map_or(format!("Mark {number}"), |size| format!("Snapshot {number}, {size}"));
+                format!("{what}: {}", describe_cause(&cause))
+            }
+            Notice::HitOverwritten { only_span_start, by } => format!(
+                "warning: {} was overwritten: the snapshot begins {by:.1?} after it\n\
+                 Raise --snapshot-size, lower --timer-resolution, or give the recorder an idle CPU.",
+                if only_span_start { "the start of the span" } else { "the trigger hit" }
+            ),
+        })
+    }
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn describe_cause(cause: &Cause) -> String {
+    match cause {
+        Cause::Trigger { name, tid, arguments: [first, second], span } => {
+            let span = span.map(|span| format!(", {span:.1?} after its start")).unwrap_or_default();
+            format!("thread {tid} hit {name} (arg0 {first:#x}, arg1 {second:#x}){span}")
+        }
+        Cause::Signal => "SIGUSR2".to_owned(),
+        Cause::Control => "control command".to_owned(),
+        Cause::End => "end of the recording".to_owned(),
+    }
+}
+
+fn describe_ending(ending: Ending) -> String {
+    match ending {
+        Ending::SubjectExited(Some(status)) => match status.signal() {
+            Some(_) => {
+                format!("the command was killed by {}", status.to_string().replacen(':', "", 1))
+            }
+            None => format!("the command exited with status {}", status.code().unwrap_or_default()),
+        },
+        Ending::SubjectExited(None) => "the target exited".to_owned(),
+        Ending::Interrupted { .. } => "interrupted".to_owned(),
+        Ending::DurationElapsed => "the duration is over".to_owned(),
+        Ending::StopCommand => "stopped by command".to_owned(),
+        Ending::SnapshotLimit => "the last snapshot is taken".to_owned(),
+        Ending::Failed => "cut short by an error, but what it holds can be decoded".to_owned(),
+    }
+}
+
+pub fn summarise(recorded: &Recorded, options: &Options) {
+    let summary = &recorded.summary;
+    if options.has_triggers() && summary.trigger_hits == 0 {
+        say(
+            "warning: the trigger never fired. If its function was inlined into a caller, use FILE:LINE.",
+        );
+    }
+    if summary.truncations > 0 {
+        say(format!(
+            "warning: trace was lost {} to a full ring, for {:.1?} in all\n\
+             Raise --ring-size, lower --timer-resolution, use --filter, or record to a faster disk.",
+            count(summary.truncations, "time"),
+            summary.truncated_time
+        ));
+    }
+    if summary.has_holes {
+        say(
+            "warning: the trace has holes, because this CPU cannot trace while virtual machines run",
+        );
+    }
+    if summary.lost_records > 0 {
+        say(format!(
+            "warning: the kernel dropped {} of mappings and context switches, so some trace may not \
+             decode or may show in the wrong thread\nGive the recorder an idle CPU, or allow more locked memory.",
+            count(summary.lost_records, "record")
+        ));
+    }
+    if summary.lost_trigger_hits > 0 && options.span.is_some() {
+        let hits = count(summary.lost_trigger_hits, "hit");
+        say(format!(
+            "warning: {hits} came too fast to be timed, so a slow span may have been missed"
+        ));
+    }
+    if !summary.missing_images.is_empty() {
+        let listed = summary.missing_images.iter().take(MAX_LISTED_FILES);
+        let listed: String = listed.map(|path| format!("\n    {}", path.display())).collect();
+        let files = count(summary.missing_images.len() as u64, "mapped file");
+        say(format!(
+            "warning: {files} could not be saved, so decoding needs the originals (--symfs):{listed}"
+        ));
+    }
+    if summary.trace_bytes == 0 && recorded.error.is_none() {
+        say("warning: nothing was traced: the target was idle, paused, filtered out or setuid");
+    }
+    let (path, size) = (recorded.path.display(), ByteSize(summary.trace_bytes));
+    say(format!("Wrote {path} with {size} of trace: {}.", describe_ending(recorded.ending)));
+}

@@ -1,0 +1,84 @@
+//! `ptrace-rs record`.
+
+mod arguments;
+mod messages;
+mod picker;
+
+use std::process::ExitCode;
+
+use super::{Outcome, say};
+use crate::record::{self, Location, Options, RecordError, Subject, adopt_descriptor};
+pub use arguments::Arguments;
+use messages::Reporter;
+
+const USAGE_ERROR: u8 = 2;
+/// A shell's statuses for a command that it cannot run, and for one that it cannot find.
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let adopt = |fd| {
+        adopt_descriptor(fd).map_err(|error| {
+            format!(
+                "cannot use --ready-fd {fd}: {error}\nOpen it for writing, as in `{fd}>ready.fifo`."
+            )
+        })
+    };
+    let ready = arguments.ready_fd.map(adopt).transpose()?;
+    let mut options = arguments.to_options();
+    record::require_intel_pt()?;
+    let has_target = options.cpus.is_some() || !matches!(options.subject, Subject::None);
+    if !picker::is_available() {
+        if !has_target {
+            return refuse(
+                "nothing to trace\nGive `-- COMMAND`, -p PID, -t TID, -C CPUS or -a.",
+                USAGE_ERROR,
+            );
+        }
+        if asks_for_a_function(&options) {
+            return refuse("`?` needs a terminal\nName the function instead.", USAGE_ERROR);
+        }
+    } else if !has_target {
+        options.subject = Subject::Processes(vec![picker::pick_process()?]);
+    }
+
+    let mut recorded = match record::record(&options, &mut Reporter { options: &options, ready }) {
+        Ok(recorded) => recorded,
+        Err(error) => {
+            return match &error {
+                RecordError::Exec { error: cause, .. } => {
+                    let is_missing = cause.kind() == std::io::ErrorKind::NotFound;
+                    refuse(&error.to_string(), if is_missing { NOT_FOUND } else { NOT_EXECUTABLE })
+                }
+                _ => Err(error.into()),
+            };
+        }
+    };
+    messages::summarise(&recorded, &options);
+    let mut outcome = match (recorded.error.take(), &arguments.decode) {
+        (Some(error), _) => refuse(&error.to_string(), 1),
+        (None, Some(timeline)) => super::decode::decode_recording(&recorded.path, timeline),
+        (None, None) => Ok(ExitCode::SUCCESS),
+    };
+    if let Some(mut command) = recorded.command {
+        if command.is_running() {
+            say(format!("Waiting for the command (pid {}) to exit.", command.pid()));
+        }
+        let status = command.wait()?;
+        if status != 0 && outcome.as_ref().is_ok_and(|&code| code == ExitCode::SUCCESS) {
+            outcome = Ok(status.into());
+        }
+    }
+    outcome
+}
+
+fn asks_for_a_function(options: &Options) -> bool {
+    let span_ends = options.span.iter().flat_map(|(span, _)| [&span.start, &span.stop]);
+    options.triggers.iter().chain(span_ends).any(Location::asks_the_user)
+}
+
+/// Reports an error now, and with a status of our choice.
+fn refuse(message: &str, status: u8) -> Outcome {
+    say(format!("error: {message}"));
+    Ok(status.into())
+}

@@ -1,0 +1,113 @@
+//! The attr of each kind of event, and opening one with an explanation for failure.
+
+use perf_event_open_sys::bindings as abi;
+
+use super::Scope;
+use super::machine::{Obstacle, explain_refusal};
+use super::sys::{Attr, Event, attr_bytes, new_attr};
+use crate::recording::write::EventDescription;
+
+/// All events share these, so that every record ends the same way.
+const SAMPLE_FIELDS: u64 = (abi::PERF_SAMPLE_IDENTIFIER
+    | abi::PERF_SAMPLE_IP
+    | abi::PERF_SAMPLE_TID
+    | abi::PERF_SAMPLE_TIME
+    | abi::PERF_SAMPLE_CPU) as u64;
+const REGISTERS_SI_AND_DI: u64 = 1 << 4 | 1 << 5;
+
+/// A kind of event.
+#[derive(Clone, Copy)]
+pub(super) struct EventKind {
+    /// What the event is for, as in "the kernel refused ...".
+    purpose: &'static str,
+    pub attr: Attr,
+}
+
+impl EventKind {
+    fn new(purpose: &'static str, pmu_type: u32, config: u64) -> Self {
+        let mut attr = new_attr(pmu_type, config);
+        attr.sample_period = 1;
+        attr.sample_type = SAMPLE_FIELDS;
+        attr.set_sample_id_all(1);
+        attr.set_exclude_kernel(1);
+        attr.set_exclude_hv(1);
+        Self { purpose, attr }
+    }
+
+    /// An event that counts nothing, and exists for the records that come with it.
+    pub fn dummy() -> Self {
+        let dummy = abi::PERF_COUNT_SW_DUMMY.into();
+        Self::new("a software event", abi::PERF_TYPE_SOFTWARE, dummy)
+    }
+
+    /// Starts disabled, because an event enabled before its AUX ring exists records nothing.
+    pub fn intel_pt(pmu_type: u32, config: u64, scope: Scope) -> Self {
+        let mut kind = Self::new("the Intel PT event", pmu_type, config);
+        kind.attr.set_disabled(1);
+        kind.attr.set_exclude_user((scope == Scope::Kernel).into());
+        kind.attr.set_exclude_kernel((scope == Scope::User).into());
+        kind
+    }
+
+    pub fn context_switches() -> Self {
+        let mut kind = Self::dummy();
+        kind.attr.set_context_switch(1);
+        kind
+    }
+
+    pub fn mappings_and_threads() -> Self {
+        let mut kind = Self::dummy();
+        kind.attr.set_mmap(1);
+        kind.attr.set_mmap2(1);
+        kind.attr.set_comm(1);
+        kind.attr.set_comm_exec(1);
+        kind.attr.set_task(1);
+        kind
+    }
+
+    pub fn kernel_code_changes() -> Self {
+        let mut kind = Self::dummy();
+        kind.attr.set_exclude_kernel(0);
+        kind.attr.set_ksymbol(1);
+        kind.attr.set_text_poke(1);
+        kind
+    }
+
+    pub fn breakpoint(address: u64) -> Self {
+        let mut kind = Self::new("a hardware breakpoint", abi::PERF_TYPE_BREAKPOINT, 0);
+        kind.attr.bp_type = abi::HW_BREAKPOINT_X;
+        kind.attr.bp_addr = address;
+        kind.attr.bp_len = size_of::<u64>() as u64;
+        kind.attr.sample_type |= abi::PERF_SAMPLE_REGS_USER as u64;
+        kind.attr.sample_regs_user = REGISTERS_SI_AND_DI;
+        kind
+    }
+
+    pub fn inherited(mut self, inherit: bool) -> Self {
+        self.attr.set_inherit(inherit.into());
+        self
+    }
+
+    /// `None` means that the thread has exited.
+    pub fn open(&self, tid: Option<u32>, cpu: Option<u32>) -> Result<Option<Event>, Obstacle> {
+        match Event::open(&self.attr, tid, cpu) {
+            Ok(event) => Ok(Some(event)),
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+            Err(error) => Err(explain_refusal(error, self.purpose, &self.attr, tid)),
+        }
+    }
+
+    /// Opens the event on the calling thread, which cannot have exited.
+    pub fn open_on_self(&self, cpu: Option<u32>) -> Result<Event, Obstacle> {
+        Event::open(&self.attr, Some(0), cpu)
+            .map_err(|error| explain_refusal(error, self.purpose, &self.attr, Some(0)))
+    }
+
+    pub fn describe(&self, name: &str, ids: Vec<u64>) -> EventDescription {
+        EventDescription { name: name.to_owned(), attr: attr_bytes(&self.attr), ids }
+    }
+}
+
+pub(super) fn ids_of<'a>(events: impl IntoIterator<Item = &'a Event>) -> std::io::Result<Vec<u64>> {
+    events.into_iter().map(Event::id).collect()
+}

@@ -1,0 +1,284 @@
+//! The running kernel's code and symbols. Its file on disk will not do, since it patches itself.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use object::elf::{FileHeader64, PT_LOAD};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian, ReadCache};
+
+use super::RecordError;
+use super::machine::Obstacle;
+use super::sys::PAGE_SIZE;
+use crate::recording::write::{CodeSegment, DataFile, RecordingDirectory, Synthetic, write_kcore};
+
+const PAGE: u64 = PAGE_SIZE as u64;
+/// No function is this long. It bounds the search for the end of one that nothing follows.
+const MAX_FUNCTION_SIZE: u64 = 16 << 20;
+const INT3: u8 = 0xcc;
+
+struct Symbol<'a> {
+    address: u64,
+    is_code: bool,
+    name: &'a str,
+}
+
+/// The symbols of a kallsyms file, by address.
+struct Symbols<'a>(Vec<Symbol<'a>>);
+
+impl<'a> Symbols<'a> {
+    fn parse_line(line: &'a str) -> Option<Symbol<'a>> {
+        let mut fields = line.split_ascii_whitespace();
+        Some(Symbol {
+            address: u64::from_str_radix(fields.next()?, 16).ok()?,
+            is_code: matches!(fields.next()?, "t" | "T" | "w" | "W"),
+            name: fields.next()?,
+        })
+    }
+
+    fn parse(kallsyms: &'a str) -> Self {
+        let mut symbols: Vec<_> = kallsyms.lines().filter_map(Self::parse_line).collect();
+        symbols.sort_by_key(|symbol| symbol.address);
+        Self(symbols)
+    }
+
+    fn address_of(&self, name: &str) -> Option<u64> {
+        let symbol = self.0.iter().find(|symbol| symbol.name == name)?;
+        Some(symbol.address)
+    }
+
+    fn between(&self, first: &str, last: &str) -> Option<Range<u64>> {
+        Some(self.address_of(first)?..self.address_of(last)?)
+    }
+
+    /// From a symbol to the next higher one.
+    fn extent(&self, address: u64) -> Range<u64> {
+        let next = self.0.partition_point(|symbol| symbol.address <= address);
+        let limit = address.saturating_add(MAX_FUNCTION_SIZE).min(u64::MAX - PAGE);
+        address..self.0.get(next).map_or(limit, |next| next.address.min(limit))
+    }
+}
+
+pub(super) struct Kernel {
+    proc: PathBuf,
+    kcore: File,
+    /// Addresses, and where they start in `kcore`.
+    segments: Vec<(Range<u64>, u64)>,
+}
+
+impl Kernel {
+    pub fn open() -> Result<Self, Obstacle> {
+        Self::open_in(Path::new("/proc"))
+    }
+
+    pub fn check_symbols_visible() -> Result<(), Obstacle> {
+        check_symbols_visible(Path::new("/proc"))
+    }
+
+    pub fn check_code_readable() -> Result<(), Obstacle> {
+        read_segments(Path::new("/proc")).map(drop).map_err(Obstacle::KcoreHidden)
+    }
+
+    fn open_in(proc: &Path) -> Result<Self, Obstacle> {
+        let kernel = read_segments(proc).map_err(Obstacle::KcoreHidden)?;
+        check_symbols_visible(proc)?;
+        Ok(kernel)
+    }
+
+    pub fn read(&self, address: u64, length: u64) -> Option<Vec<u8>> {
+        let end = address.checked_add(length)?;
+        let holds = |(range, _): &&(Range<u64>, u64)| range.start <= address && end <= range.end;
+        let (range, offset) = self.segments.iter().find(holds)?;
+        let mut bytes = vec![0; length as usize];
+        let position = offset + (address - range.start);
+        self.kcore.read_exact_at(&mut bytes, position).ok()?;
+        Some(bytes)
+    }
+
+    fn kallsyms(&self) -> Result<String, RecordError> {
+        let bytes = fs::read(self.proc.join("kallsyms"));
+        let bytes = bytes.map_err(RecordError::while_trying_to("read /proc/kallsyms"))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Where the functions with this name lie.
+    pub fn functions(&self, name: &str) -> Result<Vec<Range<u64>>, RecordError> {
+        let kallsyms = self.kallsyms()?;
+        let symbols = Symbols::parse(&kallsyms);
+        let named = symbols.0.iter().filter(|symbol| symbol.is_code && symbol.name == name);
+        Ok(named.map(|symbol| symbols.extent(symbol.address)).collect())
+    }
+
+    /// Writes `kcore_dir`, and the records that place the kernel and its modules.
+    pub fn save(
+        &self,
+        directory: &RecordingDirectory,
+        file: &mut DataFile,
+    ) -> Result<(), RecordError> {
+        let kallsyms = self.kallsyms()?;
+        // A kernel built without modules has no such file.
+        let modules = fs::read_to_string(self.proc.join("modules")).unwrap_or_default();
+        let symbols = Symbols::parse(&kallsyms);
+        let text = symbols.between("_text", "_etext").ok_or(Obstacle::KallsymsHidden)?;
+        let code = self.read_code(&symbols, &text)?;
+
+        let mut write = || {
+            directory.create_file("kcore_dir/kallsyms")?.write_all(kallsyms.as_bytes())?;
+            directory.create_file("kcore_dir/modules")?.write_all(modules.as_bytes())?;
+            write_kcore(directory.create_file("kcore_dir/kcore")?, &code)?;
+            let (start, length) = (text.start, text.end.saturating_sub(text.start));
+            file.append(&Synthetic::kernel_mapping(
+                "[kernel.kallsyms]_text",
+                start,
+                length,
+                start,
+            ))?;
+            modules.lines().filter_map(module_mapping).try_for_each(|record| file.append(&record))
+        };
+        write().map_err(RecordError::Write)
+    }
+
+    /// The main text, and the pages of every other function: modules, BPF and trampolines.
+    fn read_code(
+        &self,
+        symbols: &Symbols<'_>,
+        text: &Range<u64>,
+    ) -> Result<Vec<CodeSegment>, Obstacle> {
+        let address = text.start - text.start % PAGE;
+        let bytes = self.read(address, text.end.next_multiple_of(PAGE).saturating_sub(address));
+        let unreadable = || Obstacle::KcoreHidden(io::Error::other("it lacks the kernel's text"));
+        let bytes = bytes.ok_or_else(unreadable)?;
+        let main = CodeSegment { address, bytes };
+        let main_pages = main.address..main.address + main.bytes.len() as u64;
+        // Boot-time code was freed long ago, and its pages may hold anybody's data by now.
+        let freed = symbols.between("__init_begin", "__init_end");
+        let freed = freed.or(symbols.between("_sinittext", "_einittext")).unwrap_or(0..0);
+        let is_wanted = |symbol: &&Symbol<'_>| {
+            let is_freed = (freed.start..=freed.end).contains(&symbol.address);
+            symbol.is_code && !is_freed && !main_pages.contains(&symbol.address)
+        };
+
+        let mut others: Vec<CodeSegment> = Vec::new();
+        let mut next_page = 0;
+        for symbol in symbols.0.iter().filter(is_wanted) {
+            let extent = symbols.extent(symbol.address);
+            let first_page = (extent.start - extent.start % PAGE).max(next_page);
+            for page in (first_page..extent.end).step_by(PAGE_SIZE) {
+                // Each allocation ends in a guard page, which reads as zeros, or in INT3 filler.
+                let is_code = |bytes: &Vec<u8>| bytes.iter().any(|&byte| byte != 0 && byte != INT3);
+                let bytes = self.read(page, PAGE).filter(is_code);
+                let Some(bytes) = bytes.filter(|_| !main_pages.contains(&page)) else {
+                    break;
+                };
+                match others.last_mut() {
+                    Some(last) if page == next_page => last.bytes.extend(bytes),
+                    _ => others.push(CodeSegment { address: page, bytes }),
+                }
+                next_page = page + PAGE;
+            }
+        }
+        others.push(main);
+        others.sort_by_key(|segment| segment.address);
+        Ok(others)
+    }
+}
+
+fn read_segments(proc: &Path) -> io::Result<Kernel> {
+    let kcore = File::open(proc.join("kcore"))?;
+    let cache = ReadCache::new(&kcore);
+    // Containers cover the file with /dev/null.
+    let not_elf = |_| io::Error::other("it is masked, or is not an ELF file");
+    let header = FileHeader64::<LittleEndian>::parse(&cache).map_err(not_elf)?;
+    let headers = header.program_headers(LittleEndian, &cache).map_err(not_elf)?;
+    let loads = headers.iter().filter(|load| load.p_type(LittleEndian) == PT_LOAD);
+    let segments = loads.map(|load| {
+        let start = load.p_vaddr(LittleEndian);
+        let end = start.saturating_add(load.p_filesz(LittleEndian));
+        (start..end, load.p_offset(LittleEndian))
+    });
+    Ok(Kernel { proc: proc.to_owned(), segments: segments.collect(), kcore })
+}
+
+/// Reads only as far as the first function, since the whole file takes a while.
+fn check_symbols_visible(proc: &Path) -> Result<(), Obstacle> {
+    let file = File::open(proc.join("kallsyms")).map_err(|_| Obstacle::KallsymsHidden)?;
+    let mut lines = BufReader::new(file).lines().map_while(Result::ok);
+    let address = |line: String| Some(Symbols::parse_line(&line).filter(|s| s.is_code)?.address);
+    match lines.find_map(address) {
+        None | Some(0) => Err(Obstacle::KallsymsHidden),
+        Some(_) => Ok(()),
+    }
+}
+
+/// From a line of /proc/modules: name, size, users, dependants, state, address.
+fn module_mapping(line: &str) -> Option<Vec<u8>> {
+    let fields: Vec<_> = line.split(' ').collect();
+    let [name, size, _, _, _, address, ..] = fields[..] else {
+        return None;
+    };
+    let address = u64::from_str_radix(address.strip_prefix("0x")?, 16).ok()?;
+    Some(Synthetic::kernel_mapping(&format!("[{name}]"), address, size.parse().ok()?, 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BASE: u64 = 0xffff_ffff_8100_0000;
+
+    /// One page for each byte of `pages`, and symbols placed by page number.
+    fn fake_proc(pages: &[u8], symbols: &[(u64, &str)]) -> tempfile::TempDir {
+        let proc = tempfile::tempdir().unwrap();
+        let memory = CodeSegment {
+            address: BASE,
+            bytes: pages.iter().flat_map(|&byte| [byte; PAGE_SIZE]).collect(),
+        };
+        write_kcore(File::create(proc.path().join("kcore")).unwrap(), &[memory]).unwrap();
+        let line = |(page, rest): &(u64, &str)| format!("{:x} {rest}\n", BASE + page * PAGE + 16);
+        let kallsyms: String = symbols.iter().map(line).collect();
+        fs::write(proc.path().join("kallsyms"), kallsyms).unwrap();
+        proc
+    }
+
+    #[test]
+    fn all_code_is_copied_and_no_data() {
+        let proc = fake_proc(
+            b"TTdi\0MMd\0BBB\xcc?\0F\0?",
+            &[
+                (0, "T _text"),
+                (1, "T _etext"),
+                (2, "D data"),
+                (3, "T _sinittext"),
+                (3, "T _einittext"),
+                (5, "t first\t[module]"),
+                (6, "t last\t[module]"),
+                (9, "t bpf_prog_long\t[bpf]"),
+                (15, "t ftrace_trampoline\t[__builtin__ftrace]"),
+            ],
+        );
+        let kernel = Kernel::open_in(proc.path()).unwrap();
+        let module_data = format!("{:x} d table\t[module]\n", BASE + 7 * PAGE);
+        let kallsyms = kernel.kallsyms().unwrap() + &module_data;
+        let symbols = Symbols::parse(&kallsyms);
+        let text = symbols.between("_text", "_etext").unwrap();
+        let describe = |segment: &CodeSegment| {
+            let pages = segment.bytes.iter().step_by(PAGE_SIZE).map(|&byte| char::from(byte));
+            format!("{} {}", (segment.address - BASE) / PAGE, String::from_iter(pages))
+        };
+        let copied: Vec<_> =
+            kernel.read_code(&symbols, &text).unwrap().iter().map(describe).collect();
+        assert_eq!(copied, ["0 TT", "5 MM", "9 BBB", "15 F"]);
+    }
+
+    #[test]
+    fn a_hidden_kernel_is_explained() {
+        let proc = fake_proc(b"T", &[]);
+        fs::write(proc.path().join("kallsyms"), "0000000000000000 T _text\n").unwrap();
+        assert!(matches!(Kernel::open_in(proc.path()), Err(Obstacle::KallsymsHidden)));
+        fs::write(proc.path().join("kcore"), "").unwrap();
+        assert!(matches!(Kernel::open_in(proc.path()), Err(Obstacle::KcoreHidden(_))));
+    }
+}

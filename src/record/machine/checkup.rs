@@ -1,0 +1,94 @@
+//! Tries each thing that recording needs. It asks the kernel, and trusts no version number.
+
+use super::cpu::CpuInfo;
+use super::{ByteSize, Obstacle, Pmu, RingCounts, RingSizes, locked_memory_allowance, online_cpus};
+use crate::record::Scope;
+use crate::record::attrs::EventKind;
+use crate::record::kernel::Kernel;
+use crate::record::sys::{AuxMode, PAGE_SIZE, Ring};
+
+pub(crate) const TRIGGERS: &str = "triggers";
+
+pub(crate) struct Finding {
+    pub subject: &'static str,
+    /// Without it nothing can be recorded.
+    pub is_essential: bool,
+    pub verdict: Result<String, Obstacle>,
+}
+
+/// Every event is opened disabled, so nothing is traced.
+pub(crate) fn checkup() -> Vec<Finding> {
+    let essential = |subject, verdict| Finding { subject, is_essential: true, verdict };
+    let optional = |subject, verdict| Finding { subject, is_essential: false, verdict };
+    let pmu = match Pmu::find() {
+        Ok(pmu) => pmu,
+        Err(obstacle) => return vec![essential("Intel PT", Err(obstacle))],
+    };
+    let cpus = online_cpus().unwrap_or_else(|_| vec![0]);
+    let works = |result: Result<(), Obstacle>, note: &str| result.map(|()| note.to_owned());
+    let pt = |scope| EventKind::intel_pt(pmu.type_id, 0, scope);
+    let on_cpu = |mut kind: EventKind| {
+        kind.attr.set_disabled(1);
+        kind.open(None, Some(cpus[0])).map(drop)
+    };
+    let mut breakpoint = EventKind::breakpoint(checkup as fn() -> _ as usize as u64);
+    breakpoint.attr.set_disabled(1);
+
+    let own_programs = pt(Scope::User).open_on_self(None).map(drop);
+    let is_allowed = own_programs.is_ok();
+    let mut findings = vec![
+        essential("Intel PT", Ok(describe_pmu(&pmu))),
+        essential("own programs", works(own_programs, "a command, -p and -t can be traced")),
+    ];
+    if is_allowed {
+        findings.extend([
+            optional("clock", check_clock()),
+            optional(
+                TRIGGERS,
+                works(breakpoint.open_on_self(None).map(drop), "hardware breakpoints work"),
+            ),
+        ]);
+    }
+    findings.extend([
+        optional("ring size", check_ring_size(cpus.len())),
+        optional("whole CPUs", works(on_cpu(pt(Scope::User)), "-a and -C can be traced")),
+        optional(
+            "kernel",
+            works(on_cpu(EventKind::kernel_code_changes()), "--scope kernel is allowed"),
+        ),
+        optional("kernel code", works(Kernel::check_code_readable(), "/proc/kcore is readable")),
+        optional(
+            "kernel names",
+            works(Kernel::check_symbols_visible(), "/proc/kallsyms shows addresses"),
+        ),
+    ]);
+    findings
+}
+
+fn describe_pmu(pmu: &Pmu) -> String {
+    let timing = match (pmu.capability("psb_cyc"), pmu.capability("mtc")) {
+        (0, 0) => "coarse timing only",
+        (0, _) => "MTC timing",
+        _ => "cycle timing",
+    };
+    let cpu = CpuInfo::read();
+    format!("{}: {timing}, {} address filters", cpu.field("model name"), pmu.address_ranges())
+}
+
+fn check_clock() -> Result<String, Obstacle> {
+    let event = EventKind::dummy().open_on_self(None)?;
+    let ring = Ring::map(&event, PAGE_SIZE)
+        .map_err(|error| Obstacle::Refused { what: "a ring", error })?;
+    ring.tsc_conversion().ok_or(Obstacle::NoTscClock)?;
+    Ok("the kernel's clock is the TSC".to_owned())
+}
+
+fn check_ring_size(cpus: usize) -> Result<String, Obstacle> {
+    let counts = RingCounts { trace: cpus, records: 3 * cpus };
+    let best = |allowance| RingSizes::candidates(None, AuxMode::Overwrite, counts, allowance)[0];
+    let (preferred, possible) = (best(None), best(locked_memory_allowance(cpus)));
+    if possible != preferred {
+        return Err(preferred.over_limit(counts, cpus));
+    }
+    Ok(format!("{} on each of {cpus} CPUs fits in locked memory", ByteSize(preferred.trace)))
+}

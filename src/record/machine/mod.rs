@@ -1,0 +1,17 @@
+//! What this machine and this user can record, and the remedy for what they cannot.
+
+mod checkup;
+mod cpu;
+mod memory;
+mod obstacle;
+mod pmu;
+mod privileges;
+
+pub(crate) use checkup::{Finding, TRIGGERS, checkup};
+pub(crate) use cpu::parse_cpu_list;
+pub(super) use cpu::{describe_host, online_cpus};
+pub(crate) use memory::{ByteSize, MAX_TRACE_RING};
+pub(super) use memory::{RingCounts, RingSizes, locked_memory_allowance};
+pub(crate) use obstacle::Obstacle;
+pub(super) use obstacle::explain_refusal;
+pub(crate) use pmu::Pmu;

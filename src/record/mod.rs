@@ -1,0 +1,63 @@
+//! Records Intel PT through `perf_event_open`.
+//!
+//! Three sets of rings feed one recording, and one thread waits on all of them:
+//!
+//! - `tracer`: the trace, and the context switches that say whose it is;
+//! - `tracker`: mappings, threads and changes to the kernel's code, on every CPU;
+//! - `trigger`: hardware breakpoints.
+//!
+//! They are kept apart so that a flood in one cannot cost records in another. `start` sets them
+//! up around the target, and `session` runs until the recording ends. Nothing here prints: what
+//! the user should know goes to an [`Observer`].
+
+mod attrs;
+mod control;
+mod error;
+mod events;
+mod filter;
+mod images;
+mod kernel;
+mod location;
+mod machine;
+mod notice;
+mod options;
+mod procfs;
+mod pt_config;
+mod records;
+mod session;
+mod sideband;
+mod snapshot;
+mod start;
+mod symbols;
+mod sys;
+mod target;
+#[cfg(test)]
+mod tests;
+mod tracer;
+mod tracker;
+mod trigger;
+
+pub(crate) use error::RecordError;
+pub(crate) use filter::Filter;
+pub(crate) use location::{Location, Span};
+pub(crate) use machine::{ByteSize, Finding, MAX_TRACE_RING, TRIGGERS, checkup, parse_cpu_list};
+pub(crate) use notice::{Cause, Ending, Notice, Observer, Summary};
+pub(crate) use options::{Mode, Options, Scope, Subject, TimerResolution};
+pub(crate) use session::Recorded;
+pub(crate) use sys::adopt_descriptor;
+pub(crate) use target::{Command, Process, traceable_processes};
+
+/// Fails with the reason why this machine has no Intel PT.
+pub(crate) fn require_intel_pt() -> Result<(), RecordError> {
+    machine::Pmu::find()?;
+    Ok(())
+}
+
+/// Makes a recording. An error means that it never began, and that nothing was left behind.
+pub(crate) fn record(
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<Recorded, RecordError> {
+    let pmu = machine::Pmu::find()?;
+    Ok(start::start(options, Some(&pmu), observer)?.run())
+}

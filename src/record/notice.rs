@@ -1,0 +1,100 @@
+//! What the recorder has to tell, as data.
+
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::machine::Obstacle;
+use super::{ByteSize, RecordError};
+
+pub(crate) trait Observer {
+    fn notice(&mut self, notice: Notice);
+
+    /// Lets the user choose one of `names`, for a trigger given as `?`.
+    fn pick_function(&mut self, names: &[String]) -> Result<usize, String>;
+}
+
+#[derive(Debug)]
+pub(crate) enum Notice {
+    SizeRounded {
+        requested: ByteSize,
+        used: ByteSize,
+    },
+    SizeReduced {
+        preferred: ByteSize,
+        used: ByteSize,
+    },
+    NoCycleTiming {
+        source: &'static str,
+    },
+    TermReplaced {
+        term: &'static str,
+        wanted: u64,
+        used: u64,
+    },
+    /// The recording goes ahead, but will be the worse for this.
+    Handicap(Obstacle),
+    EarlierRecordingKept(PathBuf),
+    /// The trigger's file is not mapped yet. It is armed when that happens.
+    TriggerWaits {
+        name: String,
+        file: PathBuf,
+    },
+    TriggerNotArmed {
+        name: String,
+        error: RecordError,
+    },
+    /// Everything that runs from now on is traced, unless tracing is paused.
+    Ready {
+        rings: usize,
+        ring_size: ByteSize,
+    },
+    /// A full recording has no `size`: it is only written out up to this moment.
+    Snapshot {
+        number: u32,
+        cause: Cause,
+        size: Option<ByteSize>,
+    },
+    /// The ring had moved on past the hit, or past the start of its span, when it was stopped.
+    HitOverwritten {
+        only_span_start: bool,
+        by: Duration,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) enum Cause {
+    Trigger { name: String, tid: u32, arguments: [u64; 2], span: Option<Duration> },
+    Signal,
+    Control,
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// With its status if it was a launched command.
+    SubjectExited(Option<ExitStatus>),
+    Interrupted {
+        from_terminal: bool,
+    },
+    DurationElapsed,
+    StopCommand,
+    SnapshotLimit,
+    Failed,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Summary {
+    pub trace_bytes: u64,
+    pub trigger_hits: u32,
+    /// How often a full ring stopped the trace.
+    pub truncations: u64,
+    /// From each of those stops until tracing was restarted, added up over the rings.
+    pub truncated_time: Duration,
+    /// Whether a virtual machine ran on a CPU that cannot trace meanwhile.
+    pub has_holes: bool,
+    /// Records of mappings, threads and switches that the kernel had no room for.
+    pub lost_records: u64,
+    pub lost_trigger_hits: u64,
+    pub missing_images: Vec<PathBuf>,
+}

@@ -1,0 +1,86 @@
+//! What to record.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{ByteSize, Filter, Location, Span};
+
+/// The program whose life bounds the recording, and in which triggers are looked up.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Subject {
+    /// Only CPUs are traced.
+    #[default]
+    None,
+    Command(Vec<OsString>),
+    Processes(Vec<u32>),
+    Threads(Vec<u32>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Scope {
+    #[default]
+    User,
+    Kernel,
+    Both,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    #[default]
+    Snapshot,
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum TimerResolution {
+    Low,
+    #[default]
+    Normal,
+    High,
+}
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub output: PathBuf,
+    pub subject: Subject,
+    /// Trace whatever runs on these CPUs, instead of the subject's threads. Empty means all.
+    pub cpus: Option<Vec<u32>>,
+    pub per_thread: bool,
+    pub scope: Scope,
+
+    pub mode: Mode,
+    pub ring_size: Option<ByteSize>,
+    pub resolution: TimerResolution,
+    pub pt_terms: String,
+    pub filters: Vec<Filter>,
+
+    pub triggers: Vec<Location>,
+    pub span: Option<(Span, Duration)>,
+    /// End after this many snapshots, whatever caused them; 0 is no limit. When unset, the first
+    /// trigger hit ends the recording.
+    pub snapshots: Option<u32>,
+    pub cooldown: Duration,
+    pub duration: Option<Duration>,
+
+    pub control_fifo: Option<PathBuf>,
+    pub ack_fifo: Option<PathBuf>,
+    pub start_paused: bool,
+    /// Leave a launched command running when the recording ends first.
+    pub keep_running: bool,
+}
+
+impl Options {
+    pub(super) fn traces_kernel(&self) -> bool {
+        self.scope != Scope::User
+    }
+
+    pub fn has_triggers(&self) -> bool {
+        !self.triggers.is_empty() || self.span.is_some()
+    }
+
+    /// Whether anything must be looked up in the subject's files before tracing begins.
+    pub(super) fn needs_symbols(&self) -> bool {
+        self.has_triggers() || !self.filters.is_empty()
+    }
+}

@@ -1,0 +1,276 @@
+//! Takes a recording from its options to the moment when it is ready.
+//!
+//! The order matters. Events are opened before /proc is read, so that no mapping falls between
+//! the two. The kernel is copied after that and before tracing starts. The directory gets its name
+//! last, so that a failure leaves earlier recordings as they were.
+
+use std::io;
+use std::time::Duration;
+
+use nix::sys::resource::Resource;
+
+use super::attrs::EventKind;
+use super::control::Control;
+use super::events::{Events, Layout, Plan};
+use super::filter::{self, CodeRange};
+use super::images::Images;
+use super::kernel::Kernel;
+use super::machine::{Obstacle, Pmu, describe_host, online_cpus};
+use super::session::{Output, Progress, Session};
+use super::symbols::Search;
+use super::sys::{self, Signals};
+use super::target::Target;
+use super::tracer::Tracer;
+use super::tracker::{write_existing_mappings, write_existing_threads};
+use super::trigger::{Probes, Reach, Roles, Triggers};
+use super::{Location, Mode, Notice, Observer, Options, RecordError, Summary, procfs};
+use crate::recording::format::entry;
+use crate::recording::write::{DataFile, PtDescription, RecordingDirectory};
+
+/// Without a `pmu`, everything but the trace itself is recorded.
+pub(super) fn start<'a>(
+    options: &'a Options,
+    pmu: Option<&Pmu>,
+    observer: &'a mut dyn Observer,
+) -> Result<Session<'a>, RecordError> {
+    let online = online_cpus().map_err(RecordError::while_trying_to("list the CPUs"))?;
+    check_privileges(options, online[0])?;
+    let kernel = options.traces_kernel().then(Kernel::open).transpose()?;
+    let open_control = |fifo| Control::open(fifo, options.ack_fifo.as_deref());
+    let control = options.control_fifo.as_deref().map(open_control).transpose()?;
+    let signals = Signals::block().map_err(RecordError::while_trying_to("handle signals"))?;
+    // Forked before any limit is raised or lock taken, since it would inherit them.
+    let mut target = Target::acquire(&options.subject, &signals, options.needs_symbols())?;
+    let mut directory = RecordingDirectory::stage(&options.output)?;
+    sys::raise_limit(Resource::RLIMIT_NOFILE);
+
+    let mut lookup = Lookup::new(options, kernel.as_ref());
+    let mut found = Found::default();
+    if options.needs_symbols() && target.launch.is_none() {
+        found = lookup.run(&target.pids, false, observer)?;
+    }
+    let layout = Layout::choose(options, &target, &online)?;
+    let starts_at_exec = target.launch.is_some()
+        && !(layout.is_cpu_wide() || options.needs_symbols() || options.start_paused);
+    let plan =
+        Plan { options, pmu, online: &online, layout: &layout, pids: &target.pids, starts_at_exec };
+    let mut events = plan.open(observer)?;
+    if options.needs_symbols() && target.launch.is_some() {
+        found = lookup.run_in_command(&mut target, &signals, &events.tracer, observer)?;
+    }
+    apply_filters(&found.ranges, pmu, &layout, &events.tracer)?;
+
+    let mut output = open_output(options, pmu, &layout, &events, &found.ranges, &directory)
+        .map_err(RecordError::Write)?;
+    let all_pids = if layout.is_cpu_wide() { procfs::processes() } else { target.pids.clone() };
+    if let Some(kernel) = &kernel {
+        kernel.save(&directory, &mut output.file)?;
+    }
+    write_existing_state(&all_pids, layout.is_cpu_wide(), &target, &mut output)
+        .map_err(RecordError::Write)?;
+    // What is in the rings by now is older than the mappings that the triggers are armed from.
+    events.tracker.drain(&mut output, kernel.as_ref()).map_err(RecordError::Write)?;
+    output.file.flush().map_err(RecordError::Write)?;
+
+    let slower_than = options.span.as_ref().map_or(Duration::ZERO, |&(_, limit)| limit);
+    let reach = trigger_reach(layout, &target);
+    let mut triggers =
+        events.trigger_rings.map(|rings| Triggers::new(rings, found.probes, reach, slower_than));
+    if let Some(triggers) = &mut triggers {
+        triggers.arm(&all_pids, observer)?;
+    }
+    if !options.start_paused && !starts_at_exec {
+        events.tracer.enable()?;
+    }
+    triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(!options.start_paused))?;
+    target.launch.iter_mut().try_for_each(|launch| launch.release())?;
+
+    if let Some(earlier) = directory.publish()? {
+        observer.notice(Notice::EarlierRecordingKept(earlier));
+    }
+    let copier = output.images.start_copier(directory.images());
+    copier.map_err(RecordError::while_trying_to("start a thread"))?;
+    if events.tracer.tsc_conversion().is_none() {
+        observer.notice(Notice::Handicap(Obstacle::NoTscClock));
+    }
+    observer
+        .notice(Notice::Ready { rings: events.tracer.ring_count(), ring_size: events.ring_size });
+    Ok(Session {
+        options,
+        observer,
+        progress: Progress::new(options),
+        tracer: events.tracer,
+        tracker: events.tracker,
+        triggers,
+        kernel,
+        target,
+        control,
+        signals,
+        output,
+        directory,
+        host: describe_host(&online),
+    })
+}
+
+/// Tries the most demanding event first, so that one remedy covers the whole recording.
+fn check_privileges(options: &Options, any_cpu: u32) -> Result<(), RecordError> {
+    let mut kind = match (options.traces_kernel(), &options.cpus) {
+        (true, _) => EventKind::kernel_code_changes(),
+        (false, Some(_)) => EventKind::dummy(),
+        (false, None) => return Ok(()),
+    };
+    kind.attr.set_disabled(1);
+    kind.open(None, Some(any_cpu))?;
+    Ok(())
+}
+
+#[derive(Default)]
+struct Found {
+    probes: Probes,
+    ranges: Vec<CodeRange>,
+}
+
+type GiveRole = fn(&mut Roles);
+
+/// Looks up the triggers and filters, perhaps twice, but asks the user only once.
+struct Lookup<'a> {
+    options: &'a Options,
+    kernel: Option<&'a Kernel>,
+    places: Vec<(Location, GiveRole)>,
+}
+
+impl<'a> Lookup<'a> {
+    fn new(options: &'a Options, kernel: Option<&'a Kernel>) -> Self {
+        let mut lookup = Self { options, kernel, places: Vec::new() };
+        for trigger in &options.triggers {
+            lookup.places.push((trigger.clone(), |roles| roles.fires = true));
+        }
+        if let Some((span, _)) = &options.span {
+            lookup.places.push((span.start.clone(), |roles| roles.starts_span = true));
+            lookup.places.push((span.stop.clone(), |roles| roles.stops_span = true));
+        }
+        lookup
+    }
+
+    fn run(
+        &mut self,
+        pids: &[u32],
+        is_before_libraries: bool,
+        observer: &mut dyn Observer,
+    ) -> Result<Found, RecordError> {
+        let search = Search::new(pids, is_before_libraries);
+        let mut found = Found::default();
+        for (location, give_role) in &mut self.places {
+            search.ask_if_needed(location, observer)?;
+            found.probes.add(search.find(location)?, *give_role);
+        }
+        found.probes.check_count()?;
+        for filter in &self.options.filters {
+            found.ranges.extend(filter.resolve(&search, self.kernel)?);
+        }
+        Ok(found)
+    }
+
+    /// Runs the held command no further than it takes for its symbols to have addresses.
+    fn run_in_command(
+        &mut self,
+        target: &mut Target,
+        signals: &Signals,
+        tracer: &Tracer,
+        observer: &mut dyn Observer,
+    ) -> Result<Found, RecordError> {
+        let Some(launch) = &mut target.launch else {
+            return Ok(Found::default());
+        };
+        launch.run_to_exec(signals)?;
+        match self.run(&target.pids, true, observer) {
+            Err(RecordError::Lookup(error)) if error.may_be_in_library() => {}
+            result => return result,
+        }
+        // The loader is part of the trace, unless a filter that is not set yet would leave it out.
+        let traces_loader = self.options.filters.is_empty() && !self.options.start_paused;
+        if traces_loader {
+            tracer.enable()?;
+        }
+        launch.run_to_entry(signals)?;
+        tracer.disable(None)?;
+        self.run(&target.pids, false, observer)
+    }
+}
+
+fn apply_filters(
+    ranges: &[CodeRange],
+    pmu: Option<&Pmu>,
+    layout: &Layout,
+    tracer: &Tracer,
+) -> Result<(), RecordError> {
+    let (needed, available) = (ranges.len(), pmu.map_or(0, Pmu::address_ranges));
+    if needed > available {
+        return Err(RecordError::TooManyFilters { needed, available });
+    }
+    if layout.is_cpu_wide() && ranges.iter().any(CodeRange::is_in_a_file) {
+        return Err(RecordError::FileFilterOnCpus);
+    }
+    if needed > 0 {
+        tracer.set_filter(&filter::for_kernel(ranges))?;
+    }
+    Ok(())
+}
+
+fn trigger_reach(layout: Layout, target: &Target) -> Reach {
+    match layout {
+        Layout::PerThread(tids) => Reach::Threads(tids),
+        Layout::WholeCpus(_) if !target.pids.is_empty() => Reach::Processes(target.pids.clone()),
+        Layout::WholeCpus(_) | Layout::SharedPerCpu => Reach::Everything,
+    }
+}
+
+fn open_output(
+    options: &Options,
+    pmu: Option<&Pmu>,
+    layout: &Layout,
+    events: &Events,
+    filters: &[CodeRange],
+    directory: &RecordingDirectory,
+) -> io::Result<Output> {
+    let mut descriptions = events.tracer.describe(&events.trace_name)?;
+    descriptions.extend(events.tracker.describe()?);
+    descriptions.extend(options.has_triggers().then(Triggers::describe));
+    let mut file = DataFile::create(directory.create_file(entry::DATA)?, descriptions)?;
+    if let Some(pmu) = pmu {
+        let description = PtDescription {
+            pmu_type: pmu.type_id,
+            term_mask: &|term| pmu.mask(term),
+            tsc_conversion: events.tracer.tsc_conversion(),
+            is_snapshot: options.mode == Mode::Snapshot,
+            has_ring_per_cpu: !matches!(layout, Layout::PerThread(_)),
+            is_cpu_wide: layout.is_cpu_wide(),
+            tsc_ctc_ratio: pmu.tsc_ctc_ratio,
+            max_nonturbo_ratio: pmu.max_nonturbo_ratio,
+            filter: &filter::describe(filters),
+            has_event_trace: pmu.capability("event_trace") != 0,
+        };
+        file.append(&description.records())?;
+    }
+    let mut images = Images::default();
+    images.save_vdso(&directory.images())?;
+    Ok(Output { file, images, summary: Summary::default() })
+}
+
+fn write_existing_state(
+    pids: &[u32],
+    is_cpu_wide: bool,
+    target: &Target,
+    output: &mut Output,
+) -> io::Result<()> {
+    for &pid in pids {
+        write_existing_threads(pid, &mut output.file)?;
+        // The kernel reports a launched command's mappings from its exec on. What it runs before
+        // that is our own code, and is traced only along with a whole CPU.
+        let is_launched = target.launch.is_some() && target.pids == [pid];
+        if !is_launched || is_cpu_wide {
+            write_existing_mappings(pid, &mut output.file, &mut output.images)?;
+        }
+    }
+    Ok(())
+}

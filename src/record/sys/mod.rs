@@ -1,0 +1,106 @@
+//! Safe wrappers over the system calls and shared memory that recording needs.
+
+mod child;
+mod event;
+mod ring;
+mod signals;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+pub(crate) use child::Child;
+pub(super) use child::{ChildState, ExecFailure};
+pub(super) use event::{Attr, Event, attr_bytes, new_attr};
+pub(super) use ring::{AuxMode, PAGE_SIZE, Ring};
+pub(super) use signals::{Request, Signals};
+
+/// Takes ownership of the descriptor that a system call has just returned.
+fn new_descriptor(result: libc::c_long) -> io::Result<OwnedFd> {
+    let fd = Errno::result(result)? as RawFd;
+    // SAFETY: every caller passes a descriptor that the kernel has just made, so nothing owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// A descriptor that becomes readable when the whole process has exited. Needs Linux 5.3.
+pub(super) fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes no pointers.
+    new_descriptor(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })
+}
+
+/// Takes over a writable descriptor left open by our parent, and hides it from our children.
+///
+/// Call it before opening any file, so that the number cannot belong to one of ours.
+pub(crate) fn adopt_descriptor(fd: RawFd) -> io::Result<File> {
+    // SAFETY: the call takes no pointers, and fails on a closed descriptor.
+    let flags = Errno::result(unsafe { libc::fcntl(fd, libc::F_GETFL) })?;
+    if flags & libc::O_ACCMODE == libc::O_RDONLY {
+        return Err(io::Error::other("it is open for reading only"));
+    }
+    // SAFETY: as above.
+    let copy = new_descriptor(unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3) }.into())?;
+    if fd > libc::STDERR_FILENO {
+        // SAFETY: the descriptor was inherited, so no object in this process owns it.
+        unsafe { libc::close(fd) };
+    }
+    Ok(copy.into())
+}
+
+pub(super) fn read_tsc() -> u64 {
+    // SAFETY: every x86-64 CPU has RDTSC, and it touches no memory.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+/// This process's vDSO, which is the same in every 64-bit process. `length` is its mapping's.
+pub(super) fn vdso(length: usize) -> io::Result<Vec<u8>> {
+    // SAFETY: the call takes no pointers.
+    let base = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) };
+    let (mut reader, writer) = io::pipe()?;
+    let mut image = vec![0; length];
+    // Going through a pipe turns a wrong length into an error instead of a crash, and unlike
+    // /proc/self/mem it works in a binary that has file capabilities.
+    for (index, page) in image.chunks_mut(PAGE_SIZE).enumerate() {
+        let source = (base as usize + index * PAGE_SIZE) as *const libc::c_void;
+        let fd = std::os::fd::AsRawFd::as_raw_fd(&writer);
+        // SAFETY: the kernel only reads `source`, and checks that it is mapped.
+        let written = Errno::result(unsafe { libc::write(fd, source, page.len()) })?;
+        io::Read::read_exact(&mut reader, &mut page[..written as usize])?;
+    }
+    Ok(image)
+}
+
+/// Raises a soft limit as far as it may go, and returns the limit then in force.
+pub(super) fn raise_limit(resource: Resource) -> u64 {
+    match getrlimit(resource) {
+        Ok((_, hard)) if setrlimit(resource, hard, hard).is_ok() => hard,
+        Ok((soft, _)) => soft,
+        Err(_) => 0,
+    }
+}
+
+/// Waits until a descriptor is readable or has hung up, and says of each whether it has hung up.
+pub(super) fn wait_for_any(
+    descriptors: &[BorrowedFd<'_>],
+    timeout: Option<Duration>,
+) -> io::Result<Vec<bool>> {
+    let watch = |&fd| PollFd::new(fd, PollFlags::POLLIN);
+    let mut polled: Vec<_> = descriptors.iter().map(watch).collect();
+    let timeout = timeout.map(|timeout| timeout.min(Duration::from_secs(u32::MAX.into())).into());
+    match ppoll(&mut polled, timeout, None) {
+        Ok(_) | Err(Errno::EINTR) => {}
+        Err(errno) => return Err(errno.into()),
+    }
+    let ended = PollFlags::POLLHUP | PollFlags::POLLERR;
+    let has_ended = |fd: &PollFd| fd.revents().is_some_and(|flags| flags.intersects(ended));
+    Ok(polled.iter().map(has_ended).collect())
+}
+
+pub(super) fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    let mut polled = [PollFd::new(fd, PollFlags::POLLIN)];
+    ppoll(&mut polled, Some(Duration::ZERO.into()), None).is_ok_and(|ready| ready > 0)
+}

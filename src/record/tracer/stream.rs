@@ -1,0 +1,297 @@
+//! One trace ring, with the events that write to it.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use perf_event_open_sys::bindings as abi;
+
+use crate::record::machine::RingSizes;
+use crate::record::records::{Record, records};
+use crate::record::sideband::RingError;
+use crate::record::snapshot::{SnapshotHistory, SwitchBacklog, sync_times};
+use crate::record::sys::{AuxMode, Event, Ring, read_tsc};
+use crate::record::{RecordError, Summary};
+use crate::recording::write::{DataFile, SampleId, Synthetic, TraceHeader, TscConversion};
+
+/// The backlog of switches is pruned when it outgrows both this and the trace ring.
+const MIN_BACKLOG_LIMIT: usize = 256 << 10;
+
+/// The events of one thread, or of a whole CPU.
+pub(super) struct Member {
+    pub tid: Option<u32>,
+    pub trace: Option<Event>,
+    pub switches: Event,
+}
+
+impl Member {
+    fn ring_owner(&self) -> &Event {
+        self.trace.as_ref().unwrap_or(&self.switches)
+    }
+}
+
+/// A copy of a stopped ring, oldest byte first.
+pub(crate) struct Capture {
+    bytes: Vec<u8>,
+    head: u64,
+    tsc: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Collected {
+    /// When the saved trace begins, if earlier trace was overwritten.
+    pub lost_before: Option<u64>,
+}
+
+pub(super) struct Stream {
+    index: u32,
+    pub cpu: Option<u32>,
+    pub members: Vec<Member>,
+    /// Members before this one have hung up. Any of the others can wait for the shared ring.
+    first_live: usize,
+    ring: Ring,
+    pub tsc_conversion: Option<TscConversion>,
+    /// Reused for whatever is being copied out of a ring.
+    scratch: Vec<u8>,
+
+    history: SnapshotHistory,
+    backlog: SwitchBacklog,
+
+    /// How much of a full trace has been written.
+    consumed: u64,
+    last_aux: SampleId,
+    last_truncated_offset: Option<u64>,
+    stopped_since: Option<u64>,
+    /// A full ring disables its event a moment after it wakes us, which may undo our restart.
+    pub may_have_stalled: bool,
+}
+
+impl Stream {
+    pub fn map(
+        index: u32,
+        cpu: Option<u32>,
+        member: Member,
+        sizes: RingSizes,
+        mode: AuxMode,
+    ) -> Result<Self, RingError> {
+        let owner = member.ring_owner();
+        let mut ring = Ring::map(owner, sizes.records as usize).map_err(RingError::from_mmap)?;
+        if let Some(trace) = &member.trace {
+            let mapped = ring.map_aux(trace, sizes.trace as usize, mode);
+            mapped.map_err(RingError::from_mmap)?;
+            redirect(&member.switches, trace)?;
+        }
+        Ok(Self {
+            index,
+            cpu,
+            members: vec![member],
+            first_live: 0,
+            tsc_conversion: ring.tsc_conversion(),
+            ring,
+            scratch: Vec::new(),
+            history: SnapshotHistory::default(),
+            backlog: SwitchBacklog::default(),
+            consumed: 0,
+            last_aux: SampleId::default(),
+            last_truncated_offset: None,
+            stopped_since: None,
+            may_have_stalled: false,
+        })
+    }
+
+    pub fn join(&mut self, member: Member) -> Result<(), RecordError> {
+        for event in member.trace.iter().chain([&member.switches]) {
+            redirect(event, self.members[0].ring_owner())?;
+        }
+        self.members.push(member);
+        Ok(())
+    }
+
+    /// The thread that has this ring to itself.
+    fn tid(&self) -> Option<u32> {
+        self.members[0].tid.filter(|_| self.cpu.is_none())
+    }
+
+    pub fn holds(&self, moment: SampleId) -> bool {
+        self.cpu == Some(moment.cpu) || self.tid() == Some(moment.tid)
+    }
+
+    fn live_members(&self) -> &[Member] {
+        &self.members[self.first_live..]
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.live_members().first()?.ring_owner().as_fd())
+    }
+
+    pub fn skip_ended_members(&mut self) {
+        let has_ended = |member: &&Member| member.ring_owner().has_ended();
+        self.first_live += self.live_members().iter().take_while(has_ended).count();
+    }
+
+    pub fn enable(&self) -> Result<(), RecordError> {
+        let mut events = self.live_members().iter().flat_map(|member| &member.trace);
+        let result = events.try_for_each(Event::enable);
+        result.map_err(RecordError::while_trying_to("start the trace"))
+    }
+
+    pub fn disable(&self, urgent_tid: Option<u32>) -> Result<(), RecordError> {
+        let members = self.live_members().iter();
+        let urgent = members.clone().filter(|member| member.tid == urgent_tid);
+        let others = members.filter(|member| member.tid != urgent_tid);
+        let mut events = urgent.chain(others).flat_map(|member| &member.trace);
+        let result = events.try_for_each(Event::disable);
+        result.map_err(RecordError::while_trying_to("stop the trace"))
+    }
+
+    fn header(&self, offset: u64, tsc: u64) -> TraceHeader {
+        TraceHeader { stream: self.index, tid: self.tid(), cpu: self.cpu, offset, tsc }
+    }
+
+    fn take_records(&mut self) -> Vec<u8> {
+        let mut drained = std::mem::take(&mut self.scratch);
+        drained.clear();
+        self.ring.drain(&mut drained);
+        drained
+    }
+
+    /// Snapshot mode: empties the ring of records, and holds the switches back.
+    pub fn drain_records(
+        &mut self,
+        file: &mut DataFile,
+        summary: &mut Summary,
+    ) -> Result<(), RecordError> {
+        let drained = self.take_records();
+        for record in records(&drained) {
+            count_damage(record, summary);
+            match record.kind() {
+                abi::PERF_RECORD_SWITCH | abi::PERF_RECORD_SWITCH_CPU_WIDE => {
+                    self.backlog.push(record);
+                }
+                // One comes with every stop, and says only that the ring is being overwritten.
+                abi::PERF_RECORD_AUX if !has_flag(record, abi::PERF_AUX_FLAG_PARTIAL) => {}
+                _ => file.append(record.0).map_err(RecordError::Write)?,
+            }
+        }
+        self.scratch = drained;
+        self.prune_backlog(file)
+    }
+
+    fn prune_backlog(&mut self, file: &mut DataFile) -> Result<(), RecordError> {
+        let limit = self.ring.aux_size().max(MIN_BACKLOG_LIMIT);
+        if self.backlog.size() <= limit {
+            return Ok(());
+        }
+        // The hardware is still writing. A torn timestamp can only seem older, and keep more.
+        let live = self.capture();
+        let oldest = sync_times(&live.bytes, live.tsc).min();
+        if let (Some(oldest), Some(clock)) = (oldest, self.tsc_conversion) {
+            self.backlog.forget_before(clock.nanoseconds(oldest));
+        }
+        if self.backlog.size() > limit / 2 {
+            file.append(&self.backlog.take()).map_err(RecordError::Write)?;
+        }
+        Ok(())
+    }
+
+    pub fn capture(&self) -> Capture {
+        let head = self.ring.aux_head();
+        let mut bytes = Vec::new();
+        self.ring.copy_aux(head, self.ring.aux_size() as u64, &mut bytes);
+        let tsc = read_tsc();
+        Capture { bytes, head, tsc }
+    }
+
+    pub fn write_capture(
+        &mut self,
+        capture: &Capture,
+        file: &mut DataFile,
+        summary: &mut Summary,
+    ) -> Result<Collected, RecordError> {
+        file.append(&self.backlog.take()).map_err(RecordError::Write)?;
+        let Some(added) = self.history.advance(&capture.bytes, capture.head) else {
+            return Ok(Collected::default());
+        };
+        let header = self.header(added.offset, capture.tsc);
+        file.append_trace(&header, added.trace).map_err(RecordError::Write)?;
+        summary.trace_bytes += added.trace.len() as u64;
+        let start = sync_times(added.trace, capture.tsc).next();
+        let start = start.filter(|_| added.follows_loss).zip(self.tsc_conversion);
+        Ok(Collected { lost_before: start.map(|(tsc, clock)| clock.nanoseconds(tsc)) })
+    }
+
+    /// Full mode: writes out the records and the new trace, and makes room for more.
+    pub fn drain_trace(
+        &mut self,
+        file: &mut DataFile,
+        summary: &mut Summary,
+        restart: bool,
+    ) -> Result<(), RecordError> {
+        // An AUX record is written before its head is published, so all up to `head` are seen.
+        let head = self.ring.aux_head();
+        let mut bytes = self.take_records();
+        for record in records(&bytes) {
+            count_damage(record, summary);
+            if record.kind() == abi::PERF_RECORD_AUX {
+                self.last_aux = record.sample_id();
+                if has_flag(record, abi::PERF_AUX_FLAG_TRUNCATED) {
+                    self.note_truncation(record.u64_at(8) + record.u64_at(16), summary);
+                }
+            }
+        }
+        let (offset, length) = (self.consumed, head - self.consumed);
+        // A ring that is exactly full stops the trace without any record.
+        let is_full = length > 0 && length + 1 >= self.ring.aux_size() as u64;
+        if is_full && self.note_truncation(head, summary) {
+            bytes.extend(Synthetic(self.last_aux).truncation(head));
+        }
+        file.append(&bytes).map_err(RecordError::Write)?;
+
+        bytes.clear();
+        self.ring.copy_aux(offset, length, &mut bytes);
+        self.ring.release_aux(head);
+        self.consumed = head;
+        let made_room = length > 0 || self.stopped_since.is_some();
+        if restart && (made_room || self.may_have_stalled) {
+            self.enable()?;
+        }
+        self.may_have_stalled = restart && made_room;
+        let tsc = read_tsc();
+        if let (Some(since), Some(clock)) = (self.stopped_since.take(), self.tsc_conversion) {
+            let stopped_for = clock.nanoseconds(tsc).saturating_sub(since);
+            summary.truncated_time += Duration::from_nanos(stopped_for);
+        }
+        if length > 0 {
+            let header = self.header(offset, tsc);
+            file.append_trace(&header, &bytes).map_err(RecordError::Write)?;
+            summary.trace_bytes += length;
+        }
+        self.scratch = bytes;
+        Ok(())
+    }
+
+    /// Returns whether it is news that the trace stopped at `offset`.
+    fn note_truncation(&mut self, offset: u64, summary: &mut Summary) -> bool {
+        let is_new = self.last_truncated_offset.replace(offset) != Some(offset);
+        if is_new {
+            summary.truncations += 1;
+            self.stopped_since.get_or_insert(self.last_aux.time);
+        }
+        is_new
+    }
+}
+
+fn redirect(event: &Event, owner: &Event) -> Result<(), RecordError> {
+    event.redirect_to(owner).map_err(RecordError::while_trying_to("share a ring"))
+}
+
+fn has_flag(aux: Record<'_>, flag: u32) -> bool {
+    aux.u64_at(24) & u64::from(flag) != 0
+}
+
+fn count_damage(record: Record<'_>, summary: &mut Summary) {
+    match record.kind() {
+        abi::PERF_RECORD_LOST => summary.lost_records += record.lost_count(),
+        abi::PERF_RECORD_AUX => summary.has_holes |= has_flag(record, abi::PERF_AUX_FLAG_PARTIAL),
+        _ => {}
+    }
+}

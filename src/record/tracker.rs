@@ -1,0 +1,141 @@
+//! Follows what a decoder needs besides the trace: mappings, threads and the kernel's code.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+
+use perf_event_open_sys::bindings as abi;
+
+use super::attrs::{EventKind, ids_of};
+use super::images::Images;
+use super::kernel::Kernel;
+use super::records::{Record, records};
+use super::session::Output;
+use super::sideband::{CpuRings, RingError, Wake};
+use super::sys::Event;
+use super::{RecordError, procfs};
+use crate::recording::write::{DataFile, EventDescription, Mapping, Synthetic};
+
+/// A change to an address space, which may move a trigger.
+pub(super) enum Change {
+    Mapped { pid: u32, mapping: Mapping },
+    Replaced { pid: u32 },
+}
+
+pub(super) struct Tracker {
+    /// Each record wakes us, so that a file is opened and new kernel code read while they exist.
+    rings: CpuRings,
+    task_kind: EventKind,
+    task_events: Vec<Event>,
+    kernel_events: Vec<Event>,
+}
+
+impl Tracker {
+    pub fn new(cpus: &[u32], ring_size: u64, is_cpu_wide: bool) -> Result<Self, RingError> {
+        Ok(Self {
+            rings: CpuRings::map(cpus, ring_size, Wake::OnEveryRecord)?,
+            task_kind: EventKind::mappings_and_threads().inherited(!is_cpu_wide),
+            task_events: Vec::new(),
+            kernel_events: Vec::new(),
+        })
+    }
+
+    /// Opens events for a thread and its descendants, or for every thread. They count as soon as
+    /// they are given to [`Tracker::keep`].
+    pub fn open(&self, tid: Option<u32>) -> Result<Vec<Event>, RecordError> {
+        self.rings.open(&self.task_kind, tid)
+    }
+
+    pub fn keep(&mut self, events: Vec<Event>) {
+        self.task_events.extend(events);
+    }
+
+    pub fn follow_kernel_code(&mut self) -> Result<(), RecordError> {
+        self.kernel_events = self.rings.open(&EventKind::kernel_code_changes(), None)?;
+        Ok(())
+    }
+
+    pub fn describe(&self) -> io::Result<Vec<EventDescription>> {
+        let mut events = vec![self.task_kind.describe("dummy:u", ids_of(&self.task_events)?)];
+        if !self.kernel_events.is_empty() {
+            let ids = ids_of(&self.kernel_events)?;
+            events.push(EventKind::kernel_code_changes().describe("dummy", ids));
+        }
+        Ok(events)
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.rings.descriptors()
+    }
+
+    /// Writes out the new records, and returns the changes among them, oldest first.
+    pub fn drain(
+        &mut self,
+        Output { file, images, summary }: &mut Output,
+        kernel: Option<&Kernel>,
+    ) -> io::Result<Vec<Change>> {
+        let mut drained = Vec::new();
+        self.rings.rings().for_each(|ring| ring.drain(&mut drained));
+        let mut in_order: Vec<_> = records(&drained).collect();
+        in_order.sort_by_key(|record| record.sample_id().time);
+
+        let mut changes = Vec::new();
+        for record in in_order {
+            let id = record.sample_id();
+            let mut replacement = None;
+            match record.kind() {
+                abi::PERF_RECORD_MMAP2 => {
+                    let (pid, mapping) = (id.pid, record.mapping());
+                    replacement = Some(Synthetic(id).mapping(&mapping, images.note(pid, &mapping)));
+                    changes.push(Change::Mapped { pid, mapping });
+                }
+                abi::PERF_RECORD_COMM if is_exec(record) => {
+                    changes.push(Change::Replaced { pid: id.pid });
+                }
+                abi::PERF_RECORD_KSYMBOL => {
+                    replacement = kernel.and_then(|kernel| with_bpf_code(record, kernel));
+                }
+                abi::PERF_RECORD_LOST => summary.lost_records += record.lost_count(),
+                _ => {}
+            }
+            file.append(replacement.as_deref().unwrap_or(record.0))?;
+        }
+        Ok(changes)
+    }
+}
+
+fn is_exec(comm: Record<'_>) -> bool {
+    u32::from(comm.misc()) & abi::PERF_RECORD_MISC_COMM_EXEC != 0
+}
+
+/// The kernel announces a new BPF program by name only, so its code is read here.
+fn with_bpf_code(symbol: Record<'_>, kernel: &Kernel) -> Option<Vec<u8>> {
+    let (address, length) = (symbol.u64_at(8), symbol.u32_at(16));
+    let is_bpf = u32::from(symbol.u16_at(20)) == abi::PERF_RECORD_KSYMBOL_TYPE_BPF;
+    let is_removal = u32::from(symbol.u16_at(22)) & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0;
+    let code = (is_bpf && !is_removal).then(|| kernel.read(address, length.into()))??;
+    Some(Synthetic(symbol.sample_id()).new_kernel_code(symbol.string_at(24), address, &code))
+}
+
+/// Records the threads that a process had before its events were opened.
+pub(super) fn write_existing_threads(pid: u32, file: &mut DataFile) -> io::Result<()> {
+    let parent = procfs::status(pid).map_or(0, |status| status.parent);
+    let others = procfs::threads(pid).into_iter().filter(|&tid| tid != pid);
+    for tid in [pid].into_iter().chain(others) {
+        if let Some(name) = procfs::thread_name(pid, tid) {
+            let thread = Synthetic::at_start(pid, tid);
+            file.append(&thread.existing_thread(if tid == pid { parent } else { pid }))?;
+            file.append(&thread.thread_name(&name))?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn write_existing_mappings(
+    pid: u32,
+    file: &mut DataFile,
+    images: &mut Images,
+) -> io::Result<()> {
+    procfs::executable_mappings(pid).iter().try_for_each(|mapping| {
+        file.append(&Synthetic::at_start(pid, pid).mapping(mapping, images.note(pid, mapping)))
+    })
+}

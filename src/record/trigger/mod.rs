@@ -1,0 +1,236 @@
+//! Triggers: hardware breakpoints, which patch no code and cost nothing until they are hit.
+
+mod breakpoints;
+mod judge;
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use perf_event_open_sys::bindings as abi;
+
+use super::attrs::EventKind;
+use super::records::{Record, records};
+use super::sideband::CpuRings;
+use super::symbols::Site;
+use super::tracker::Change;
+use super::{Cause, Notice, Observer, RecordError, Summary, procfs};
+use crate::recording::write::{EventDescription, SampleId, Synthetic};
+use breakpoints::Breakpoints;
+pub(super) use breakpoints::Reach;
+pub(super) use judge::Roles;
+use judge::{Judge, Verdict};
+
+const DEBUG_REGISTERS: usize = 4;
+/// Breakpoints come and go after the file's header is written, so all hits are filed under one id,
+/// far above any that the kernel hands out.
+const RECORDED_EVENT_ID: u64 = 1 << 62;
+/// A ring with less room than this may have dropped a hit.
+const LOSS_MARGIN: usize = 256;
+
+pub(super) struct Probe {
+    pub site: Site,
+    pub roles: Roles,
+}
+
+/// The places to break at, each only once.
+#[derive(Default)]
+pub(super) struct Probes(Vec<Probe>);
+
+impl Probes {
+    pub fn add(&mut self, sites: Vec<Site>, give_role: impl Fn(&mut Roles)) {
+        for site in sites {
+            let known = self.0.iter().position(|probe| probe.site.is_same_place(&site));
+            let index = known.unwrap_or_else(|| {
+                self.0.push(Probe { site, roles: Roles::default() });
+                self.0.len() - 1
+            });
+            give_role(&mut self.0[index].roles);
+        }
+    }
+
+    pub fn check_count(&self) -> Result<(), RecordError> {
+        if self.0.len() <= DEBUG_REGISTERS {
+            return Ok(());
+        }
+        Err(RecordError::TooManyBreakpoints(self.0.iter().map(|p| p.site.name.clone()).collect()))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Sample {
+    id: SampleId,
+    address: u64,
+    arguments: [u64; 2],
+    /// The ring filled up behind this sample.
+    precedes_loss: bool,
+}
+
+impl Sample {
+    fn parse(record: Record<'_>) -> Self {
+        Self {
+            id: SampleId {
+                event: record.u64_at(8),
+                pid: record.u32_at(24),
+                tid: record.u32_at(28),
+                time: record.u64_at(32),
+                cpu: record.u32_at(40),
+            },
+            address: record.u64_at(16),
+            arguments: [record.u64_at(64), record.u64_at(56)],
+            precedes_loss: false,
+        }
+    }
+}
+
+/// A hit that fired.
+pub(super) struct Hit {
+    sample: Sample,
+    name: String,
+    pub span: Option<Duration>,
+}
+
+impl Hit {
+    pub fn moment(&self) -> SampleId {
+        self.sample.id
+    }
+
+    pub fn record(&self) -> Vec<u8> {
+        let id = SampleId { event: RECORDED_EVENT_ID, ..self.sample.id };
+        Synthetic(id).trigger_hit(self.sample.address, self.sample.arguments)
+    }
+
+    pub fn cause(&self) -> Cause {
+        let Sample { id, arguments, .. } = self.sample;
+        Cause::Trigger { name: self.name.clone(), tid: id.tid, arguments, span: self.span }
+    }
+}
+
+pub(super) struct Triggers {
+    rings: CpuRings,
+    probes: Vec<Probe>,
+    breakpoints: Breakpoints,
+    judge: Judge,
+    unjudged: Vec<Sample>,
+    /// Arming polls the events, which takes a wake-up that was meant for us.
+    may_have_missed_wakeup: bool,
+}
+
+impl Triggers {
+    /// They start disabled.
+    pub fn new(rings: CpuRings, probes: Probes, reach: Reach, slower_than: Duration) -> Self {
+        Self {
+            rings,
+            probes: probes.0,
+            breakpoints: Breakpoints::new(reach),
+            judge: Judge::new(slower_than),
+            unjudged: Vec::new(),
+            may_have_missed_wakeup: false,
+        }
+    }
+
+    pub fn describe() -> EventDescription {
+        EventKind::breakpoint(0).describe("trigger", vec![RECORDED_EVENT_ID])
+    }
+
+    /// Arms the probes in what these processes have mapped now.
+    pub fn arm(&mut self, pids: &[u32], observer: &mut dyn Observer) -> Result<(), RecordError> {
+        for &pid in pids {
+            for mapping in procfs::executable_mappings(pid) {
+                for probe in self.probes.iter().enumerate() {
+                    self.breakpoints.follow_mapping(probe, pid, &mapping, &self.rings)?;
+                }
+            }
+        }
+        for (index, Probe { site, .. }) in self.probes.iter().enumerate() {
+            if let Some(binary) =
+                site.binary.as_ref().filter(|_| !self.breakpoints.has_armed(index))
+            {
+                let (name, file) = (site.name.clone(), binary.path.clone());
+                observer.notice(Notice::TriggerWaits { name, file });
+            }
+        }
+        Ok(())
+    }
+
+    /// A failure here costs one trigger in one process, so the recording goes on.
+    pub fn follow(&mut self, change: &Change, observer: &mut dyn Observer) {
+        let (pid, mapping) = match change {
+            Change::Mapped { pid, mapping } => (*pid, mapping),
+            Change::Replaced { pid } => return self.breakpoints.note_exec(*pid),
+        };
+        self.may_have_missed_wakeup = true;
+        for probe in self.probes.iter().enumerate() {
+            if let Err(error) = self.breakpoints.follow_mapping(probe, pid, mapping, &self.rings) {
+                observer.notice(Notice::TriggerNotArmed { name: probe.1.site.name.clone(), error });
+            }
+        }
+    }
+
+    /// Enabling starts afresh: hits and open spans from before are dropped.
+    pub fn set_enabled(&mut self, enabled: bool) -> Result<(), RecordError> {
+        if enabled == self.breakpoints.is_enabled() {
+            return Ok(());
+        }
+        if enabled {
+            self.rings.rings().for_each(|ring| ring.drain(&mut Vec::new()));
+            self.judge.forget_open_spans();
+        }
+        self.unjudged.clear();
+        self.breakpoints.set_enabled(enabled)
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.rings.descriptors()
+    }
+
+    /// Whether [`Triggers::take_hit`] has more to do, although no ring will ask for it.
+    pub fn has_backlog(&self) -> bool {
+        self.may_have_missed_wakeup || !self.unjudged.is_empty()
+    }
+
+    /// The earliest hit that fires. Those right behind it would only repeat its snapshot.
+    pub fn take_hit(&mut self, summary: &mut Summary) -> Option<Hit> {
+        self.may_have_missed_wakeup = false;
+        if !self.breakpoints.is_enabled() {
+            return None;
+        }
+        // A thread may have left an earlier hit in a ring that was read a moment too soon. A second
+        // pass finds every hit that is older than the newest of the first.
+        self.collect(summary);
+        let complete_until = self.unjudged.iter().map(|sample| sample.id.time).max()?;
+        self.collect(summary);
+        self.unjudged.sort_by_key(|sample| sample.id.time);
+        let complete = self.unjudged.partition_point(|sample| sample.id.time <= complete_until);
+        self.unjudged.drain(..complete).find_map(|sample| {
+            let probe = &self.probes[self.breakpoints.probe_of_event(sample.id.event)?];
+            let verdict = self.judge.judge(probe.roles, sample.id.tid, sample.id.time);
+            if sample.precedes_loss {
+                self.judge.forget_open_spans();
+            }
+            let span = match verdict {
+                Verdict::Ignore => return None,
+                Verdict::Fire => None,
+                Verdict::SlowSpan(span) => Some(span),
+            };
+            Some(Hit { sample, name: probe.site.name.clone(), span })
+        })
+    }
+
+    fn collect(&mut self, summary: &mut Summary) {
+        let mut drained = Vec::new();
+        for ring in self.rings.rings() {
+            drained.clear();
+            ring.drain(&mut drained);
+            for record in records(&drained) {
+                match record.kind() {
+                    abi::PERF_RECORD_SAMPLE => self.unjudged.push(Sample::parse(record)),
+                    abi::PERF_RECORD_LOST => summary.lost_trigger_hits += record.lost_count(),
+                    _ => {}
+                }
+            }
+            if let Some(last) = self.unjudged.last_mut() {
+                last.precedes_loss |= drained.len() + LOSS_MARGIN > ring.data_size();
+            }
+        }
+    }
+}

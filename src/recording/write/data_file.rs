@@ -1,0 +1,148 @@
+//! The perf.data file itself.
+//!
+//! The header is updated after each write, so at every moment it describes whole records only. A
+//! full disk or a killed recorder therefore leaves a valid file that merely lacks its features.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::encoder::Encoder;
+use super::features::{self, Host, ImageIdentity};
+use crate::recording::format::{HEADER_SIZE, MAGIC, record};
+
+const DATA_SIZE_FIELD: u64 = 48;
+const FEATURE_BITS_FIELD: u64 = 72;
+const SECTION_SIZE: u64 = 16;
+pub(super) const TRACE_HEADER_SIZE: u64 = 48;
+const FLUSH_THRESHOLD: usize = 256 << 10;
+
+/// One attr, and the id of each descriptor that was opened with it.
+pub(crate) struct EventDescription {
+    pub name: String,
+    pub attr: Vec<u8>,
+    pub ids: Vec<u64>,
+}
+
+pub(crate) struct TraceHeader {
+    pub stream: u32,
+    pub tid: Option<u32>,
+    pub cpu: Option<u32>,
+    /// Of the first byte, within the stream.
+    pub offset: u64,
+    /// The TSC when the bytes were copied. It supplies the top bits that TSC packets lack.
+    pub tsc: u64,
+}
+
+pub(crate) struct DataFile {
+    file: File,
+    events: Vec<EventDescription>,
+    data_start: u64,
+    /// The end of the data that the header describes.
+    data_end: u64,
+    unwritten: Vec<u8>,
+    trace_offsets: Vec<u64>,
+}
+
+impl DataFile {
+    pub fn create(file: File, events: Vec<EventDescription>) -> io::Result<Self> {
+        let mut ids = Encoder::default();
+        let mut attrs = Encoder::default();
+        for event in &events {
+            let section = [HEADER_SIZE + ids.0.len() as u64, 8 * event.ids.len() as u64];
+            attrs = attrs.bytes(&event.attr).u64s(section);
+            ids = ids.u64s(event.ids.iter().copied());
+        }
+        let attrs_start = HEADER_SIZE + ids.0.len() as u64;
+        let attrs_size = attrs.0.len() as u64;
+        let data_start = attrs_start + attrs_size;
+        let start = Encoder::default()
+            .bytes(MAGIC)
+            .u64s([HEADER_SIZE, attrs_size / events.len().max(1) as u64])
+            .u64s([attrs_start, attrs_size, data_start])
+            .align(HEADER_SIZE as usize)
+            .bytes(&ids.0)
+            .bytes(&attrs.0);
+        file.write_all_at(&start.0, 0)?;
+        Ok(Self {
+            file,
+            events,
+            data_start,
+            data_end: data_start,
+            unwritten: Vec::new(),
+            trace_offsets: Vec::new(),
+        })
+    }
+
+    /// Adds whole records. They reach the disk with the next trace at the latest.
+    pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        self.unwritten.extend_from_slice(records);
+        if self.unwritten.len() >= FLUSH_THRESHOLD {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Adds trace that ends between two packets, since it is padded with PAD packets.
+    pub fn append_trace(&mut self, header: &TraceHeader, trace: &[u8]) -> io::Result<()> {
+        self.flush()?;
+        let padded_size = trace.len().next_multiple_of(8);
+        let record = Encoder::record(record::AUXTRACE, 0)
+            .u64s([padded_size as u64, header.offset, header.tsc])
+            .u32(header.stream)
+            .u32(header.tid.unwrap_or(u32::MAX))
+            .u32(header.cpu.unwrap_or(u32::MAX))
+            .u32(0)
+            .end_record();
+        let offset = self.data_end;
+        self.commit(&[&record, trace, &[0; 8][..padded_size - trace.len()]])?;
+        self.trace_offsets.push(offset);
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.unwritten.is_empty() {
+            return Ok(());
+        }
+        let records = std::mem::take(&mut self.unwritten);
+        self.commit(&[&records])
+    }
+
+    fn commit(&mut self, parts: &[&[u8]]) -> io::Result<()> {
+        let end = self.write_after_data(parts)?;
+        let size = end - self.data_start;
+        self.file.write_all_at(&size.to_le_bytes(), DATA_SIZE_FIELD)?;
+        self.data_end = end;
+        Ok(())
+    }
+
+    /// Writes all of `parts` or none, and returns where they end.
+    fn write_after_data(&self, parts: &[&[u8]]) -> io::Result<u64> {
+        let mut position = self.data_end;
+        for part in parts {
+            if let Err(error) = self.file.write_all_at(part, position) {
+                // Frees the space for the features. The header hides the torn part in any case.
+                let _ = self.file.set_len(self.data_end);
+                return Err(error);
+            }
+            position += part.len() as u64;
+        }
+        Ok(position)
+    }
+
+    pub fn finish(mut self, host: &Host, images: &[ImageIdentity]) -> io::Result<()> {
+        self.flush()?;
+        let sections = features::sections(host, images, &self.events, &self.trace_offsets);
+        let mut table = Encoder::default();
+        let mut contents = Vec::new();
+        let mut feature_bits = 0u64;
+        let contents_start = self.data_end + SECTION_SIZE * sections.len() as u64;
+        for (feature, content) in sections {
+            table = table.u64s([contents_start + contents.len() as u64, content.len() as u64]);
+            contents.extend(content);
+            feature_bits |= 1 << feature;
+        }
+        self.write_after_data(&[&table.0, &contents])?;
+        self.file.write_all_at(&feature_bits.to_le_bytes(), FEATURE_BITS_FIELD)
+    }
+}

@@ -1,0 +1,232 @@
+//! The recording's directory: private to its owner, and never made at an earlier one's expense.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{Flock, FlockArg};
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::recording::format::MAGIC;
+use crate::recording::format::entry::{BUILD_IDS, DATA, KCORE_DIR, SYMFS};
+
+const OWNER_ONLY_DIRECTORY: u32 = 0o700;
+const OWNER_ONLY_FILE: u32 = 0o600;
+/// Where the recording before last waits to be deleted, so that deleting does not delay the start.
+const DISCARDED: &str = ".discarded";
+const OWN_ENTRIES: [&str; 5] = [DATA, KCORE_DIR, SYMFS, BUILD_IDS, DISCARDED];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DirectoryError {
+    #[error(
+        "{0} is in the way, and is not just a recording\nMove it, or choose another name with -o."
+    )]
+    NotARecording(PathBuf),
+    #[error("another recorder is writing {0}\nWait for it, or choose another name with -o.")]
+    InUse(PathBuf),
+    #[error("cannot create {0}: {1}\nName a place that you can write to with -o.")]
+    Create(PathBuf, io::Error),
+}
+
+/// Built under a temporary name, so that a start that fails leaves earlier recordings alone.
+pub(crate) struct RecordingDirectory {
+    destination: PathBuf,
+    staging: Option<TempDir>,
+    _lock: Option<Flock<File>>,
+}
+
+impl RecordingDirectory {
+    pub fn stage(destination: &Path) -> Result<Self, DirectoryError> {
+        // Drops a trailing slash, which would put `.old` inside.
+        let destination: PathBuf = destination.components().collect();
+        let failed = |error| DirectoryError::Create(destination.clone(), error);
+        let (Some(parent), Some(name)) = (destination.parent(), destination.file_name()) else {
+            return Err(DirectoryError::NotARecording(destination));
+        };
+        check_replaceable(&destination)?;
+        let staging = tempfile::Builder::new()
+            .prefix(&OsString::from_iter([".".as_ref(), name, ".".as_ref()]))
+            .permissions(Permissions::from_mode(OWNER_ONLY_DIRECTORY))
+            .tempdir_in(Path::new(".").join(parent))
+            .map_err(|error| failed(error.kind().into()))?;
+        // Some file systems cannot lock a directory. That only loses the check for a second writer.
+        let handle = File::open(staging.path()).map_err(failed)?;
+        let lock = Flock::lock(handle, FlockArg::LockExclusiveNonblock).ok();
+        create_directories(&staging.path().join(SYMFS)).map_err(failed)?;
+        create_directories(&staging.path().join(BUILD_IDS)).map_err(failed)?;
+        // Given --symfs, this is the only place where perf looks for its build-id cache.
+        symlink(format!("../{BUILD_IDS}"), staging.path().join(SYMFS).join(".debug"))
+            .map_err(failed)?;
+        Ok(Self { destination, staging: Some(staging), _lock: lock })
+    }
+
+    pub fn destination(&self) -> &Path {
+        &self.destination
+    }
+
+    fn path(&self) -> &Path {
+        self.staging.as_ref().map_or(&self.destination, TempDir::path)
+    }
+
+    pub fn create_file(&self, relative: &str) -> io::Result<File> {
+        let path = self.path().join(relative);
+        create_directories(path.parent().unwrap_or(self.path()))?;
+        let mut options = File::options();
+        options.write(true).create_new(true).mode(OWNER_ONLY_FILE);
+        options.open(path)
+    }
+
+    /// Valid until the directory is published.
+    pub fn images(&self) -> ImageStore {
+        ImageStore(self.path().to_owned())
+    }
+
+    /// Gives the directory its name, and says where the recording that had it went.
+    pub fn publish(&mut self) -> Result<Option<PathBuf>, DirectoryError> {
+        let failed = |error| DirectoryError::Create(self.destination.clone(), error);
+        check_replaceable(&self.destination)?;
+        let earlier = exists(&self.destination).then(|| with_old_suffix(&self.destination));
+        if let Some(old) = &earlier {
+            if exists(old) {
+                fs::rename(old, self.path().join(DISCARDED)).map_err(failed)?;
+            }
+            fs::rename(&self.destination, old).map_err(failed)?;
+        }
+        fs::rename(self.path(), &self.destination).map_err(failed)?;
+        self.staging.take().map(TempDir::keep);
+        Ok(earlier)
+    }
+}
+
+/// Adds code to a recording's directory. Each file appears whole or not at all.
+pub(crate) struct ImageStore(PathBuf);
+
+impl ImageStore {
+    /// Deletes the recording before last, which [`RecordingDirectory::publish`] only set aside.
+    pub fn remove_discarded(&self) {
+        let path = self.0.join(DISCARDED);
+        let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
+    }
+
+    pub fn add_by_path(&self, recorded_path: &Path, content: &mut File) -> io::Result<()> {
+        let is_name = |part: &Component| matches!(part, Component::Normal(_));
+        let relative: PathBuf = recorded_path.components().filter(is_name).collect();
+        self.add(&self.0.join(SYMFS).join(relative), content)
+    }
+
+    /// Adds an entry as perf's build-id cache has it. `kind` is `elf` or `vdso`.
+    pub fn add_by_build_id(&self, id: &[u8], kind: &str, content: &mut File) -> io::Result<()> {
+        let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let (head, tail) = hex.split_at_checked(2).ok_or(io::ErrorKind::InvalidInput)?;
+        let entry = self.0.join(format!("{BUILD_IDS}/.build-id/{head}/{tail}/{kind}"));
+        self.add(&entry, content)
+    }
+
+    fn add(&self, path: &Path, content: &mut File) -> io::Result<()> {
+        let parent = path.parent().unwrap_or(&self.0);
+        create_directories(parent)?;
+        let mut copy = NamedTempFile::new_in(parent)?;
+        io::copy(content, copy.as_file_mut())?;
+        copy.persist(path)?;
+        Ok(())
+    }
+}
+
+fn create_directories(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(OWNER_ONLY_DIRECTORY).create(path)
+}
+
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn with_old_suffix(path: &Path) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(".old");
+    name.into()
+}
+
+/// Publishing renames `destination` and deletes its `.old`, so both must be finished recordings.
+fn check_replaceable(destination: &Path) -> Result<(), DirectoryError> {
+    if !exists(destination) {
+        return Ok(());
+    }
+    for path in [destination.to_owned(), with_old_suffix(destination)] {
+        match is_recording(&path) {
+            Ok(true) if is_locked(&path) => return Err(DirectoryError::InUse(path)),
+            Ok(true) => {}
+            Ok(false) => return Err(DirectoryError::NotARecording(path)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(DirectoryError::Create(path, error)),
+        }
+    }
+    Ok(())
+}
+
+/// An empty file or directory counts, because `mktemp` makes those.
+fn is_recording(path: &Path) -> io::Result<bool> {
+    let kind = path.symlink_metadata()?.file_type();
+    if kind.is_file() {
+        let mut magic = Vec::new();
+        File::open(path)?.take(8).read_to_end(&mut magic)?;
+        return Ok(magic.is_empty() || magic == MAGIC);
+    }
+    if !kind.is_dir() {
+        return Ok(false);
+    }
+    let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name()));
+    let names = names.collect::<io::Result<Vec<_>>>()?;
+    let is_own = |name: &OsString| OWN_ENTRIES.iter().any(|own| name == own);
+    let data = path.join(DATA);
+    Ok(names.is_empty() || (names.iter().all(is_own) && data.is_file() && is_recording(&data)?))
+}
+
+fn is_locked(path: &Path) -> bool {
+    let try_lock = |file| Flock::lock(file, FlockArg::LockSharedNonblock);
+    matches!(File::open(path).map(try_lock), Ok(Err((_, Errno::EWOULDBLOCK))))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn record(path: &Path, content: &str) -> Result<RecordingDirectory, DirectoryError> {
+        let mut directory = RecordingDirectory::stage(path)?;
+        write!(directory.create_file("data").unwrap(), "PERFILE2{content}").unwrap();
+        directory.publish()?;
+        directory.images().remove_discarded();
+        Ok(directory)
+    }
+
+    #[test]
+    fn the_last_recording_is_kept_as_old_and_a_failed_start_changes_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        for content in ["first", "second", "third"] {
+            record(&folder.path().join("perf.data/"), content).unwrap();
+        }
+        drop(RecordingDirectory::stage(&folder.path().join("perf.data")).unwrap());
+        let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+        assert_eq!(read("perf.data/data"), "PERFILE2third");
+        assert_eq!(read("perf.data.old/data"), "PERFILE2second");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+        assert!(!folder.path().join("perf.data").join(DISCARDED).exists());
+    }
+
+    #[test]
+    fn other_files_and_a_running_recording_are_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("perf.data");
+        let running = record(&path, "running").unwrap();
+        assert!(matches!(record(&path, ""), Err(DirectoryError::InUse(_))));
+        drop(running);
+        fs::write(path.join("notes.txt"), "mine").unwrap();
+        for taken in [&path, &path.join("notes.txt"), Path::new("/dev/null"), Path::new(".")] {
+            assert!(matches!(record(taken, ""), Err(DirectoryError::NotARecording(_))));
+        }
+    }
+}
