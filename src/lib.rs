@@ -15,6 +15,7 @@
 //! # Ok::<(), ptrace_rs::Error>(())
 //! ```
 
+mod analysis;
 #[doc(hidden)]
 pub mod cli;
 mod decode;

@@ -8,6 +8,7 @@ mod input;
 mod progress;
 #[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
 mod record;
+mod report;
 mod trust;
 mod units;
 
@@ -42,6 +43,8 @@ enum Command {
     Record(Box<record::Arguments>),
     /// Turn a recording into a timeline that opens in Perfetto
     Decode(decode::Arguments),
+    /// Show where the time went, by function
+    Report(report::Arguments),
     /// List a recording's packets, instructions, branches or calls
     Dump(dump::Arguments),
     /// Say what this machine can record, and the remedy for what it cannot
@@ -60,6 +63,7 @@ pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Record(arguments) => record::run(*arguments),
         Command::Decode(arguments) => decode::run(arguments),
+        Command::Report(arguments) => report::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
     };

@@ -1,0 +1,82 @@
+//! Durations in buckets that are under 1% wide, so that any number of them merge in any order.
+
+use rustc_hash::FxHashMap;
+
+/// Each power of two is split into 2^7 buckets.
+const PRECISION: u32 = 7;
+
+#[derive(Clone, Copy, Default)]
+pub struct Bucket {
+    pub count: u64,
+    /// It stands for the bucket, so every figure given is a duration that really occurred.
+    pub longest: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Histogram(FxHashMap<u16, Bucket>);
+
+impl Histogram {
+    #[inline]
+    pub fn record(&mut self, duration: u64) {
+        self.add(Bucket { count: 1, longest: duration });
+    }
+
+    #[inline]
+    fn add(&mut self, added: Bucket) {
+        let shift = (added.longest | 1 << PRECISION).ilog2() - PRECISION;
+        let index = (u64::from(shift) << PRECISION) + (added.longest >> shift);
+        let bucket = self.0.entry(index as u16).or_default();
+        bucket.count += added.count;
+        bucket.longest = bucket.longest.max(added.longest);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.0.values().for_each(|&bucket| self.add(bucket));
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.values().map(|bucket| bucket.count).sum()
+    }
+
+    /// Shortest first.
+    pub fn buckets(&self) -> Vec<Bucket> {
+        let mut buckets: Vec<Bucket> = self.0.values().copied().collect();
+        buckets.sort_unstable_by_key(|bucket| bucket.longest);
+        buckets
+    }
+
+    /// By nearest rank: the least duration that this share of all do not exceed.
+    pub fn percentile(&self, percent: u64) -> Option<u64> {
+        let (rank, mut seen) = ((self.count() * percent).div_ceil(100), 0);
+        self.buckets().into_iter().find_map(|bucket| {
+            seen += bucket.count;
+            (seen >= rank).then_some(bucket.longest)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn percentiles_are_real_durations_within_one_percent(
+            mut durations in prop::collection::vec((any::<u64>(), 0..64).prop_map(|(bits, shift)| bits >> shift), 1..300),
+            percent in 1..=100_u64,
+        ) {
+            let mut halves = [Histogram::default(), Histogram::default()];
+            durations.iter().enumerate().for_each(|(index, &duration)| halves[index % 2].record(duration));
+            let [mut whole, other] = halves;
+            whole.merge(&other);
+
+            durations.sort_unstable();
+            let exact = durations[(durations.len() * percent as usize).div_ceil(100) - 1];
+            let given = whole.percentile(percent).unwrap();
+            prop_assert!(durations.contains(&given) && given >= exact && given - exact <= exact / 128);
+            prop_assert_eq!(whole.percentile(100), durations.last().copied());
+        }
+    }
+}
