@@ -1,7 +1,7 @@
 //! A line per packet. It needs no code.
 
 use super::line::{Field, Format, Lines, Value};
-use crate::flow::{Cause, END_OF_TIME, Tally, Trail};
+use crate::flow::{Cause, Tally, Trail};
 use crate::pt::{Packet, PacketError, Packets, Segment};
 use crate::recording::Source;
 
@@ -53,7 +53,8 @@ pub fn dump_packets(
 ) {
     let (capture, origin) =
         (trail.capture, trail.segments.span.stream_offset + segment.start.offset as u64);
-    let (mut now, latest) = trail.times_of(segment);
+    let timing = trail.timing(segment);
+    let mut now = timing.start;
     let mut clock = trail.segments.clock();
     let mut packets = Packets::new(&segment.bytes, trail.segments.errata);
     let mut last_ip = 0;
@@ -68,12 +69,8 @@ pub fn dump_packets(
             }
         };
         clock.apply(packet);
-        let estimate = capture
-            .parameters
-            .time_scale
-            .map_or(origin + offset as u64, |scale| scale.nanoseconds(clock.ticks()));
-        if offset >= segment.start.psb.size && estimate < END_OF_TIME {
-            now = now.max(estimate.min(latest));
+        if offset >= segment.start.psb.size {
+            now = now.max(timing.estimate(&clock, offset));
         }
         let ip = match packet {
             Packet::Tip(ip) | Packet::TipPge(ip) | Packet::TipPgd(ip) | Packet::Fup(ip) => {

@@ -39,7 +39,7 @@ const LAST_THREAD: u64 = 0xff;
 /// A record holds at most 32,760 bytes.
 const MAX_STRING_BYTES: usize = 32_000;
 
-const RECENT_KEYS: usize = 1 << 10;
+const RECENT_KEYS: usize = 1 << 11;
 
 const fn header(kind: u64, words: u64) -> u64 {
     kind | words << 4
@@ -143,22 +143,31 @@ fn slot(key: u64) -> usize {
 impl Encoder<'_> {
     fn put_marks(&mut self, track: Track, marks: &[Mark]) {
         let thread = self.thread_index(track) << 24;
-        let mut slices = 0;
-        for mark in marks {
-            let mut entry = self.recent[slot(mark.key)];
-            if entry.0 != mark.key {
-                entry = self.learn(*mark);
+        // Records are gathered in a small array, which spares each one the checks of a `Vec`.
+        let mut records = [[0; 16]; 64];
+        let mut rest = marks;
+        while let Some(&first) = rest.first() {
+            if self.recent[slot(first.key)].0 != first.key {
+                self.learn(first);
             }
-            self.bytes.extend_from_slice(
-                &(u128::from(mark.time) << 64 | u128::from(entry.1 | thread)).to_le_bytes(),
-            );
-            slices += u64::from(mark.is_begin());
+            let (mut count, mut slices) = (0, 0);
+            for (record, mark) in records.iter_mut().zip(rest) {
+                let (key, header) = self.recent[slot(mark.key)];
+                if key != mark.key {
+                    break;
+                }
+                *record = (u128::from(mark.time) << 64 | u128::from(header | thread)).to_le_bytes();
+                slices += u64::from(mark.is_begin());
+                count += 1;
+            }
+            self.bytes.extend_from_slice(records[..count].as_flattened());
+            self.slices += slices;
+            rest = &rest[count..];
         }
-        self.slices += slices;
     }
 
     #[inline(never)]
-    fn learn(&mut self, mark: Mark) -> Entry {
+    fn learn(&mut self, mark: Mark) {
         let entry = mark.begins().map_or((mark.key, END_ENTRY.1), |(name, category)| {
             (
                 mark.key,
@@ -169,7 +178,6 @@ impl Encoder<'_> {
             )
         });
         self.recent[slot(mark.key)] = entry;
-        entry
     }
 
     fn string_index(&mut self, name: Name) -> u64 {

@@ -205,10 +205,23 @@ pub trait FlowSink<'code> {
     /// Whether to call [`Self::run`] and [`Self::branch`], which slows the walk down.
     const DETAILED: bool = false;
 
+    /// Whether ordinary calls and returns may come through [`Self::plain_call`] and
+    /// [`Self::plain_return`] instead of as events, which is much faster. Not with `DETAILED`.
+    const TAKES_PLAIN_CALLS: bool = false;
     /// Whether to call [`Self::count`].
     const COUNTS: bool = false;
 
     fn event(&mut self, time: u64, event: Event);
+
+    /// The same as a [`Transfer::Call`] in the normal style to a function with the plain role.
+    fn plain_call(&mut self, _time: u64, _function: Location, _return_to: u64) {}
+
+    /// Whether a return to this address, now, would be a plain one.
+    fn expects_return_to(&self, _address: u64) -> bool {
+        false
+    }
+
+    fn plain_return(&mut self, _time: u64) {}
 
     /// This many more instructions have run. It is told before each event.
     fn count(&mut self, _instructions: u64) {}

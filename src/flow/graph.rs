@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::block::{Block, Source};
 use super::classify::{self, Ending};
 use super::event::{CallStyle, Run};
+use super::steps::Step;
 use crate::image::{ImageId, Images, Location, is_kernel_address};
 use crate::pt::Mode;
 use crate::recording::{Capture, SpaceId};
@@ -20,6 +21,8 @@ pub const UNLINKED: BlockId = BlockId::MAX;
 pub const NEXT: usize = 0;
 pub const TAKEN: usize = 1;
 
+/// How many direct branches in a row the fast loop takes on trust.
+const MAX_LOOK_AHEAD: u32 = 16;
 const RECENT_TARGETS: usize = 1 << 12;
 /// About 60 MB. A graph that grows beyond it is started afresh.
 const MAX_BLOCKS: usize = 400_000;
@@ -32,14 +35,6 @@ pub struct View {
     pub mode: Mode,
     /// When the mappings next change.
     pub until: u64,
-}
-
-/// All that the walk needs to pass a conditional branch that stays in its function. For any other
-/// block, and until an edge has been taken once, `next` is [`UNLINKED`].
-#[derive(Clone, Copy)]
-pub struct Step {
-    pub next: [BlockId; 2],
-    pub instructions: u32,
 }
 
 pub struct Node {
@@ -56,13 +51,18 @@ struct Recent {
     block: BlockId,
 }
 
+#[inline(always)]
+fn slot(address: u64) -> usize {
+    (address ^ address >> 12) as usize % RECENT_TARGETS
+}
+
 type Key = (u64, Location, Mode, Option<(u64, usize)>);
 
 pub struct Graph<'code> {
     capture: &'code Capture,
     images: &'code Images,
     show_plumbing: bool,
-    pub steps: Vec<Step>,
+    steps: Vec<Step>,
     nodes: Vec<Node>,
     sources: Vec<Source<'code>>,
     by_key: FxHashMap<Key, BlockId>,
@@ -111,17 +111,26 @@ impl<'code> Graph<'code> {
         View { id, space, mode, until: period.end }
     }
 
-    /// The block that starts at `address`.
     #[inline(always)]
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// The block that starts at `address` if it was found lately, or else [`UNLINKED`].
+    #[inline(always)]
+    pub fn find_recent(&self, address: u64, view: u32) -> BlockId {
+        let recent = &self.recent[slot(address)];
+        if recent.address == address && recent.view == view { recent.block } else { UNLINKED }
+    }
+
+    /// The block that starts at `address`.
     pub fn find(&mut self, address: u64, view: &View, time: u64) -> BlockId {
-        let slot = (address ^ address >> 12) as usize % RECENT_TARGETS;
-        let recent = self.recent[slot];
-        if recent.address == address && recent.view == view.id {
-            return recent.block;
-        }
-        let block = self.find_or_decode(address, view, time);
-        if self.sources[block as usize].patched.is_none() {
-            self.recent[slot] = Recent { address, view: view.id, block };
+        let mut block = self.find_recent(address, view.id);
+        if block == UNLINKED {
+            block = self.find_or_decode(address, view, time);
+            if self.sources[block as usize].patched.is_none() {
+                self.recent[slot(address)] = Recent { address, view: view.id, block };
+            }
         }
         block
     }
@@ -133,8 +142,7 @@ impl<'code> Graph<'code> {
             || {
                 let block =
                     Block::decode(self.images, source, address, view.mode, self.show_plumbing);
-                self.steps
-                    .push(Step { next: [UNLINKED; 2], instructions: block.instructions.into() });
+                self.steps.push(Step::new(&block));
                 self.nodes.push(Node {
                     block,
                     edges: [UNLINKED; 2],
@@ -171,28 +179,69 @@ impl<'code> Graph<'code> {
 
     /// Looks up the block at the end of an edge, and links the two if that will hold for good: they
     /// are loaded together, and the second will not be patched behind the first one's back.
-    #[inline(never)]
     pub fn link(&mut self, from: BlockId, edge: usize, view: &View, time: u64) -> BlockId {
+        self.link_ahead(from, edge, view, time, MAX_LOOK_AHEAD)
+    }
+
+    /// Also links up to `reach` direct branches beyond the edge, to see whether it is plain.
+    fn link_ahead(
+        &mut self,
+        from: BlockId,
+        edge: usize,
+        view: &View,
+        time: u64,
+        reach: u32,
+    ) -> BlockId {
         let block = self[from].block;
         let to =
             self.find_or_decode(if edge == TAKEN { block.target } else { block.end() }, view, time);
         let next = self[to].block;
-        let node = &mut self.nodes[from as usize];
-        if edge == TAKEN && block.ending == Ending::Call {
-            node.call_style = block.call_style(&next);
+        let is_call = edge == TAKEN && block.ending == Ending::Call;
+        if is_call {
+            self.nodes[from as usize].call_style = block.call_style(&next);
         }
-
         let bias = |block: &Block| block.start.address.wrapping_sub(block.start.location.to_bits());
         let patched = self.sources[to as usize].patched;
-        if bias(&block) == bias(&next)
-            && (patched.is_none() || patched == self.sources[from as usize].patched)
+        if bias(&block) != bias(&next)
+            || patched.is_some_and(|_| patched != self.sources[from as usize].patched)
         {
-            node.edges[edge] = to;
-            if block.ending == Ending::Conditional && block.start.function == next.start.function {
-                self.steps[from as usize].next[edge] = to;
-            }
+            return to;
+        }
+        self.nodes[from as usize].edges[edge] = to;
+
+        let is_direct = matches!(next.ending, Ending::Jump | Ending::Call);
+        if is_direct && self[to].edges[TAKEN] == UNLINKED && reach > 0 {
+            self.link_ahead(to, TAKEN, view, time, reach - 1);
+        }
+        let is_plain = if is_call {
+            self[from].call_style == CallStyle::Normal
+                && self.steps[to as usize].is_plain
+                && block.target != block.end()
+        } else {
+            block.start.function == next.start.function
+        };
+        if is_plain
+            && (!block.ending.needs_no_packet() || edge == NEXT || self.soon_needs_packet(to))
+        {
+            self.add_step(from, edge, to);
         }
         to
+    }
+
+    fn soon_needs_packet(&self, start: BlockId) -> bool {
+        let onward =
+            |&block: &BlockId| Some(self[block].edges[TAKEN]).filter(|&next| next != UNLINKED);
+        let mut path = std::iter::successors(Some(start), onward).take(MAX_LOOK_AHEAD as usize);
+        path.any(|block| !self[block].block.ending.needs_no_packet())
+    }
+
+    fn add_step(&mut self, from: BlockId, edge: usize, to: BlockId) {
+        let beyond = self.steps[to as usize];
+        let skipped = beyond.instructions.checked_add(beyond.skipped[TAKEN]);
+        let skips = self[to].block.ending == Ending::Jump && beyond.next[TAKEN] != UNLINKED;
+        let step = &mut self.steps[from as usize];
+        (step.next[edge], step.skipped[edge]) =
+            skipped.filter(|_| skips).map_or((to, 0), |skipped| (beyond.next[TAKEN], skipped));
     }
 
     /// A block's first `count` instructions.

@@ -3,7 +3,6 @@
 //! A TSC sets the time, a TMA ties it to the crystal clock, MTCs count that clock, and CYCs count
 //! core cycles in between. The estimate can step back; whoever reads it keeps the maximum.
 
-use super::errata::Errata;
 use super::packet::Packet;
 use crate::recording::ClockRatios;
 
@@ -25,6 +24,8 @@ enum Crystal {
 #[derive(Clone)]
 pub struct Clock {
     ratios: ClockRatios,
+    /// The usual time between two MTCs.
+    period_ticks: Option<u64>,
     /// A full TSC value near the trace's, which supplies the top byte that packets lack.
     reference: u64,
     /// The time of the last TSC or MTC, and the ticks since then, in fixed point.
@@ -37,14 +38,13 @@ pub struct Clock {
     /// Cycles since the MTC that calibration counts from, and that MTC's crystal value.
     cycles: u64,
     calibrating_from: Option<u32>,
-    /// Set until the first calibration after a PSB, which may have lost a CYC (SKL168).
-    doubts_cycles: bool,
 }
 
 impl Clock {
-    pub fn new(ratios: ClockRatios, errata: Errata, reference: u64) -> Self {
+    pub fn new(ratios: ClockRatios, reference: u64) -> Self {
         Self {
             ratios,
+            period_ticks: crystal_to_ticks(ratios, 1 << ratios.mtc_period),
             reference,
             base: 0,
             since_base: 0,
@@ -53,7 +53,6 @@ impl Clock {
             uncounted: 0,
             cycles: 0,
             calibrating_from: None,
-            doubts_cycles: errata.skl168(),
         }
     }
 
@@ -100,9 +99,10 @@ impl Clock {
         self.uncounted = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mtc(&mut self, payload: u8) {
         let crystal = u32::from(payload) << self.ratios.mtc_period;
+        let had_cycles = self.since_base != 0 || self.ticks_per_cycle == 0;
         self.calibrate(crystal);
         let last = match self.crystal {
             Crystal::At(last) => last,
@@ -114,29 +114,21 @@ impl Clock {
         };
         self.crystal = Crystal::At(crystal);
         let Some(elapsed) = self.ticks_between(last, crystal) else { return };
-        let had_cycles = self.since_base != 0 || self.ticks_per_cycle == 0;
+
         self.uncounted =
             if had_cycles { 0 } else { self.uncounted.wrapping_add(elapsed << FRACTION) };
         (self.base, self.since_base) = (self.base.wrapping_add(elapsed), 0);
     }
 
     /// Measures the length of a cycle against the crystal, which is finer than a CBR's ratio.
-    #[inline]
+    #[inline(always)]
     fn calibrate(&mut self, crystal: u32) {
-        // The counter that SKL168 loses a turn of has 12 bits. The margin allows for jitter.
-        const LOST_CYCLES: u64 = 0xf00;
-        let doubts_cycles = std::mem::take(&mut self.doubts_cycles);
         if let Some(from) = self.calibrating_from {
             let Some(elapsed) = self.ticks_between(from, crystal).filter(|_| self.cycles != 0)
             else {
                 return;
             };
-            let elapsed = elapsed << FRACTION;
-            let expected =
-                self.ticks_per_cycle.saturating_mul(self.cycles.saturating_add(LOST_CYCLES));
-            if !(doubts_cycles && expected != 0 && expected < elapsed) {
-                self.ticks_per_cycle = divide(elapsed, self.cycles);
-            }
+            self.ticks_per_cycle = divide(elapsed << FRACTION, self.cycles);
         }
         (self.calibrating_from, self.cycles) = (Some(crystal), 0);
     }
@@ -145,13 +137,12 @@ impl Clock {
         (1 << (self.ratios.mtc_period + 8)) - 1
     }
 
-    /// `None` if the recording does not give the crystal's frequency.
-    #[inline]
+    #[inline(always)]
     fn ticks_between(&self, from: u32, to: u32) -> Option<u64> {
-        let (numerator, denominator) = self.ratios.tsc_per_crystal;
-        let crystal_ticks = u64::from(to.wrapping_sub(from) & self.crystal_mask());
-        (numerator != 0 && denominator != 0)
-            .then(|| divide(crystal_ticks * u64::from(numerator), denominator.into()))
+        match to.wrapping_sub(from) & self.crystal_mask() {
+            elapsed if elapsed == 1 << self.ratios.mtc_period => self.period_ticks,
+            elapsed => crystal_to_ticks(self.ratios, elapsed),
+        }
     }
 
     /// The full TSC value with these low bits that is nearest to the reference.
@@ -160,6 +151,14 @@ impl Clock {
             (ticks.wrapping_sub(self.reference) << (64 - TSC_BITS)) as i64 >> (64 - TSC_BITS);
         self.reference.checked_add_signed(distance).unwrap_or(ticks)
     }
+}
+
+/// `None` if the recording does not give the crystal's frequency.
+fn crystal_to_ticks(ratios: ClockRatios, crystal_ticks: u32) -> Option<u64> {
+    let (numerator, denominator) = ratios.tsc_per_crystal;
+    (u64::from(crystal_ticks) * u64::from(numerator))
+        .checked_div(denominator.into())
+        .filter(|_| numerator != 0)
 }
 
 /// On CPUs before Ice Lake a 64-bit division takes three times as long as a 32-bit one.

@@ -1,7 +1,8 @@
 //! The flaws in a CPU's trace, under Intel's ids. libipt knows which models have which.
 //!
 //! libipt's packet decoder deals with SKD007 and SKZ84. SKD010 and APL11 need no flag, because after
-//! any overflow the walk takes up whichever packet first says where it is.
+//! any overflow the walk takes up whichever packet first says where it is. Nor does SKL168,
+//! which loses cycles just before a PSB, since the clock starts afresh at each one.
 
 use libipt_sys as ipt;
 
@@ -41,11 +42,6 @@ impl Errata {
     /// The TIP.PGD of a direct branch out of an address filter may lack its target.
     pub fn skl014(&self) -> bool {
         self.0.skl014() != 0
-    }
-
-    /// A CYC, and an MTC with it, may be dropped just before a PSB.
-    pub fn skl168(&self) -> bool {
-        self.0.skl168() != 0
     }
 
     /// An OVF may be followed by a FUP although tracing is off.

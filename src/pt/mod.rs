@@ -13,5 +13,5 @@ pub use clock::Clock;
 pub use errata::Errata;
 pub use oracle::decode_blocks;
 pub use packet::{Mode, Packet, PacketError};
-pub use packets::{NO_OUTCOMES, Packets, Short, outcomes};
+pub use packets::{Packets, Short};
 pub use segments::{Segment, Segments, SyncPoint};

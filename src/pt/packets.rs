@@ -8,19 +8,11 @@ use super::packet::{CompressedIp, Packet, PacketError};
 #[derive(Clone, Copy)]
 pub enum Short {
     Pad,
-    /// The outcomes, oldest first from the top bit down, then a 1, then zeros.
-    Tnt(u64),
+    /// The outcomes, oldest first, below a leading 1.
+    Tnt(u8),
     Cyc(u64),
     Mtc(u8),
     Tip(CompressedIp),
-}
-
-/// What is left of a [`Short::Tnt`] when all its outcomes have been shifted out.
-pub const NO_OUTCOMES: u64 = 1 << 63;
-
-/// The outcomes of a TNT packet of any length, in the form of [`Short::Tnt`].
-pub fn outcomes(bits: u64, count: u8) -> u64 {
-    (bits << 1 | 1) << (63 - count.min(63))
 }
 
 impl Short {
@@ -40,7 +32,7 @@ impl Short {
             match first {
                 0 => Some((Self::Pad, 1)),
                 2 => None,
-                _ => Some((Self::Tnt((first | 1) << 1 << (first | 4).leading_zeros()), 1)),
+                _ => Some((Self::Tnt(first as u8 >> 1), 1)),
             }
         } else if first == 0x59 {
             Some((Self::Mtc((word >> 8) as u8), 2))
@@ -56,9 +48,9 @@ impl Short {
     fn widen(self) -> Packet {
         match self {
             Self::Pad => Packet::Pad,
-            Self::Tnt(outcomes) => {
-                let count = 63 - outcomes.trailing_zeros();
-                Packet::Tnt { bits: outcomes >> 1 >> (63 - count), count: count as u8 }
+            Self::Tnt(payload) => {
+                let count = payload.ilog2();
+                Packet::Tnt { bits: u64::from(payload) ^ 1 << count, count: count as u8 }
             }
             Self::Cyc(cycles) => Packet::Cyc(cycles),
             Self::Mtc(crystal) => Packet::Mtc(crystal),

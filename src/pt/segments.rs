@@ -38,7 +38,7 @@ pub struct Segments<'a> {
 impl<'a> Segments<'a> {
     pub fn new(capture: &'a Capture, span: &'a Span) -> Self {
         let errata = Errata::of(capture.parameters.cpu);
-        let clock = Clock::new(capture.parameters.ratios, errata, span.reference);
+        let clock = Clock::new(capture.parameters.ratios, span.reference);
         Self { file: &capture.file, span, errata, clock, finder: Finder::new(&PSB) }
     }
 

@@ -6,9 +6,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::frames::{Canvas, Frame, Frames};
+use super::frames::{Canvas, Frame, Frames, Kind};
 use super::mark::{Category, Mark, Name};
 use crate::flow::{Event, FlowSink};
+use crate::image::Location;
 
 /// Marks that need nothing from the stack below them, and the event that came after them.
 pub struct Residue {
@@ -141,7 +142,29 @@ impl<const COUNTS: bool> ChunkStacks<COUNTS> {
 }
 
 impl<const COUNTS: bool> FlowSink<'_> for ChunkStacks<COUNTS> {
+    const TAKES_PLAIN_CALLS: bool = true;
     const COUNTS: bool = COUNTS;
+
+    #[inline(always)]
+    fn plain_call(&mut self, time: u64, function: Location, return_to: u64) {
+        self.canvas.now = self.canvas.now.max(time);
+        self.frames.push(
+            Frame::new(Kind::Function, function, return_to),
+            Category::Call,
+            &mut self.canvas,
+        );
+    }
+
+    #[inline(always)]
+    fn expects_return_to(&self, address: u64) -> bool {
+        self.frames.expects_return_to(address)
+    }
+
+    #[inline(always)]
+    fn plain_return(&mut self, time: u64) {
+        self.canvas.now = self.canvas.now.max(time);
+        self.frames.pop(&mut self.canvas);
+    }
 
     #[inline(always)]
     fn count(&mut self, instructions: u64) {

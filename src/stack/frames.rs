@@ -141,6 +141,16 @@ impl Frames {
         self.0.iter_mut().rfind(|frame| !frame.kind.is_landing())
     }
 
+    /// Whether a return to `address` would end the top frame and do nothing else.
+    #[inline(always)]
+    pub fn expects_return_to(&self, address: u64) -> bool {
+        self.0.last().is_some_and(|top| {
+            top.return_to == address
+                && matches!(top.kind, Kind::Function | Kind::Plumbing)
+                && !top.has_switched
+        })
+    }
+
     /// Applies a transfer if the top of the stack settles it. Otherwise gives back what is left to do.
     #[inline(always)]
     pub fn apply(&mut self, transfer: Transfer, canvas: &mut impl Canvas) -> Option<Transfer> {
@@ -156,13 +166,7 @@ impl Frames {
                 self.push(Frame { kind, ..frame }, Category::Call, canvas);
                 None
             }
-            Transfer::Return(to)
-                if self.0.last().is_some_and(|top| {
-                    top.return_to == to.address
-                        && matches!(top.kind, Kind::Function | Kind::Plumbing)
-                        && !top.has_switched
-                }) =>
-            {
+            Transfer::Return(to) if self.expects_return_to(to.address) => {
                 self.pop(canvas);
                 None
             }

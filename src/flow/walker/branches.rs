@@ -1,4 +1,4 @@
-//! Passing blocks and the branches that end them.
+//! The general walk: passing any block, and the branch that ends it.
 
 use super::{Walk, Walker};
 use crate::flow::classify::Ending;
@@ -6,97 +6,34 @@ use crate::flow::event::{BranchKind, CallStyle, Event, FlowSink, Transfer};
 use crate::flow::graph::{BlockId, NEXT, TAKEN, UNLINKED};
 use crate::flow::returns::Caller;
 use crate::image::Role;
-use crate::pt::NO_OUTCOMES;
 
 /// After this many direct branches in a row, the walk checks that it is not going round in circles.
 const SUSPICIOUS_RUN: u32 = 256;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
-    /// Follows the outcomes of one TNT packet, of which there is at least one.
-    #[inline(always)]
-    pub(super) fn follow_outcomes(&mut self, all: u64) -> Walk {
-        let mut outcomes = all;
-        loop {
-            let (mut block, mut instructions) = (self.block, 0);
-            while outcomes != NO_OUTCOMES {
-                let step = &self.graph.steps[block as usize];
-                let edge = (outcomes >> 63) as usize;
-                let next = step.next[edge];
-                if next == UNLINKED {
-                    break;
-                }
-                instructions += u64::from(step.instructions);
-                if S::DETAILED {
-                    self.take_stamp();
-                    self.report_conditional(block, edge, next);
-                }
-                block = next;
-                outcomes <<= 1;
-            }
-            self.block = block;
-            self.executed.instructions += instructions;
-            // Whatever ran before the packet's first branch has the time of the packet before.
-            if outcomes != all {
-                self.take_stamp();
-            }
-            if outcomes == NO_OUTCOMES {
-                return Ok(());
-            }
-            outcomes = self.pass_with_outcomes(outcomes)?;
-        }
-    }
-
-    /// Passes a block that the hot loop could not, and gives the outcomes that are left.
-    #[inline(always)]
-    fn pass_with_outcomes(&mut self, outcomes: u64) -> Walk<u64> {
-        let edge = (outcomes >> 63) as usize;
-        match self.graph[self.block].block.ending {
-            Ending::Return if self.trail.capture.parameters.compresses_returns => {
-                let caller =
-                    self.returns.pop().filter(|_| edge == TAKEN).ok_or_else(|| self.mismatch())?;
-                self.take_stamp();
-                let to = if caller.view == self.view.id {
-                    self.successor(caller.block, NEXT)
-                } else {
-                    self.find(self.graph[caller.block].block.end())
-                };
-                self.pass_return(to, true);
-                Ok(outcomes << 1)
-            }
-            Ending::Conditional => {
-                self.take_stamp();
-                let to = self.successor(self.block, edge);
-                self.executed.instructions += u64::from(self.graph[self.block].block.instructions);
-                self.report_conditional(self.block, edge, to);
-                self.jump_to(to);
-                Ok(outcomes << 1)
-            }
-            ending if ending.needs_no_packet() => self.pass_direct_blocks().map(|()| outcomes),
-            _ => self.pass_deferred().map(|()| outcomes),
-        }
-    }
-
-    #[cold]
-    fn pass_deferred(&mut self) -> Walk {
-        if !self.graph[self.block].block.has_code() {
-            return Err(self.mismatch());
-        }
-        let target = self.read_deferred_target()?;
-        self.follow_target(target)
-    }
-
-    /// Follows a TIP packet.
-    #[inline(always)]
-    pub(super) fn follow_target(&mut self, target: u64) -> Walk {
-        self.pass_direct_blocks()?;
-        let ending = self.graph[self.block].block.ending;
-        if matches!(ending, Ending::Conditional | Ending::Missing | Ending::Invalid) {
-            self.lose(self.mismatch());
-            self.recover_at_target(target);
-            return Ok(());
-        }
+    pub(super) fn pass_conditional(&mut self, edge: usize) {
         self.take_stamp();
-        match ending {
+        let to = self.successor(self.block, edge);
+        self.execute_block((edge == TAKEN).then_some((BranchKind::Conditional, Some(to))));
+        self.jump_to(to);
+    }
+
+    pub(super) fn pass_compressed_return(&mut self, edge: usize) -> Walk {
+        let caller = self.returns.pop().filter(|_| edge == TAKEN).ok_or_else(|| self.mismatch())?;
+        self.take_stamp();
+        let to = if caller.view == self.view.id {
+            self.successor(caller.block, NEXT)
+        } else {
+            self.find(self.graph[caller.block].block.end())
+        };
+        self.pass_return(to, true);
+        Ok(())
+    }
+
+    /// Passes a branch whose target a TIP packet has named.
+    pub(super) fn pass_to_target(&mut self, target: u64) {
+        self.take_stamp();
+        match self.graph[self.block].block.ending {
             Ending::Return => {
                 // Every return pops the CPU's stack, whether or not it was compressed.
                 self.returns.pop();
@@ -114,11 +51,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             }
             _ => self.pass_far_branch(target),
         }
-        Ok(())
     }
 
     /// Moves on to the next block that needs a packet.
-    #[inline(always)]
     pub(super) fn pass_direct_blocks(&mut self) -> Walk {
         let mut passed = 0;
         while self.graph[self.block].block.ending.needs_no_packet() {
@@ -131,7 +66,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         Ok(())
     }
 
-    #[inline(always)]
     pub(super) fn pass_direct_block(&mut self) {
         let from = self.block;
         match self.graph[from].block.ending {
@@ -153,7 +87,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         }
     }
 
-    #[inline(never)]
     fn fall_through(&mut self) {
         let block = self.graph[self.block].block;
         self.execute_block(None);
@@ -170,18 +103,13 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.jump_to(to);
     }
 
-    #[inline(always)]
     pub(super) fn successor(&mut self, from: BlockId, edge: usize) -> BlockId {
         match self.graph[from].edges[edge] {
-            UNLINKED => {
-                let time = self.time();
-                self.graph.link(from, edge, &self.view, time)
-            }
+            UNLINKED => self.graph.link(from, edge, &self.view, self.now),
             linked => linked,
         }
     }
 
-    #[inline(always)]
     fn jump_to(&mut self, to: BlockId) {
         if self.graph[to].block.start.function != self.graph[self.block].block.start.function {
             self.jump_to_function(to);
@@ -189,7 +117,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.block = to;
     }
 
-    #[inline(never)]
     fn jump_to_function(&mut self, to: BlockId) {
         let to = self.graph[to].block.start;
         if to.role == Role::SwitchesThreads && to.is_entry() && self.switch_threads(to) {
@@ -198,7 +125,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.emit(Event::Transfer(Transfer::Jump(to)));
     }
 
-    #[inline(always)]
     fn pass_indirect_jump(&mut self, to: BlockId) {
         self.execute_block(Some((BranchKind::Jump, Some(to))));
         let place = self.graph[to].block.start;
@@ -209,7 +135,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.block = to;
     }
 
-    #[inline(always)]
     fn pass_call(&mut self, to: BlockId, style: CallStyle) {
         self.executed.calls += 1;
         self.execute_block(Some((BranchKind::Call, Some(to))));
@@ -222,7 +147,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.block = to;
     }
 
-    #[inline(always)]
     fn pass_return(&mut self, to: BlockId, is_compressed: bool) {
         self.executed.returns += 1;
         self.execute_block(Some((BranchKind::Return { is_compressed }, Some(to))));

@@ -2,52 +2,25 @@
 
 use super::{State, Walk, Walker};
 use crate::flow::event::{Cause, Event, FlowSink};
-use crate::pt::{Packet, Short, outcomes};
+use crate::flow::queue::Queue;
+use crate::pt::Packet;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
-    /// The hot loop. It returns at the first packet that is not short.
-    #[inline(never)]
-    pub(super) fn follow_short_packets(&mut self) -> Walk {
-        let bytes = self.packets.bytes;
-        let mut offset = self.packets.offset;
-        while let Some((packet, size)) = Short::read(bytes, offset) {
-            offset += size;
-            match packet {
-                Short::Pad => {}
-                Short::Cyc(cycles) => self.clock.cyc(cycles),
-                Short::Mtc(crystal) => self.clock.mtc(crystal),
-                Short::Tnt(outcomes) => {
-                    self.packets.offset = offset;
-                    self.follow_outcomes(outcomes)?;
-                    offset = self.packets.offset;
-                }
-                Short::Tip(ip) => {
-                    self.packets.offset = offset;
-                    let target = ip.expand(&mut self.last_ip).ok_or(Cause::Damage)?;
-                    self.follow_target(target)?;
-                }
-            }
-        }
-        self.packets.offset = offset;
-        Ok(())
-    }
-
-    #[inline(never)]
-    pub(super) fn follow(&mut self, packet: Packet) -> Walk {
-        self.clock.apply(packet);
+    pub(super) fn follow(&mut self, packet: Packet, queue: &mut Queue) -> Walk {
+        let mut fill = queue.restart(self.now);
         let is_off = matches!(self.state, State::Off { .. });
         match packet {
             Packet::Tnt { .. } | Packet::Tip(_) if is_off => return Err(Cause::Damage),
             Packet::Tnt { .. } if self.pending.interrupted => return Err(Cause::Damage),
-            Packet::Tnt { bits, count } if self.state == State::On && count > 0 => {
-                self.follow_outcomes(outcomes(bits, count))?;
+            Packet::Tnt { bits, count } => {
+                queue.push_outcomes(&mut fill, bits, count, self.stamp, self.offset)
             }
             Packet::Tip(ip) => {
                 let target = ip.expand(&mut self.last_ip).ok_or(Cause::Damage)?;
-                match self.state {
-                    State::On if self.pending.interrupted => self.take_interrupt(target),
-                    State::On => self.follow_target(target)?,
-                    _ => self.recover_at_target(target),
+                if self.state == State::On && self.pending.interrupted {
+                    self.take_interrupt(target);
+                } else {
+                    queue.push_target(&mut fill, target, self.stamp, self.offset);
                 }
             }
             Packet::Fup(ip) => {
@@ -84,7 +57,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             Packet::Psb | Packet::PsbEnd => return Err(Cause::Damage),
             _ => {}
         }
-        Ok(())
+        self.follow_items(queue, fill)
     }
 
     fn follow_fup(&mut self, address: Option<u64>) -> Walk {
@@ -114,24 +87,5 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             self.emit(Event::TransactionBegin);
         }
         Ok(())
-    }
-
-    /// Reads on to the TIP of a branch that comes before outcomes that are already in hand.
-    #[cold]
-    pub(super) fn read_deferred_target(&mut self) -> Walk<u64> {
-        if !matches!(
-            self.packets.ahead().find(|packet| !matches!(packet, Packet::ModeExec(_))),
-            Some(Packet::Tip(_))
-        ) {
-            return Err(self.mismatch());
-        }
-        self.has_deferred_tips = true;
-        loop {
-            match self.packets.read().or(Err(Cause::Damage))? {
-                Packet::Tip(ip) => return ip.expand(&mut self.last_ip).ok_or(Cause::Damage),
-                Packet::ModeExec(mode) => self.pending.mode = Some(mode),
-                packet => self.clock.apply(packet),
-            }
-        }
     }
 }

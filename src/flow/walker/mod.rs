@@ -7,6 +7,8 @@
 
 mod branches;
 mod dispatch;
+mod fast;
+mod items;
 mod path;
 mod recovery;
 mod report;
@@ -18,9 +20,10 @@ use self::report::Window;
 use super::attribution::Attribution;
 use super::event::{Cause, Event, FlowSink, Runner};
 use super::graph::{BlockId, Graph, View};
+use super::queue::Queue;
 use super::returns::ReturnStack;
 use super::tally::{Executed, Tally};
-use crate::pt::{Clock, Errata, Mode, PacketError, Packets, Segment, Segments, SyncPoint};
+use crate::pt::{Clock, Errata, Mode, Packet, PacketError, Packets, Segment, Segments, SyncPoint};
 use crate::recording::{Capture, Ending, Source, ThreadId, TimeScale};
 
 /// Later times come from damaged timestamps. Perfetto's times are signed, and this leaves them room.
@@ -52,16 +55,36 @@ impl Trail<'_> {
         }
     }
 
-    /// When a segment starts, and the next PSB's time, which no estimate within it may pass.
-    pub fn times_of(&self, segment: &Segment) -> (u64, u64) {
+    pub fn timing(&self, segment: &Segment) -> Timing {
         let next = segment.next.as_ref().and_then(|next| self.time_of(next));
         let start = self.time_of(&segment.start).or(next).unwrap_or(0);
-        (start, next.filter(|&next| next >= start).unwrap_or(END_OF_TIME))
+        let latest = next.filter(|&next| next >= start).unwrap_or(END_OF_TIME);
+        Timing { scale: self.capture.parameters.time_scale, start, latest }
     }
 
     /// Whose trace it is at `time`, going by the switch records alone.
     pub fn thread_at(&self, time: u64) -> ThreadId {
         Attribution::new(&self.capture.history.schedule, self.source, time).thread
+    }
+}
+
+/// How a segment's packets get their times.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    /// `None` for a trace without timestamps, in which each byte takes a nanosecond.
+    scale: Option<TimeScale>,
+    pub start: u64,
+    /// The next PSB's time, which no estimate may pass.
+    latest: u64,
+}
+
+impl Timing {
+    /// It can step back, so the caller keeps the maximum.
+    #[inline(always)]
+    pub fn estimate(&self, clock: &Clock, offset: usize) -> u64 {
+        self.scale
+            .map_or(self.start + offset as u64, |scale| scale.nanoseconds(clock.ticks()))
+            .min(self.latest)
     }
 }
 
@@ -118,13 +141,12 @@ struct Walker<'a, 'code, S> {
     view: View,
 
     clock: Clock,
-    /// The clock when the last packet that moved the walk was read.
+    timing: Timing,
+    /// The time of the packet in hand, and the offset after it.
     stamp: u64,
-    /// `None` for a trace without timestamps, whose time is `origin` plus the offset.
-    scale: Option<TimeScale>,
-    origin: u64,
+    offset: usize,
+    /// The time of the last packet that moved the walk.
     now: u64,
-    latest: u64,
     window: Window,
     is_selected: bool,
 }
@@ -138,7 +160,8 @@ pub fn walk<'code, S: FlowSink<'code>>(
     tally: &mut Tally,
 ) {
     let psb = &segment.start.psb;
-    let (start, latest) = trail.times_of(segment);
+    let timing = trail.timing(segment);
+    let start = timing.start;
     let history = &trail.capture.history;
     let attribution = Attribution::new(&history.schedule, trail.source, start);
 
@@ -170,11 +193,10 @@ pub fn walk<'code, S: FlowSink<'code>>(
         reports_next_jump: true,
         attribution,
         clock: psb.clock.clone(),
-        stamp: psb.clock.ticks(),
-        scale: trail.capture.parameters.time_scale,
-        origin: start,
+        timing,
+        stamp: start,
+        offset: psb.size,
         now: start,
-        latest,
         window: Window::at(start, &trail.scope.times),
         is_selected: false,
     };
@@ -188,19 +210,12 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.refresh_view();
         self.start_at(segment.start.psb.ip);
 
+        let mut queue = Queue::new();
         let error = loop {
-            let mut walked = Ok(());
-            if self.state == State::On && self.pending == Pending::default() {
-                walked = self.follow_short_packets();
-            }
-            if walked.is_ok() {
-                walked = match self.packets.read() {
-                    Ok(packet) => self.follow(packet),
-                    Err(error) => break error,
-                };
-            }
-            if let Err(cause) = walked {
-                self.lose(cause);
+            match self.follow_packets(&mut queue) {
+                Ok(Ok(())) => {}
+                Ok(Err(cause)) => self.lose(cause),
+                Err(error) => break error,
             }
         };
         // A span may stop in the middle of a packet, but a PSB never starts in one.
@@ -225,42 +240,48 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             (_, Some(psb)) if psb.overflowed && psb.ip.is_none() => Ok(()),
             (State::On, Some(psb)) => psb.ip.ok_or(Cause::Damage).and_then(|ip| self.walk_to(ip)),
             (State::Off { .. }, Some(psb)) if psb.ip.is_some() => Err(Cause::Damage),
-            (State::On, None) if self.trail.segments.span.ending == Ending::Stopped => {
-                self.run_out();
-                Ok(())
-            }
             _ => Ok(()),
         };
         if let Err(cause) = reached {
             self.lose(cause);
         }
         if next.is_none() {
-            self.take_stamp();
+            self.now = self.now.max(self.timing.estimate(&self.clock, self.offset));
             self.report_gap(match self.trail.segments.span.ending {
                 Ending::Stopped => Cause::NotRecorded,
                 Ending::Truncated => Cause::LostData,
             });
-        } else if self.latest > *self.trail.scope.times.end() {
+        } else if self.timing.latest > *self.trail.scope.times.end() {
             // No later segment will be walked.
-            self.now = self.latest;
+            self.now = self.timing.latest;
             self.emit(Event::Gap(Cause::NotRecorded));
         }
     }
 
-    /// Makes the packet just read the source of time for what follows.
-    #[inline(always)]
-    fn take_stamp(&mut self) {
-        self.stamp = self.clock.ticks();
+    /// Follows a queue's worth of short packets, or one other packet.
+    fn follow_packets(&mut self, queue: &mut Queue) -> Result<Walk, PacketError> {
+        if self.state == State::On && self.pending == Pending::default() {
+            let fill = self.read_short_packets(queue);
+            if fill.items > Queue::FIRST {
+                return Ok(self.follow_items(queue, fill));
+            }
+        }
+        let packet = self.read_packet()?;
+        Ok(self.follow(packet, queue))
     }
 
-    #[inline(always)]
-    fn time(&mut self) -> u64 {
-        let estimate = match self.scale {
-            Some(scale) => scale.nanoseconds(self.stamp),
-            None => self.origin + self.packets.offset as u64,
-        };
-        self.now = self.now.max(estimate.min(self.latest));
-        self.now
+    fn read_packet(&mut self) -> Result<Packet, PacketError> {
+        self.offset = self.packets.offset;
+        let packet = self.packets.read()?;
+        self.clock.apply(packet);
+        self.offset = self.packets.offset;
+        self.stamp = self.now.max(self.timing.estimate(&self.clock, self.offset));
+        Ok(packet)
+    }
+
+    /// Moves time on to that of the packet in hand. What ran before its branch has the earlier time.
+    fn take_stamp(&mut self) {
+        self.now = self.now.max(self.stamp);
     }
 
     fn runner(&self) -> Runner {
@@ -270,7 +291,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// Takes up the current thread's mappings, and any new mode.
     #[inline(never)]
     fn refresh_view(&mut self) {
-        let time = self.time();
+        let time = self.now;
         let (space, next_exec) =
             self.trail.capture.history.tasks.space_at(self.attribution.thread, time);
         self.view =
@@ -280,9 +301,8 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     }
 
     /// The block at the target of a branch that a packet has named.
-    #[inline(always)]
     fn find(&mut self, address: u64) -> BlockId {
-        let time = self.time();
+        let time = self.now;
         if time >= self.view.until || self.pending.mode.is_some() {
             self.refresh_view();
         }
@@ -291,7 +311,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// The same, at a point where another thread may have taken over.
     fn find_for_any_thread(&mut self, address: u64) -> BlockId {
-        let (time, thread) = (self.time(), self.attribution.thread);
+        let (time, thread) = (self.now, self.attribution.thread);
         self.attribution.catch_up(time);
         if self.attribution.thread != thread {
             self.refresh_view();

@@ -51,8 +51,8 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.pass_blocks(distance);
         if count > 0 {
             self.execute_part(count);
-            let time = self.time();
-            self.block = self.graph.find(address, &self.view, time);
+
+            self.block = self.graph.find(address, &self.view, self.now);
         }
         Ok(())
     }
@@ -64,16 +64,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             && writes_cr3(self.graph, block)
         {
             self.pass_blocks(distance + 1);
-        }
-    }
-
-    /// At the end of a trace that is still on, runs as far as the code alone leads, as libipt does.
-    pub(super) fn run_out(&mut self) {
-        if let Some((distance, _)) =
-            self.search_path(|_, _| false).filter(|_| !self.pending.interrupted)
-        {
-            self.pass_blocks(distance);
-            self.execute_block(None);
         }
     }
 }

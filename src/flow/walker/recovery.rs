@@ -23,7 +23,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             self.report_gap(cause);
         }
         if !was_lost {
-            self.state = State::Lost(self.packets.offset);
+            self.state = State::Lost(self.offset);
         }
         if cause == Cause::Damage {
             self.packets.offset = self.packets.bytes.len();
@@ -79,7 +79,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     fn resume(&mut self, ip: Option<u64>) {
         if let State::Lost(since) = self.state {
-            self.tally.decoded_bytes -= (self.packets.offset - since) as u64;
+            self.tally.decoded_bytes -= (self.offset - since) as u64;
             self.take_stamp();
             self.start_at(ip);
         }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::{State, Walker};
 use crate::flow::event::{Branch, BranchKind, Cause, Event, FlowSink, Place};
-use crate::flow::graph::{BlockId, TAKEN};
+use crate::flow::graph::BlockId;
 
 /// Where the walk is with respect to the selected times.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     #[inline(always)]
     fn selected_time(&mut self) -> Option<u64> {
-        let time = self.time();
+        let time = self.now;
         (matches!(self.window, Window::Until(end) if time <= end) || self.move_window(time))
             .then_some(time)
     }
@@ -102,21 +102,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     pub(super) fn execute_part(&mut self, count: usize) {
         self.executed.instructions += count as u64;
         self.report_run(self.block, count);
-    }
-
-    #[inline(always)]
-    pub(super) fn report_conditional(&mut self, from: BlockId, edge: usize, to: BlockId) {
-        if S::DETAILED {
-            let block = self.graph[from].block;
-            self.report_run(from, block.instructions.into());
-            if edge == TAKEN {
-                self.report_branch(
-                    BranchKind::Conditional,
-                    Some(block.last()),
-                    Some(self.graph[to].block.start),
-                );
-            }
-        }
     }
 
     #[inline(always)]

@@ -120,8 +120,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// Called on entering the kernel function that switches. False if no record says to whom.
     pub(super) fn switch_threads(&mut self, to: Place) -> bool {
-        let time = self.time();
-        let switched = self.attribution.see_switch(time);
+        let switched = self.attribution.see_switch(self.now);
         if switched {
             self.refresh_view();
             self.emit(Event::Switch { runner: self.runner(), to });
