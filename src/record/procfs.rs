@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::recording::write::Mapping;
 
-/// A thread's line-up in `/proc/TID/status`.
+/// What we use of `/proc/TID/status`.
 pub(crate) struct Status {
     pub pid: u32,
     pub parent: u32,

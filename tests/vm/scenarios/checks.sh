@@ -59,7 +59,7 @@ calls() { grep -cxE "$1" entered || true; }
 called() {
     local pair
     for pair in "$@"; do
-        equal "calls of ${pair%=*}" "$(calls "${pair%=*}")" "${pair#*=}"
+        equal "calls of ${pair%=*}" "$(calls "${pair%=*}")" "${pair#*=}" || return
     done
 }
 

@@ -14,6 +14,28 @@ check_all_cpus_with_kernel() {
     [ "$(wc -c <perf.data/kcore_dir/kcore)" -lt 20000000 ] || fail "kcore holds more than code"
 }
 
+# The ring has gone round, and the trigger is in a program that starts after the recorder.
+record_kernel_with_trigger() {
+    start_recorder -a --scope both --snapshot-size 256K --trigger gamma_ray@/job/workload
+    workload control=resume ping-pong=200 linked=5 gamma idle &
+    target=$!
+    wait "$recorder"
+    kill "$target"
+}
+check_kernel_with_trigger() {
+    decodes_like_perf
+    called in_linked=5 main=0
+    hits gamma_ray:0:7
+}
+
+record_kernel_filter() {
+    ptrace-rs record -a --scope kernel --filter __do_sys_membarrier -- workload grace-period
+}
+check_kernel_filter() {
+    decodes
+    equal "functions traced" "$(cat entered)" __do_sys_membarrier
+}
+
 # One BPF program is loaded before the recording, and one during it.
 record_bpf() { socket-filter before ptrace-rs record --scope both -- socket-filter during; }
 check_bpf() {

@@ -22,6 +22,13 @@ check_ctrl_c() {
     decodes
 }
 
+record_terminated() { ptrace-rs record -- workload alpha=10 signal-parent=15 idle; }
+check_terminated() {
+    said "Wrote perf.data .*interrupted"
+    decodes
+    called alpha=10
+}
+
 record_crash() { with_status 139 ptrace-rs record -- workload alpha=10 crash; }
 check_crash() {
     said "SIGSEGV"

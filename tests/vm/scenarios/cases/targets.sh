@@ -111,14 +111,16 @@ check_one_cpu() {
     called alpha=0 beta=20 in_first=5
 }
 
+# More trace than the ring holds, with a wait for the recorder before it could fill.
 record_full() {
-    ptrace-rs record --full --ring-size 1M -- workload alpha=10 filler=150000 thread beta=20
+    record --full --ring-size 512K -- workload cpu=0 alpha=10 filler=50000 control=resume \
+        filler=50000 control=resume filler=50000 thread beta=20
 }
 check_full() {
     never_said "lost"
     decodes_like_perf
     called alpha=10 filler=150000 beta=20
-    [ "$(statistic trace_bytes)" -gt 524288 ] || fail "too little trace to need streaming"
+    [ "$(statistic trace_bytes)" -gt 524288 ] || fail "too little trace to go round the ring"
 }
 
 # The ring fills while the recorder is stopped, and tracing must come back afterwards.
@@ -174,14 +176,18 @@ record_filter() {
     with_status 1 ptrace-rs record --filter alpha --filter beta --filter outer -- workload
     with_status 1 ptrace-rs record -a --filter alpha -- workload
     ptrace-rs record --filter @liblinked -o library -- workload alpha=3 linked=5
+    ptrace-rs record --filter alpha,gamma_ray -o range -- workload alpha beta gamma filler
 }
 check_filter() {
     said "need 3 address ranges, and this CPU has 2"
     said "cannot filter by a program's symbols while whole CPUs"
     decodes_like_perf
-    functions() { stock_perf script -f -i "$1" --symfs "$1/symfs" --itrace=i1i -F ip,sym | awk '{ print $2 }' | sort -u | xargs; }
-    equal "functions traced" "$(functions perf.data)" "in_linked outer"
-    equal "functions traced in the library" "$(functions library | grep -oE 'in_linked|alpha|repeat')" in_linked
+    equal "functions traced" "$(sort -u entered | xargs)" "in_linked outer"
+    called outer=10 in_linked=5
+    (look_at library && decodes && called in_linked=5 alpha=0)
+    look_at range
+    decodes
+    called alpha=1 beta=1 gamma_ray=1 filler=0
 }
 
 record_resolutions() {

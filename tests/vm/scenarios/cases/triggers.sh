@@ -36,6 +36,24 @@ check_trigger_forms() {
     hits in_linked:0:7 outer:0:7 beta:0:7 in_first:0:7
 }
 
+# The main thread is not traced, so its call must not fire.
+record_trigger_in_one_thread() {
+    workload background tell=told+await=go2+alpha=10+beta await=go gamma tell=told idle &
+    target=$!
+    read -r thread <told
+    start_recorder --full -t "$thread" --trigger beta --trigger gamma_ray
+    go
+    read -r _ <told
+    go go2
+    wait "$recorder"
+    kill "$target"
+}
+check_trigger_in_one_thread() {
+    decodes_like_perf
+    called alpha=10
+    hits beta:0:7
+}
+
 record_magic_trace_marker() { ptrace-rs record --trigger . -- workload alpha=3 magic idle; }
 check_magic_trace_marker() { hits magic_trace_stop_indicator:0:7; }
 
