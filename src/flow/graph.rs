@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::block::{Block, Source};
 use super::classify::{self, Ending};
 use super::event::{CallStyle, Run};
-use super::steps::Step;
+use super::steps::{Fork, Step};
 use crate::image::{ImageId, Images, Location, is_kernel_address};
 use crate::pt::Mode;
 use crate::recording::{Capture, SpaceId};
@@ -62,6 +62,7 @@ pub struct Graph<'code> {
     capture: &'code Capture,
     images: &'code Images,
     show_plumbing: bool,
+    forks: Vec<Fork>,
     steps: Vec<Step>,
     nodes: Vec<Node>,
     sources: Vec<Source<'code>>,
@@ -86,6 +87,7 @@ impl<'code> Graph<'code> {
             capture,
             images,
             show_plumbing,
+            forks: Vec::new(),
             steps: Vec::new(),
             nodes: Vec::new(),
             sources: Vec::new(),
@@ -112,8 +114,8 @@ impl<'code> Graph<'code> {
     }
 
     #[inline(always)]
-    pub fn steps(&self) -> &[Step] {
-        &self.steps
+    pub fn short_cuts(&self) -> (&[Fork], &[Step]) {
+        (&self.forks, &self.steps[..self.forks.len()])
     }
 
     /// The block that starts at `address` if it was found lately, or else [`UNLINKED`].
@@ -142,6 +144,7 @@ impl<'code> Graph<'code> {
             || {
                 let block =
                     Block::decode(self.images, source, address, view.mode, self.show_plumbing);
+                self.forks.push(Fork::default());
                 self.steps.push(Step::new(&block));
                 self.nodes.push(Node {
                     block,
@@ -242,6 +245,13 @@ impl<'code> Graph<'code> {
         let step = &mut self.steps[from as usize];
         (step.next[edge], step.skipped[edge]) =
             skipped.filter(|_| skips).map_or((to, 0), |skipped| (beyond.next[TAKEN], skipped));
+        if self.nodes[from as usize].block.ending == Ending::Conditional {
+            self.forks[from as usize].set(
+                edge,
+                step.next[edge],
+                u32::from(step.instructions) + u32::from(step.skipped[edge]),
+            );
+        }
     }
 
     /// A block's first `count` instructions.

@@ -25,31 +25,37 @@ impl Item {
         usize::from(self.0 & 1)
     }
 
+    /// 0 or 1 for an outcome, and more for a target.
+    #[inline(always)]
+    pub fn kind(self) -> usize {
+        usize::from(self.0 & 3)
+    }
+
     #[inline(always)]
     fn packet(self) -> usize {
         usize::from(self.0 >> 2) % PACKETS
     }
 }
 
-/// The outcomes in each one-byte TNT packet, oldest first, and in the last place their number.
-static SHORT_OUTCOMES: [[u16; 8]; 128] = {
-    let mut table = [[0; 8]; 128];
+/// The outcomes in each one-byte TNT packet, oldest first, and their number.
+static SHORT_OUTCOMES: ([[u16; 8]; 128], [u8; 128]) = {
+    let (mut outcomes, mut counts) = ([[0; 8]; 128], [0; 128]);
     let mut payload: usize = 1;
     while payload < 128 {
         let count = payload.ilog2() as usize;
         let mut index = 0;
         while index < count {
-            table[payload][index] = (payload >> (count - 1 - index) & 1) as u16;
+            outcomes[payload][index] = (payload >> (count - 1 - index) & 1) as u16;
             index += 1;
         }
-        table[payload][7] = count as u16;
+        counts[payload] = count as u8;
         payload += 1;
     }
-    table
+    (outcomes, counts)
 };
 
 pub struct Queue {
-    items: [u16; ITEMS + 8],
+    items: [Item; ITEMS + 8],
     times: [u64; PACKETS],
     /// The offset after each packet.
     offsets: [usize; PACKETS],
@@ -76,7 +82,7 @@ impl Queue {
 
     pub fn new() -> Self {
         Self {
-            items: [0; ITEMS + 8],
+            items: [Item(0); ITEMS + 8],
             times: [0; PACKETS],
             offsets: [0; PACKETS],
             targets: [0; PACKETS],
@@ -101,10 +107,15 @@ impl Queue {
     #[inline(always)]
     pub fn push_short_outcomes(&mut self, fill: &mut Fill, payload: u8, time: u64, offset: usize) {
         let packet = self.push_packet(fill, time, offset);
-        let outcomes = &SHORT_OUTCOMES[usize::from(payload) % 128];
-        self.items[fill.items % ITEMS..][..8]
-            .copy_from_slice(&outcomes.map(|outcome| outcome | packet));
-        fill.items += usize::from(outcomes[7]);
+        let (outcomes, counts) = &SHORT_OUTCOMES;
+        let payload = usize::from(payload) % 128;
+        // All eight places are written, which is one vector store.
+        for (item, outcome) in
+            self.items[fill.items % ITEMS..][..8].iter_mut().zip(outcomes[payload])
+        {
+            *item = Item(outcome | packet);
+        }
+        fill.items += usize::from(counts[payload]);
     }
 
     pub fn push_outcomes(
@@ -117,7 +128,7 @@ impl Queue {
     ) {
         let packet = self.push_packet(fill, time, offset);
         for bit in (0..count).rev() {
-            self.items[fill.items % ITEMS] = packet | (bits >> bit & 1) as u16;
+            self.items[fill.items % ITEMS] = Item(packet | (bits >> bit & 1) as u16);
             fill.items += 1;
         }
     }
@@ -125,13 +136,18 @@ impl Queue {
     #[inline(always)]
     pub fn push_target(&mut self, fill: &mut Fill, target: u64, time: u64, offset: usize) {
         self.targets[fill.packets % PACKETS] = target;
-        self.items[fill.items % ITEMS] = self.push_packet(fill, time, offset) | TARGET;
+        self.items[fill.items % ITEMS] = Item(self.push_packet(fill, time, offset) | TARGET);
         fill.items += 1;
     }
 
     #[inline(always)]
     pub fn item(&self, index: usize) -> Item {
-        Item(self.items[index % ITEMS])
+        self.items[index % ITEMS]
+    }
+
+    #[inline(always)]
+    pub fn items(&self, end: usize) -> &[Item] {
+        &self.items[..end]
     }
 
     #[inline(always)]

@@ -1,14 +1,37 @@
-//! The graph's short cuts: what the fast loop needs to pass a block, in half a cache line.
+//! The graph's short cuts: what the fast loop needs to pass a block.
 
 use super::block::Block;
 use super::classify::Ending;
 use super::graph::{BlockId, UNLINKED};
+use super::queue::Item;
 use crate::image::{Location, Role};
+
+/// A conditional branch's plain edges, by the kind of the next item. Each is a block above the
+/// number of instructions on the way there, or zero. Most of a walk reads nothing but these.
+#[derive(Clone, Copy, Default)]
+#[repr(align(16))]
+pub struct Fork([u32; 4]);
+
+const INSTRUCTION_BITS: u32 = 12;
+
+impl Fork {
+    /// An edge that does not fit is left to the general walk.
+    pub fn set(&mut self, edge: usize, next: BlockId, instructions: u32) {
+        if next >> (32 - INSTRUCTION_BITS) == 0 && instructions >> INSTRUCTION_BITS == 0 {
+            self.0[edge] = next << INSTRUCTION_BITS | instructions;
+        }
+    }
+
+    #[inline(always)]
+    pub fn follow(&self, item: Item) -> Option<(BlockId, u64)> {
+        let edge = self.0[item.kind()];
+        (edge != 0).then_some((edge >> INSTRUCTION_BITS, u64::from(edge) % (1 << INSTRUCTION_BITS)))
+    }
+}
 
 /// What the fast loop does at a block's end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    Conditional,
     Jump,
     Call,
     Return,
@@ -42,7 +65,6 @@ impl Step {
             skipped: [0; 2],
             instructions: block.instructions,
             action: match block.ending {
-                Ending::Conditional => Action::Conditional,
                 Ending::Jump => Action::Jump,
                 Ending::Call => Action::Call,
                 Ending::Return => Action::Return,

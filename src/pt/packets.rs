@@ -19,15 +19,17 @@ impl Short {
     /// The packet at `offset` and its size, or `None` if it is for libipt to read.
     #[inline(always)]
     pub fn read(bytes: &[u8], offset: usize) -> Option<(Self, usize)> {
-        let word = u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
+        let last_start = bytes.len().checked_sub(8)?;
+        let word =
+            u64::from_le_bytes(*bytes[(offset <= last_start).then_some(offset)?..].first_chunk()?);
         let first = word & 0xff;
         if first & 3 == 3 {
             // A CYC has a second byte if bit 2 is set. If that byte is odd, it has a third. If it is
             // 2, it may be an OVF that has cut the CYC short (SKD007).
             let is_long = first >> 2 & 1;
-            let second = word >> 8 & 0xff & is_long.wrapping_neg();
-            (second & 1 == 0 && word & 0xff_ff04 != 0xf3_0204)
-                .then_some((Self::Cyc(first >> 3 | second << 4), 1 + is_long as usize))
+            let rest = word >> 8 & is_long.wrapping_neg();
+            (rest & 1 == 0 && rest as u16 != 0xf302)
+                .then_some((Self::Cyc(first >> 3 | (rest & 0xff) << 4), 1 + is_long as usize))
         } else if first & 1 == 0 {
             match first {
                 0 => Some((Self::Pad, 1)),

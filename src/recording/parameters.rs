@@ -38,18 +38,23 @@ impl FromStr for CpuModel {
 #[derive(Clone, Copy)]
 pub struct TimeScale {
     zero: u64,
-    multiplier: u32,
-    shift: u8,
+    /// Nanoseconds per tick, with 32 fraction bits. A constant shift is the cheapest.
+    multiplier: u64,
 }
 
 impl TimeScale {
     /// For a trace whose TSC frequency is unknown.
-    pub const TICKS: Self = Self { zero: 0, multiplier: 1, shift: 0 };
+    pub const TICKS: Self = Self { zero: 0, multiplier: 1 << 32 };
 
-    #[inline]
+    /// Takes the kernel's `time_zero`, `time_mult` and `time_shift`, the last of which is at most 32.
+    fn new(zero: u64, multiplier: u32, shift: u64) -> Option<Self> {
+        let multiplier = u64::from(multiplier) << 32_u64.checked_sub(shift)?;
+        (multiplier != 0).then_some(Self { zero, multiplier })
+    }
+
+    #[inline(always)]
     pub fn nanoseconds(self, tsc: u64) -> u64 {
-        let scaled = (u128::from(tsc) * u128::from(self.multiplier)) >> (self.shift & 63);
-        self.zero.wrapping_add(scaled as u64)
+        self.zero.wrapping_add(((u128::from(tsc) * u128::from(self.multiplier)) >> 32) as u64)
     }
 }
 
@@ -104,19 +109,17 @@ impl Parameters {
             (attr.config & mask).checked_shr(mask.trailing_zeros()).unwrap_or(0)
         };
 
-        let scale = TimeScale {
-            zero: word(pt_info::TIME_ZERO),
-            multiplier: word(pt_info::TIME_MULT) as u32,
-            shift: word(pt_info::TIME_SHIFT) as u8,
-        };
-        let has_time = setting(pt_info::TSC_MASK) != 0
-            && word(pt_info::CAP_USER_TIME_ZERO) != 0
-            && scale.multiplier != 0;
+        let scale = TimeScale::new(
+            word(pt_info::TIME_ZERO),
+            word(pt_info::TIME_MULT) as u32,
+            word(pt_info::TIME_SHIFT),
+        );
+        let has_time = setting(pt_info::TSC_MASK) != 0 && word(pt_info::CAP_USER_TIME_ZERO) != 0;
         let filters = words_from(pt_info::FILTER_LENGTH + 1)
             .and_then(|mut rest| rest.bytes(word(pt_info::FILTER_LENGTH)))
             .map(|text| parse_filters(&Cursor(text).text()));
         Ok(Self {
-            time_scale: has_time.then_some(scale),
+            time_scale: scale.filter(|_| has_time),
             ratios: ClockRatios {
                 mtc_period: setting(pt_info::MTC_PERIOD_MASK) as u8 & 15,
                 tsc_per_crystal: (

@@ -17,7 +17,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(never)]
     pub(super) fn follow_plain_items(&mut self, queue: &Queue, index: usize, end: usize) -> usize {
         let (graph, sink, returns) = (&*self.graph, &mut *self.sink, &mut self.returns);
-        let steps = graph.steps();
+        let ((forks, steps), items) = (graph.short_cuts(), queue.items(end));
         let (mut index, mut block, view) = (index, self.block, self.view.id);
         let (mut instructions, mut reported) = (self.executed.instructions, self.reported);
         let compresses_returns = self.trail.capture.parameters.compresses_returns;
@@ -27,17 +27,15 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             }
         };
 
-        while index < end {
-            let (step, item) = (&steps[block as usize], queue.item(index));
-            let executed = instructions + u64::from(step.instructions);
-            if step.action == Action::Conditional {
-                let next = step.next[item.edge()];
-                if next == UNLINKED || item.is_target() {
-                    break;
-                }
-                (block, instructions) = (next, executed + u64::from(step.skipped[item.edge()]));
+        while let Some(&item) = items.get(index) {
+            if let Some((next, passed)) = forks[block as usize].follow(item) {
+                (block, instructions) = (next, instructions + passed);
                 index += 1;
-            } else if step.action == Action::Call {
+                continue;
+            }
+            let step = &steps[block as usize];
+            let executed = instructions + u64::from(step.instructions);
+            if step.action == Action::Call {
                 let Some(callee) = steps.get(step.next[TAKEN] as usize) else { break };
                 count(sink, executed);
                 // A direct call has no packet, and takes the time of the one before.
