@@ -1,11 +1,14 @@
-# make OUT=DIR NAME... builds each workload's programs into DIR/NAME, with symbols but no debug info.
+# make OUT=DIR NAME... builds each workload's programs into DIR/NAME, with symbols. Only stalls
+# has debug info.
 ifndef OUT
 $(error give OUT=DIR, or run ../remake)
 endif
 
-FLAGS = -O2 -Wall -Werror -I. -fno-optimize-sibling-calls -Wl,--gc-sections,--strip-debug
+STRIP = -Wl,--strip-debug
+FLAGS = -O2 -Wall -Werror -I. -fno-optimize-sibling-calls -Wl,--gc-sections $(STRIP)
 STATIC = $(FLAGS) -static
-WORKLOADS = demo processes calls signals exceptions fibers retpoline rust-panics ocaml goroutines
+WORKLOADS = demo processes calls signals exceptions fibers retpoline rust-panics ocaml goroutines \
+    stalls
 
 .PHONY: all $(WORKLOADS)
 all: $(WORKLOADS)
@@ -37,6 +40,9 @@ fibers: $(OUT)/fibers
 retpoline: $(OUT)/retpoline
 	gcc $(STATIC) -mindirect-branch=thunk -mfunction-return=thunk -fjump-tables \
 	    retpoline/retpoline.c -o $</retpoline
+
+stalls: $(OUT)/stalls
+	gcc $(subst $(STRIP),,$(STATIC)) -g -fdebug-prefix-map=$(CURDIR)=. stalls/stalls.c -o $</stalls
 
 rust-panics: $(OUT)/rust-panics
 	rustc --edition 2024 -D warnings -O -C strip=debuginfo -C target-feature=+crt-static \

@@ -9,6 +9,8 @@ mod kernel;
 pub mod lines;
 mod location;
 mod plt;
+#[cfg_attr(not(recorder), expect(dead_code))]
+pub mod query;
 mod role;
 mod search;
 mod symbols;

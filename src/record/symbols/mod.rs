@@ -10,7 +10,7 @@ use std::rc::Rc;
 use super::location::{Location, Place};
 use super::{Observer, procfs};
 use crate::image::lines::{LineError, addresses_of_line};
-use crate::image::{ElfFunction, demangle};
+use crate::image::{ElfFunction, demangle, query};
 use crate::recording::write::Mapping;
 pub(super) use binary::Binary;
 
@@ -224,7 +224,8 @@ impl Search {
             _ => {
                 let name = place.to_string();
                 let binaries = lists.iter().flatten().filter(|_| !self.is_before_libraries);
-                let similar = names::similar(&name, binaries.flat_map(|b| b.elf.functions()));
+                let functions = binaries.flat_map(|binary| binary.elf.functions());
+                let similar = query::similar(&name, functions.map(|f| demangle(f.name)));
                 LookupError::UnknownFunction { name, searched, similar }
             }
         }

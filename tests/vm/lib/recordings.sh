@@ -59,7 +59,7 @@ record_workloads() {
 require_clean_decode() {
     local errors
     errors=$(stock_perf script -f -i "$1/perf.data" --symfs "$1/perf.data/symfs" --itrace=e |
-        awk -v until="${2:-}" 'until == "" || $7 < until + 0') || return
+        awk -v until="${2:-}" '/trace error/ && (until == "" || $7 < until + 0)') || return
     [ -n "$errors" ] || return 0
     echo "$1: perf cannot decode all of it:" >&2
     head <<<"$errors" >&2
