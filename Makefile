@@ -3,7 +3,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 INSTALL := scripts/install-packages
 
 BUILD_PACKAGES := build-essential cmake libclang-dev xz-utils
-TEST_PACKAGES := binutils
+TEST_PACKAGES := binutils zstd
 
 .PHONY: build demo test test-vm bench lint set-up
 

@@ -1,3 +1,8 @@
-//! The product as its users meet it: the binary and the public API.
+//! The product, through its command line and its public API.
 
+mod decoding;
+mod gaps;
+mod packets;
+mod samples;
+mod stacks;
 mod support;

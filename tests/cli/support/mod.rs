@@ -1,7 +1,17 @@
 //! What the tests share: the binary, the samples, and a builder of small recordings.
 
 mod command;
+mod packets;
+mod perf_file;
+mod program;
 mod samples;
+mod script;
+mod stacks;
+mod timeline;
 
 pub use command::{Run, ptrace_rs};
+pub use program::Program;
 pub use samples::Sample;
+pub use script::START_TIME;
+pub use stacks::{outline, visit_stacks};
+pub use timeline::Timeline;

@@ -1,0 +1,102 @@
+//! A perf.data file, written from perf's own description of the format and not with our writer.
+
+const PT_PMU: u64 = 8;
+const TSC: u64 = 1 << 10;
+const PT_ID: u64 = 1;
+const SAMPLE_ID: u64 = 2;
+/// IP, TID, TIME, CPU, PERIOD and IDENTIFIER.
+const SAMPLE_TYPE: u64 = 1 | 2 | 4 | 1 << 7 | 1 << 8 | 1 << 16;
+
+/// Who writes a record, when and where.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    pub pid: u32,
+    pub tid: u32,
+    pub time: u64,
+    pub cpu: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct PerfFile {
+    pub is_snapshot: bool,
+    pub filter: String,
+    pub cpu_model: String,
+    records: Vec<u8>,
+}
+
+pub fn words(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+pub fn pair(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+pub fn text(text: &str) -> Vec<u8> {
+    let mut bytes = text.as_bytes().to_vec();
+    bytes.resize(text.len() / 8 * 8 + 8, 0);
+    bytes
+}
+
+fn record(kind: u32, flags: u16, body: &[u8]) -> Vec<u8> {
+    [&words(&[pair(kind, (body.len() as u32 + 8) << 16 | u32::from(flags))]), body].concat()
+}
+
+impl Stamp {
+    fn words(self) -> [u64; 3] {
+        [pair(self.pid, self.tid), self.time, self.cpu.unwrap_or(0).into()]
+    }
+}
+
+impl PerfFile {
+    pub fn sideband(&mut self, kind: u32, flags: u16, body: &[u8], stamp: Stamp) {
+        let body = [body, &words(&stamp.words()), &words(&[PT_ID])].concat();
+        self.records.extend(record(kind, flags, &body));
+    }
+
+    /// A sample of cache misses.
+    pub fn sample(&mut self, ip: u64, period: u64, stamp: Stamp) {
+        let body = [words(&[SAMPLE_ID, ip]), words(&stamp.words()), words(&[period])].concat();
+        self.records.extend(record(9, 2, &body));
+    }
+
+    pub fn trace(&mut self, bytes: &[u8], ring_offset: u64, stamp: Stamp) {
+        let size = bytes.len().next_multiple_of(8);
+        let (ring, tid) = stamp.cpu.map_or((stamp.tid, stamp.tid), |cpu| (cpu, u32::MAX));
+        let cpu = stamp.cpu.unwrap_or(u32::MAX).into();
+        let body = [size as u64, ring_offset, stamp.time, pair(ring, tid), cpu];
+        self.records.extend(record(71, 0, &words(&body)));
+        self.records.extend(bytes.iter().copied().chain([0; 8]).take(size));
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        const HEADER: u64 = 104;
+        const ATTR: u64 = 128;
+        let attr = |pmu: u64, config, id_index: u64| {
+            let mut attr = words(&[pmu | ATTR << 32, config, 1, SAMPLE_TYPE, 0, 1 << 18]);
+            attr.resize(ATTR as usize, 0);
+            [attr, words(&[HEADER + 8 * id_index, 8])].concat()
+        };
+        let attrs = [attr(PT_PMU, TSC | 1, 0), attr(0, 3, 1)].concat();
+        // One tick is one nanosecond.
+        let mut info = words(&[1, PT_PMU, 0, 1, 0, 1, TSC, 1 << 11, 3, self.is_snapshot.into()]);
+        info.extend(words(&[1, 1 << 9, 15 << 14, 0, 0, 2, 10, text(&self.filter).len() as u64]));
+        info.extend(text(&self.filter));
+        let data = [&record(70, 0, &info)[..], &self.records].concat();
+
+        let (attrs_at, attrs_size) = (HEADER + 16, attrs.len() as u64);
+        let (data_at, data_size) = (attrs_at + attrs_size, data.len() as u64);
+        let model = text(&format!("GenuineIntel,{}", self.cpu_model));
+        let model = [&(model.len() as u32).to_le_bytes()[..], &model].concat();
+        [
+            b"PERFILE2".to_vec(),
+            words(&[HEADER, ATTR + 16, attrs_at, attrs_size, data_at, data_size, 0, 0]),
+            words(&[1 << 9, 0, 0, 0, PT_ID, SAMPLE_ID]),
+            attrs,
+            data,
+            words(&[data_at + data_size + 16, model.len() as u64]),
+            model,
+        ]
+        .concat()
+    }
+}

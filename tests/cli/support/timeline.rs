@@ -1,0 +1,128 @@
+//! Reads a Fuchsia trace back, by the format's specification and in Perfetto's order.
+
+use std::collections::{BTreeMap, HashMap};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Event {
+    pub tid: u64,
+    pub name: String,
+    pub category: String,
+    pub start: u64,
+    pub end: u64,
+    pub depth: usize,
+    pub arguments: BTreeMap<String, String>,
+}
+
+/// Events are by thread, and then by start.
+#[derive(Default)]
+pub struct Timeline {
+    pub slices: Vec<Event>,
+    pub instants: Vec<Event>,
+    pub counters: Vec<Event>,
+    pub thread_names: BTreeMap<u64, String>,
+}
+
+struct Record<'a> {
+    rest: &'a [u8],
+    strings: &'a HashMap<u64, String>,
+}
+
+impl Record<'_> {
+    fn word(&mut self) -> u64 {
+        u64::from_le_bytes(self.rest.split_off(..8).unwrap().try_into().unwrap())
+    }
+
+    fn string(&mut self, reference: u64) -> String {
+        let length = (reference & 0x7fff) as usize;
+        match reference & 0xffff {
+            0 => String::new(),
+            index @ ..0x8000 => self.strings[&index].clone(),
+            _ => {
+                let padded = self.rest.split_off(..length.next_multiple_of(8)).unwrap();
+                String::from_utf8(padded[..length].to_vec()).unwrap()
+            }
+        }
+    }
+
+    fn argument(&mut self) -> (String, String) {
+        let header = self.word();
+        let name = self.string(header >> 16);
+        let value = match header & 15 {
+            2 => (header >> 32).to_string(),
+            4 | 8 => self.word().to_string(),
+            5 => f64::from_bits(self.word()).to_string(),
+            6 => self.string(header >> 32),
+            7 => format!("{:#x}", self.word()),
+            other => panic!("argument of type {other}"),
+        };
+        (name, value)
+    }
+}
+
+impl Timeline {
+    pub fn parse(mut bytes: &[u8]) -> Self {
+        let mut timeline = Self::default();
+        let (mut strings, mut threads, mut events) = (HashMap::new(), HashMap::new(), Vec::new());
+        while let Some(header) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) {
+            let rest = &bytes.split_off(..8 * (header >> 4 & 0xfff) as usize).unwrap()[8..];
+            let mut record = Record { rest, strings: &strings };
+            match header & 15 {
+                2 => {
+                    let text = record.string(0x8000 | header >> 32);
+                    strings.insert(header >> 16 & 0x7fff, text);
+                }
+                3 => drop(threads.insert(header >> 16 & 0xff, (record.word(), record.word()))),
+                4 => {
+                    let start = record.word();
+                    let (_, tid) = match header >> 24 & 0xff {
+                        0 => (record.word(), record.word()),
+                        index => threads[&index],
+                    };
+                    let (category, name) =
+                        (record.string(header >> 32), record.string(header >> 48));
+                    let arguments = (0..header >> 20 & 15).map(|_| record.argument()).collect();
+                    let event =
+                        Event { tid, name, category, start, end: start, depth: 0, arguments };
+                    events.push((header >> 16 & 15, event));
+                }
+                7 if header >> 16 & 0xff == 2 => {
+                    timeline.thread_names.insert(record.word(), record.string(header >> 24));
+                }
+                _ => {}
+            }
+        }
+        events.sort_by_key(|(_, event)| (event.tid, event.start));
+        timeline.nest(events);
+        timeline
+    }
+
+    fn nest(&mut self, events: Vec<(u64, Event)>) {
+        let mut open = Vec::new();
+        for (kind, event) in events {
+            let event = Event { depth: open.len(), ..event };
+            match kind {
+                0 => self.instants.push(event),
+                1 => self.counters.push(event),
+                2 => {
+                    open.push(self.slices.len());
+                    self.slices.push(event);
+                }
+                _ => {
+                    let slice = &mut self.slices[open.pop().expect("an end without a beginning")];
+                    assert_eq!(slice.tid, event.tid, "{} is unfinished", slice.name);
+                    slice.end = event.start;
+                    slice.arguments.extend(event.arguments);
+                }
+            }
+        }
+        assert_eq!(open, [0; 0], "unfinished slices");
+    }
+
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Event> {
+        self.slices.iter().filter(move |slice| slice.name == name)
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.slices.iter().map(|slice| &*slice.name).collect()
+    }
+}
