@@ -28,7 +28,9 @@ mod pt;
 #[cfg(recorder)]
 mod record;
 mod recording;
+mod samples;
 mod stack;
+mod view;
 
 pub use decode::{DecodeOptions, OpenOptions, Recording, Stats};
 pub use error::{Error, Result};

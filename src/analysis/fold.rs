@@ -56,11 +56,11 @@ impl Strand {
 
     fn add(&mut self, part: Part, observer: &mut impl Observer) {
         match part {
-            Part::Settled { marks, work } => self.last().extend(marks, work, observer),
-            Part::Stitched(marks) => self.last().extend(marks, &[], observer),
+            Part::Marks { marks, work } => self.last().extend(marks, work, observer),
             Part::Work(instructions) => self.last().add_work(instructions),
             Part::Hole { time } => self.rest.push((time, Stretch::default())),
             Part::Late { hole, marks } => self.fill(hole, marks, observer),
+            Part::Note { .. } | Part::Speed { .. } => {}
         }
     }
 

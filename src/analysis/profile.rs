@@ -11,11 +11,12 @@ use super::tree::{CallTree, Cost, Metric, NodeId, ROOT};
 use crate::export::Names;
 use crate::image::Images;
 use crate::recording::ThreadId;
-use crate::stack::{Category, Name, Subject, Track};
+use crate::stack::{Category, Label, Name, Subject, Track};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Function,
+    Inline,
     Context,
     Gap,
     /// The outermost frame of a profile by thread.
@@ -53,12 +54,37 @@ pub struct Profile {
     pub resolution: Option<u64>,
     /// Set if the costs are [`Cost::events`] of this sampled event, and nothing else.
     pub event: Option<String>,
+    /// It comes from samples, so its times are estimates and it counts nothing else.
+    pub is_sampled: bool,
 }
 
 impl Profile {
     /// What functions are ranked by unless the user says otherwise.
     pub fn main_metric(&self) -> Metric {
         if self.event.is_some() { Metric::Events } else { Metric::Time }
+    }
+
+    pub fn measures(&self, metric: Metric) -> bool {
+        match metric {
+            Metric::Time | Metric::Events => metric == self.main_metric(),
+            Metric::Calls | Metric::Instructions => !self.is_sampled,
+        }
+    }
+
+    /// The tree for formats that spell out every stack, whose size is the square of the depth.
+    /// Deeper frames count towards the last one that is kept.
+    pub fn shallow_tree(&self) -> CallTree<FunctionId> {
+        const MAX_DEPTH: usize = 1024;
+        let (mut tree, mut depths) = (CallTree::new(FunctionId::MAX), vec![0]);
+        tree.absorb(ROOT, &self.tree, |tree, parent, node| {
+            if depths[parent] == MAX_DEPTH {
+                return parent;
+            }
+            let child = tree.child(parent, node.key);
+            depths.resize(tree.nodes.len(), depths[parent] + 1);
+            child
+        });
+        tree
     }
 
     pub fn total(&self) -> Cost {
@@ -103,6 +129,9 @@ impl<'a> ProfileBuilder<'a> {
         }
         let (file, kind) = match name.subject() {
             Subject::Function(start) => (self.images.file_name(start.image()), Kind::Function),
+            Subject::Label(Label::Inlined(scope)) => {
+                (self.images.file_name(self.images.scopes.get(scope).image), Kind::Inline)
+            }
             Subject::Label(label) if label.category() == Category::Gap => {
                 (String::new(), Kind::Gap)
             }
@@ -132,7 +161,6 @@ impl<'a> ProfileBuilder<'a> {
     }
 
     /// Charges `cost` to the last frame of a chain, which goes from the outermost frame inwards.
-    #[allow(dead_code)]
     pub fn add_chain(
         &mut self,
         thread: ThreadId,
@@ -193,6 +221,7 @@ impl<'a> ProfileBuilder<'a> {
             durations: durations.collect(),
             resolution: None,
             event: None,
+            is_sampled: false,
         }
     }
 }

@@ -41,7 +41,6 @@ pub struct Row<'p> {
 pub struct Section<'p> {
     pub name: &'p str,
     /// A thread's process id and thread id.
-    #[expect(dead_code)]
     pub ids: Option<(u32, u32)>,
     /// The sum of its rows' own costs, those left out included.
     pub cost: Cost,

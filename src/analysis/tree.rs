@@ -26,6 +26,17 @@ pub enum Metric {
     Events,
 }
 
+impl Metric {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Time => "time",
+            Self::Calls => "calls",
+            Self::Instructions => "instructions",
+            Self::Events => "events",
+        }
+    }
+}
+
 impl Index<Metric> for Cost {
     type Output = u64;
 
@@ -107,6 +118,37 @@ impl<K: Copy + Eq + Hash> CallTree<K> {
             self.nodes[id].own += node.own;
             placed.push(id);
         }
+    }
+
+    /// A node's key, then its parent's, and so on.
+    pub fn keys_outwards(&self, id: NodeId) -> impl Iterator<Item = K> {
+        let ids = std::iter::successors(Some(id), |&id| Some(self.nodes[id].parent));
+        ids.take_while(|&id| id != ROOT).map(|id| self.nodes[id].key)
+    }
+
+    /// The same stacks from the top down. A branch goes on only while its cost is worth following.
+    pub fn inverted(&self, is_worth: impl Fn(Cost) -> bool) -> Self {
+        let mut inverted = Self::new(self.nodes[ROOT].key);
+        // For each stack: its cost, its next frame, and where it has got to in the inverted tree.
+        let mut stacks: Vec<_> =
+            (self.nodes.iter().enumerate()).map(|(id, node)| (node.own, id, ROOT)).collect();
+        let mut passing = vec![Cost::default()];
+        while !stacks.is_empty() {
+            stacks.retain(|&(cost, frame, at)| {
+                let goes_on = frame != ROOT && (at == ROOT || is_worth(passing[at]));
+                if !goes_on {
+                    inverted.nodes[at].own += cost;
+                }
+                goes_on
+            });
+            for (cost, frame, at) in &mut stacks {
+                (*at, *frame) =
+                    (inverted.child(*at, self.nodes[*frame].key), self.nodes[*frame].parent);
+                passing.resize(inverted.nodes.len(), Cost::default());
+                passing[*at] += *cost;
+            }
+        }
+        inverted
     }
 
     /// By node: its cost with that of all below it.

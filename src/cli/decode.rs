@@ -1,19 +1,26 @@
 //! `ptrace-rs decode`.
 
 use std::io::IsTerminal;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::input::Input;
 use super::progress::with_progress;
-use super::units::{duration, grouped};
-use super::{Outcome, say, trust};
+use super::units::{duration, grouped, parse_nanoseconds};
+use super::{Outcome, say, trust, view};
+use crate::decode::{Shape, Subjects};
 use crate::{DecodeOptions, OpenOptions, Recording, Result, Stats};
+
+/// What the Perfetto UI imports in about half a minute and 2 GiB.
+const DEFAULT_MAX_SLICES: u64 = 5_000_000;
+const LESS: &str = "Showing less";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ptrace-rs decode                               perf.data to trace.fxt
   ptrace-rs decode --tid 4711 -o one.fxt.gz      one thread, compressed
+  ptrace-rs decode --only handle --inlines       one function, in detail
   ptrace-rs decode their.data --symfs their-root")]
 pub struct Arguments {
     /// The timeline; .gz and .zst are compressed, and - is standard output
@@ -25,23 +32,87 @@ pub struct Arguments {
     /// Add a track per CPU that shows which thread ran
     #[arg(long)]
     by_cpu: bool,
+    /// Give inlined functions slices of their own, from debug information
+    #[arg(long)]
+    inlines: bool,
+    /// Put the source file and line on each slice
+    #[arg(long)]
+    source: bool,
+    /// Put instructions, cycles and IPC on each slice
+    #[arg(long)]
+    counts: bool,
+    /// Then show it in Perfetto, as `view` does
+    #[arg(long)]
+    open: bool,
     /// First check every instruction against libipt's block decoder, which is slow
     #[arg(long)]
     verify: bool,
+    /// Leave out slices shorter than this, such as 500ns or 2us
+    #[arg(long, value_name = "TIME", value_parser = parse_nanoseconds, help_heading = LESS)]
+    min_duration: Option<u64>,
+    /// Leave out slices nested deeper than this many levels
+    #[arg(long, value_name = "N", help_heading = LESS)]
+    max_depth: Option<NonZeroUsize>,
+    /// On each thread, only from a call of the function START until STOP returns
+    #[arg(long, value_name = "START,STOP", value_parser = parse_pair, help_heading = LESS)]
+    between: Option<(String, String)>,
+    /// Only the calls of this function, with all that they call
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "between", help_heading = LESS)]
+    only: Option<String>,
+    /// Beyond this many slices, drop the shortest and fold loops; 0 for no limit
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_SLICES, help_heading = LESS)]
+    max_slices: u64,
     #[command(flatten)]
     input: Input,
 }
 
+/// Splits at the first comma that is not inside a name's brackets.
+fn parse_pair(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let mut depth = 0;
+    let pair = text.split_once(|character| {
+        depth += i32::from("(<[".contains(character)) - i32::from(")>]".contains(character));
+        character == ',' && depth <= 0
+    });
+    let pair = pair.map(|(start, stop)| (start.trim().to_owned(), stop.trim().to_owned()));
+    pair.filter(|(start, stop)| !start.is_empty() && !stop.is_empty())
+        .ok_or("expected two functions, such as on_request,send_reply")
+}
+
+impl Arguments {
+    fn shape(&self) -> Shape {
+        let between = self.between.clone().map(|(start, stop)| Subjects::Between(start, stop));
+        Shape {
+            min_duration: self.min_duration.unwrap_or(0),
+            max_depth: self.max_depth.map(usize::from),
+            subjects: self.only.clone().map(Subjects::Calls).or(between),
+            max_slices: (self.max_slices > 0).then_some(self.max_slices),
+            counts: self.counts,
+            source: self.source,
+        }
+    }
+}
+
+pub fn default_shape() -> Shape {
+    Shape { max_slices: Some(DEFAULT_MAX_SLICES), ..Shape::default() }
+}
+
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { output, show_plumbing, by_cpu, verify, input } = arguments;
+    let shape = arguments.shape();
+    let Arguments { output, show_plumbing, by_cpu, inlines, open, verify, input, .. } = arguments;
+    if open {
+        view::check_viewable(&output)?;
+    }
     if output == Path::new("-") && std::io::stdout().is_terminal() {
         return Err("a timeline is binary, and standard output is a terminal; pass -o FILE".into());
     }
     let recording = input.open()?;
-    let options = DecodeOptions { show_plumbing, by_cpu, ..input.options() };
+    let options = DecodeOptions { show_plumbing, by_cpu, inlines, ..input.options() };
     let agrees = !verify || check_against_libipt(&recording, &options)?;
-    let stats = write_timeline(&recording, &options, &output)?;
+    let stats = write_timeline(&recording, &options, &shape, &output)?;
     let status = trust::conclude(&recording, &stats, &input)?;
+    if open {
+        view::show(&output)?;
+    }
     if agrees {
         Ok(status)
     } else {
@@ -54,28 +125,29 @@ pub fn run(arguments: Arguments) -> Outcome {
 #[cfg_attr(not(recorder), expect(dead_code))]
 pub fn decode_recording(input: &Path, output: &Path) -> Outcome {
     let recording = Recording::open(input, &OpenOptions::default())?;
-    trust::print(&write_timeline(&recording, &DecodeOptions::default(), output)?);
+    trust::print(&write_timeline(&recording, &DecodeOptions::default(), &default_shape(), output)?);
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_timeline(recording: &Recording, options: &DecodeOptions, output: &Path) -> Result<Stats> {
-    // What the Perfetto UI imports in about half a minute and 2 GiB.
-    const MANY_SLICES: u64 = 5_000_000;
+pub fn write_timeline(
+    recording: &Recording,
+    options: &DecodeOptions,
+    shape: &Shape,
+    output: &Path,
+) -> Result<Stats> {
     let stats = with_progress("decoding", |progress| {
-        recording.write_timeline_with_progress(options, output, progress)
+        recording.write_shaped_timeline(options, shape, output, progress)
     })?;
+    let source = match stats.sampled_event {
+        Some(_) => format!("{} samples", grouped(stats.samples)),
+        None => format!("{} instructions", grouped(stats.instructions)),
+    };
     say(format_args!(
-        "wrote {}: {} slices from {} instructions in {}; open it at https://ui.perfetto.dev",
+        "wrote {}: {} slices from {source} in {}; open it with `ptrace-rs view` or at https://ui.perfetto.dev",
         output.display(),
         grouped(stats.slices),
-        grouped(stats.instructions),
         duration((stats.seconds * 1e9) as u64),
     ));
-    if stats.slices > MANY_SLICES {
-        say(
-            "note: Perfetto struggles with this many slices; narrow them down with --time or --tid",
-        );
-    }
     Ok(stats)
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::input::Input;
 use super::progress::with_progress;
 use super::{Outcome, trust};
+use crate::DecodeOptions;
 use crate::dump::{Field, Format, Listing};
 
 #[derive(clap::Args)]
@@ -22,6 +23,9 @@ struct What {
     /// Every call instruction
     #[arg(long)]
     calls: bool,
+    /// Every sample, with its call chain
+    #[arg(long)]
+    samples: bool,
 }
 
 #[derive(clap::Args)]
@@ -35,6 +39,12 @@ pub struct Arguments {
     /// The columns, in this order
     #[arg(short = 'F', long, value_delimiter = ',', value_name = "FIELD,...")]
     fields: Vec<Field>,
+    /// Add the source file and line, from debug information
+    #[arg(long, conflicts_with = "packets")]
+    source: bool,
+    /// Put inlined functions in the samples' chains
+    #[arg(long, requires = "samples")]
+    inlines: bool,
     /// One JSON object per line
     #[arg(long)]
     json: bool,
@@ -46,19 +56,25 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { what, fields, json, output, input } = arguments;
+    let Arguments { what, mut fields, source, inlines, json, output, input } = arguments;
     let listing = match what {
         What { packets: true, .. } => Listing::Packets,
         What { instructions: true, .. } => Listing::Instructions,
         What { branches: true, .. } => Listing::Branches,
+        What { samples: true, .. } => Listing::Samples,
         What { .. } => Listing::Calls,
     };
-    let format =
-        Format::new(if fields.is_empty() { listing.default_fields() } else { &fields }, json);
+    if fields.is_empty() {
+        fields = listing.default_fields().into();
+    }
+    if source && !fields.contains(&Field::Srcline) {
+        fields.push(Field::Srcline);
+    }
+    let (format, options) =
+        (Format::new(&fields, json), DecodeOptions { inlines, ..input.options() });
     let recording = input.open()?;
-    let dump = |progress: &dyn Fn(u64, u64)| {
-        recording.dump(&input.options(), listing, &format, &output, progress)
-    };
+    let dump =
+        |progress: &dyn Fn(u64, u64)| recording.dump(&options, listing, &format, &output, progress);
     // A bar would be drawn over the lines, or over the pager that shows them.
     let shows_lines = output == Path::new("-");
     let stats = if shows_lines { dump(&|_, _| {}) } else { with_progress("dumping", dump) }?;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::decode::{RawImage, cores};
@@ -15,9 +15,19 @@ const RAW: &str = "Bare packets";
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// A perf.data file or directory
-    #[arg(default_value = "perf.data")]
-    input: PathBuf,
+    /// A perf.data file or directory, or - for standard input
+    #[arg(value_name = "INPUT", default_value = "perf.data")]
+    pub path: PathBuf,
+    /// Write the counts and the gaps as JSON
+    #[arg(long, value_name = "FILE")]
+    pub stats: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+/// How to read any recording.
+#[derive(clap::Args)]
+pub struct Reading {
     /// Use at most this many worker threads [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -27,9 +37,6 @@ pub struct Input {
     /// Exit with status 3 if the trace has any gap or warning
     #[arg(long)]
     pub strict: bool,
-    /// Write the counts and the gaps as JSON
-    #[arg(long, value_name = "FILE")]
-    pub stats: Option<PathBuf>,
 
     /// A directory that stands for the recording machine's /
     #[arg(long, value_name = "DIR", help_heading = CODE)]
@@ -95,13 +102,23 @@ fn parse_ratio(text: &str) -> std::result::Result<(u32, u32), String> {
 
 impl Input {
     pub fn open(&self) -> Result<Recording> {
+        self.reading.open(&self.path)
+    }
+
+    pub fn options(&self) -> DecodeOptions {
+        self.reading.options()
+    }
+}
+
+impl Reading {
+    pub fn open(&self, path: &Path) -> Result<Recording> {
         if self.raw {
             let ratios = ClockRatios {
                 mtc_period: self.mtc_period.unwrap_or(0),
                 tsc_per_crystal: self.tsc_art_ratio.unwrap_or_default(),
                 nominal_ratio: self.max_nonturbo_ratio.unwrap_or(0),
             };
-            return Recording::open_raw(&self.input, &self.image, self.cpu_model, ratios);
+            return Recording::open_raw(path, &self.image, self.cpu_model, ratios);
         }
         let options = OpenOptions {
             symfs: self.symfs.clone(),
@@ -109,7 +126,7 @@ impl Input {
             kcore_dir: self.kcore_dir.clone(),
             vmlinux: self.vmlinux.clone(),
         };
-        Recording::open(&self.input, &options)
+        Recording::open(path, &options)
     }
 
     pub fn options(&self) -> DecodeOptions {

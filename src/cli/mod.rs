@@ -1,9 +1,11 @@
 //! The command line: arguments, progress and messages.
 
 mod decode;
+mod diff;
 #[cfg(recorder)]
 mod doctor;
 mod dump;
+mod explain;
 mod input;
 mod progress;
 #[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
@@ -11,6 +13,7 @@ mod record;
 mod report;
 mod trust;
 mod units;
+mod view;
 
 use std::error::Error;
 use std::fmt::Display;
@@ -26,7 +29,7 @@ use crate::dump::printable;
 /// What a command hands back to [`run`]: its exit status, or the reason why it failed.
 type Outcome = Result<ExitCode, Box<dyn Error>>;
 
-/// The exit status for "done, but `--strict` was not met".
+/// The exit status for "done, but `--strict` or a threshold was not met".
 const NOT_MET: u8 = 3;
 
 /// Intel Processor Trace to a timeline of every call.
@@ -45,7 +48,13 @@ enum Command {
     Decode(decode::Arguments),
     /// Show where the time went, by function
     Report(report::Arguments),
-    /// List a recording's packets, instructions, branches or calls
+    /// Show a function's slowest calls, and why they were slow
+    Explain(explain::Arguments),
+    /// Show what changed between two recordings or JSON reports
+    Diff(diff::Arguments),
+    /// Show a timeline or a recording in Perfetto, in the browser
+    View(view::Arguments),
+    /// List a recording's packets, instructions, branches, calls or samples
     Dump(dump::Arguments),
     /// Say what this machine can record, and the remedy for what it cannot
     Doctor(doctor::Arguments),
@@ -64,6 +73,9 @@ pub fn run() -> ExitCode {
         Command::Record(arguments) => record::run(*arguments),
         Command::Decode(arguments) => decode::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Explain(arguments) => explain::run(arguments),
+        Command::View(arguments) => view::run(arguments),
+        Command::Diff(arguments) => diff::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
     };

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::input::Input;
-use super::units::{duration, grouped};
+use super::units::{duration, grouped, seconds};
 use super::{NOT_MET, Outcome, say};
 use crate::{Recording, Stats};
 
@@ -20,7 +20,18 @@ pub fn print(stats: &Stats) {
             stats.warnings.len() - MAX_WARNINGS
         ));
     }
-    say(line(stats));
+    say(line(stats) + &stats.thinning.map_or(String::new(), |thinning| {
+        format!(
+            "; to fit --max-slices, left out {} slices shorter than {} and folded {} loops (`report` still counts everything)",
+            grouped(thinning.dropped_slices),
+            duration(thinning.min_duration_ns),
+            grouped(thinning.folded_loops),
+        )
+    }));
+}
+
+pub fn is_whole(stats: &Stats) -> bool {
+    stats.gaps() == 0 && stats.warnings.is_empty()
 }
 
 /// Prints the trust line, writes `--stats`, and gives the exit status.
@@ -29,7 +40,7 @@ pub fn conclude(recording: &Recording, stats: &Stats, input: &Input) -> Outcome 
     if let Some(path) = &input.stats {
         write_stats(recording, stats, path)?;
     }
-    if input.strict && (stats.gaps() > 0 || !stats.warnings.is_empty()) {
+    if input.reading.strict && !is_whole(stats) {
         say("--strict: the trace is not whole");
         return Ok(NOT_MET.into());
     }
@@ -65,15 +76,22 @@ fn line(stats: &Stats) -> String {
     };
     // Rounded down, so that 100% means all of it.
     let permille = (stats.decoded_bytes * 1000).checked_div(stats.trace_bytes).unwrap_or(0);
-    let seconds =
-        |time: u64| format!("{}.{:06}", time / 1_000_000_000, time % 1_000_000_000 / 1000);
+    let covering = format!(
+        "covering {} ({} to {} s)",
+        duration(stats.end_ns.saturating_sub(stats.start_ns)),
+        seconds(stats.start_ns),
+        seconds(stats.end_ns.saturating_add(999))
+    );
+    if let Some(event) = &stats.sampled_event {
+        return format!(
+            "sampled, not traced: {} samples of {event}, {covering}; times are estimates, and calls are not counted",
+            grouped(stats.samples)
+        );
+    }
     format!(
-        "decoded {}.{}% of {} of trace, covering {} ({} to {} s); {gaps}",
+        "decoded {}.{}% of {} of trace, {covering}; {gaps}",
         permille / 10,
         permille % 10,
-        indicatif::BinaryBytes(stats.trace_bytes),
-        duration(stats.end_ns - stats.start_ns),
-        seconds(stats.start_ns),
-        seconds(stats.end_ns + 999),
+        indicatif::BinaryBytes(stats.trace_bytes)
     )
 }

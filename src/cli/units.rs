@@ -1,6 +1,7 @@
 //! Sizes, times and lists as people type them.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 /// `4096`, `4M`, `4m`, `4MiB`, `4 MB`, `1.5G`. Every unit is a power of 1024.
 pub fn parse_size(text: &str) -> Result<u64, String> {
@@ -19,6 +20,14 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         .filter(|&bytes| bytes >= 1.0)
         .map(|bytes| bytes as u64)
         .ok_or_else(|| "expected a size such as 64K or 4M".into())
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).or(Err("write a time with its unit, such as 50us, 1.5ms or 2s"))
+}
+
+pub fn parse_nanoseconds(text: &str) -> Result<u64, &'static str> {
+    parse_duration(text).map(|duration| duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
 /// `FROM,TO` in seconds, exactly. Either may be left out.
@@ -42,6 +51,15 @@ fn nanoseconds(seconds: &str) -> Option<u64> {
     is_number.then(|| format!("{whole}{fraction:0<9.9}").parse().ok()).flatten()
 }
 
+/// `5%` or `5`, as a share of one.
+pub fn parse_percent(text: &str) -> Result<f64, String> {
+    let number = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
+    number
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .map(|number| number / 100.0)
+        .ok_or_else(|| "expected a percentage such as 5% or 0.5%".into())
+}
+
 /// Numbers, such as CPUs.
 #[derive(Clone)]
 pub struct IdList(pub Vec<u32>);
@@ -58,6 +76,11 @@ pub fn parse_ids(text: &str) -> Result<IdList, String> {
     ranges
         .map(|ranges| IdList(ranges.into_iter().flatten().collect()))
         .ok_or_else(|| "expected numbers such as 8 or 8,9-11".into())
+}
+
+/// A time on perf's clock, to the microsecond below.
+pub fn seconds(time: u64) -> String {
+    format!("{}.{:06}", time / 1_000_000_000, time % 1_000_000_000 / 1000)
 }
 
 /// `1234567` as `1,234,567`.

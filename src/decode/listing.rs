@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::pipeline::{Pipeline, Progress};
 use super::plan::Chunk;
-use super::{DecodeOptions, Recording, Stats};
+use super::{DecodeOptions, Recording, Stats, stitching};
 use crate::dump::{FlowDump, Format, Lines, Listing, dump_packets};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::flow::{Graph, Tally, Trail, walk};
 use crate::stack::Merge;
 
@@ -23,6 +23,15 @@ impl Recording {
         path: &Path,
         progress: Progress,
     ) -> Result<Stats> {
+        if listing == Listing::Samples {
+            return self.dump_samples(options, format, path, progress);
+        }
+        if self.capture.is_sampled() {
+            return Err(Error::format(
+                &self.capture.path,
+                "it has samples and no trace; list them with --samples",
+            ));
+        }
         let (names, output) = (self.names(), self.create_output(path)?);
         // A listing shows code as it is, stubs and all.
         let pipeline = Pipeline::new(
@@ -32,14 +41,7 @@ impl Recording {
         )?;
         let list = |chunk: &Chunk, trail: &Trail, graph: &mut Graph, tally: &mut Tally| -> Lines {
             let cpu = self.capture.streams[chunk.stream].cpu();
-            let mut dump = FlowDump::new(
-                listing,
-                format,
-                &self.images,
-                &self.capture.history.tasks,
-                &names,
-                cpu,
-            );
+            let mut dump = FlowDump::new(listing, format, &self.images, &self.capture, &names, cpu);
             for segment in trail.segments.within(chunk.offsets.clone()) {
                 match listing {
                     Listing::Packets => {
@@ -64,6 +66,37 @@ impl Recording {
             output.check()
         })?;
         let stats = Stats::new(&pipeline, &tally)?;
+        output.commit()?;
+        Ok(stats)
+    }
+
+    fn dump_samples(
+        &self,
+        options: &DecodeOptions,
+        format: &Format,
+        path: &Path,
+        progress: Progress,
+    ) -> Result<Stats> {
+        if self.capture.history.samples.is_empty() {
+            return Err(Error::format(
+                &self.capture.path,
+                "it has no samples; record with --events or --sampling",
+            ));
+        }
+        let (names, output) = (self.names(), self.create_output(path)?);
+        let pipeline = Pipeline::new(self, options, stitching::DEFAULT_CHUNK_SIZE)?;
+        let (samples, symbolizer) = (Vec::from_iter(pipeline.samples()), pipeline.symbolizer());
+        let mut dump =
+            FlowDump::new(Listing::Samples, format, &self.images, &self.capture, &names, None);
+        let mut parts = 0..;
+        let stats = pipeline.visit_chains(&samples, progress, |sample, chain| {
+            dump.push_sample(sample, symbolizer.place(sample), &chain);
+            output.write(
+                parts.next().unwrap_or_default(),
+                std::mem::take(&mut dump.lines).into_text(),
+            );
+            output.check()
+        })?;
         output.commit()?;
         Ok(stats)
     }

@@ -1,5 +1,7 @@
 //! Drives the stages: plans the chunks, runs them in parallel, and feeds the consumers.
 
+mod explanation;
+mod focus;
 mod listing;
 mod options;
 mod pipeline;
@@ -7,7 +9,9 @@ mod plan;
 mod profile;
 mod raw;
 mod resolution;
+mod sampling;
 mod selection;
+mod shaping;
 mod stats;
 mod stitching;
 mod timeline;
@@ -17,9 +21,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Instant;
 
+pub use explanation::{Explanation, SlowCall};
+pub use focus::Subjects;
 pub use options::{DecodeOptions, OpenOptions};
 pub use pipeline::cores;
 pub use raw::RawImage;
+pub use shaping::Shape;
 pub use stats::Stats;
 
 use crate::error::{Error, Result};

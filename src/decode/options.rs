@@ -38,4 +38,6 @@ pub struct DecodeOptions {
     pub show_plumbing: bool,
     /// Add a track per CPU that shows which thread ran.
     pub by_cpu: bool,
+    /// Give inlined functions slices of their own, where there is debug information.
+    pub inlines: bool,
 }

@@ -1,7 +1,7 @@
 //! Runs the chunks on a pool of workers, and hands their results on in order.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
@@ -12,7 +12,8 @@ use super::options::DecodeOptions;
 use super::plan::{Chunk, Plan};
 use super::selection::Selection;
 use crate::error::{Error, Result};
-use crate::flow::{Graph, Tally, Trail};
+use crate::flow::{Detail, Graph, Tally, Trail};
+use crate::recording::Sample;
 use crate::stack::{LAST_TURN, Turn};
 
 /// Chunks under way per worker. It bounds memory, and is enough to keep workers from waiting.
@@ -46,8 +47,9 @@ pub struct Pipeline<'r> {
     /// Opening the recording, planning, and starting the workers.
     pub start_up_seconds: f64,
     pub walking: Stopwatch,
-    pool: ThreadPool,
-    show_plumbing: bool,
+    pub pool: ThreadPool,
+    pub detail: Detail,
+    is_stopped: AtomicBool,
     idle_graphs: Mutex<Vec<Graph<'r>>>,
 }
 
@@ -64,7 +66,10 @@ impl<'r> Pipeline<'r> {
             &selection,
             options.chunk_size.unwrap_or(default_chunk_size),
         )?;
-        let threads = options.threads.unwrap_or_else(cores).clamp(1, plan.chunks.len().max(1));
+        let capture = &recording.capture;
+        let pieces =
+            if capture.is_sampled() { capture.history.samples.len() } else { plan.chunks.len() };
+        let threads = options.threads.unwrap_or_else(cores).clamp(1, pieces.max(1));
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads)
             .build()
@@ -77,7 +82,8 @@ impl<'r> Pipeline<'r> {
             start_up_seconds: recording.opening_seconds + started.elapsed().as_secs_f64(),
             walking: Stopwatch::default(),
             pool,
-            show_plumbing: options.show_plumbing,
+            detail: Detail { plumbing: options.show_plumbing, inlines: options.inlines },
+            is_stopped: AtomicBool::new(false),
             idle_graphs: Mutex::default(),
         })
     }
@@ -85,6 +91,29 @@ impl<'r> Pipeline<'r> {
     /// The time since the recording began to be opened.
     pub fn seconds(&self) -> f64 {
         self.recording.opening_seconds + self.started.elapsed().as_secs_f64()
+    }
+
+    /// Ends [`Self::run`] early, for a caller that has seen enough.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+    }
+
+    pub fn resumed(self) -> Self {
+        Self { is_stopped: AtomicBool::new(false), ..self }
+    }
+
+    /// The selected samples, in time order.
+    pub fn samples(&self) -> impl Iterator<Item = &'r Sample> {
+        self.recording
+            .capture
+            .history
+            .samples
+            .iter()
+            .filter(|sample| self.selection.has_sample(sample))
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
     }
 
     /// Calls `work` on each chunk in parallel, and `deliver` on this thread, in the plan's order,
@@ -101,7 +130,7 @@ impl<'r> Pipeline<'r> {
             let mut unstarted = chunks.iter();
             let mut under_way = VecDeque::new();
             let (mut tally, mut done) = (Tally::default(), 0);
-            for (index, chunk) in chunks.iter().enumerate() {
+            for (index, chunk) in chunks.iter().enumerate().take_while(|_| !self.is_stopped()) {
                 let room = CHUNKS_PER_WORKER * self.pool.current_num_threads() - under_way.len();
                 for chunk in unstarted.by_ref().take(room) {
                     let (sender, receiver) = crossbeam_channel::bounded(1);
@@ -137,7 +166,7 @@ impl<'r> Pipeline<'r> {
         let Recording { capture, images, .. } = self.recording;
         let idle_graphs = || self.idle_graphs.lock().unwrap_or_else(PoisonError::into_inner);
         let mut graph =
-            idle_graphs().pop().unwrap_or_else(|| Graph::new(capture, images, self.show_plumbing));
+            idle_graphs().pop().unwrap_or_else(|| Graph::new(capture, images, self.detail));
         let mut tally = Tally::default();
         let result = self.walking.time(|| {
             work(chunk, &chunk.trail(capture, &self.selection.scope), &mut graph, &mut tally)

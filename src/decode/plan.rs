@@ -66,7 +66,7 @@ impl Plan {
                 }
             }
         }
-        if !has_psb {
+        if !has_psb && !capture.is_sampled() {
             return Err(Error::format(
                 &capture.path,
                 "its trace has no PSB packet to start decoding at; record again with a larger ring",

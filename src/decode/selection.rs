@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::options::DecodeOptions;
 use crate::error::{Error, Result};
 use crate::flow::{END_OF_TIME, Scope};
-use crate::recording::{Capture, Stream};
+use crate::recording::{Capture, Sample, Stream};
 
 pub struct Selection {
     pub scope: Scope,
@@ -39,7 +39,12 @@ impl Selection {
         let tasks = &capture.history.tasks;
         check("pid", &options.pids, tasks.ids().map(|id| tasks[id].pid))?;
         check("tid", &options.tids, tasks.ids().map(|id| tasks[id].tid))?;
-        check("cpu", &options.cpus, capture.streams.iter().filter_map(Stream::cpu))?;
+        let sampled_cpus = capture.history.samples.iter().filter_map(|sample| sample.cpu);
+        check(
+            "cpu",
+            &options.cpus,
+            capture.streams.iter().filter_map(Stream::cpu).chain(sampled_cpus),
+        )?;
 
         let allows = |list: &[u32], id: u32| list.is_empty() || list.contains(&id);
         let threads: Vec<bool> = tasks
@@ -70,6 +75,16 @@ impl Selection {
     }
 
     pub fn has_stream(&self, stream: &Stream) -> bool {
-        self.cpus.is_empty() || stream.cpu().is_some_and(|cpu| self.cpus.contains(&cpu))
+        self.has_cpu(stream.cpu())
+    }
+
+    pub fn has_sample(&self, sample: &Sample) -> bool {
+        self.scope.times.contains(&sample.time)
+            && self.scope.threads[sample.thread.0 as usize]
+            && self.has_cpu(sample.cpu)
+    }
+
+    fn has_cpu(&self, cpu: Option<u32>) -> bool {
+        self.cpus.is_empty() || cpu.is_some_and(|cpu| self.cpus.contains(&cpu))
     }
 }

@@ -20,8 +20,14 @@ pub struct Stats {
     pub calls: u64,
     /// Near RET instructions executed.
     pub returns: u64,
-    /// Slices on the timeline.
+    /// Slices on the timeline, instants included.
     pub slices: u64,
+    /// Set if the timeline would have been over its budget of slices.
+    pub(crate) thinning: Option<Thinning>,
+    /// Samples of any event.
+    pub samples: u64,
+    /// Set if the recording has no trace: the event whose samples the stacks come from.
+    pub sampled_event: Option<String>,
     /// Gaps from missing code, code that does not match the trace, or damaged trace.
     pub errors: u64,
     /// Those of the errors that come from missing code.
@@ -41,6 +47,14 @@ pub struct Stats {
     /// For benchmarks. The stages may change, so they are no part of the interface.
     #[serde(rename = "unstable_stage_seconds")]
     pub(crate) stage_seconds: StageSeconds,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Thinning {
+    pub dropped_slices: u64,
+    /// The shortest that was kept.
+    pub min_duration_ns: u64,
+    pub folded_loops: u64,
 }
 
 /// Summed over all threads. Start-up and the stitch are serial.
@@ -81,6 +95,9 @@ impl Stats {
             calls: tally.executed.calls,
             returns: tally.executed.returns,
             slices: 0,
+            thinning: None,
+            samples: pipeline.samples().count() as u64,
+            sampled_event: recording.capture.main_event().map(String::from),
             errors: count(|cause| {
                 matches!(cause, Cause::MissingCode(_) | Cause::Mismatch(_) | Cause::Damage)
             }),
@@ -95,7 +112,7 @@ impl Stats {
                 .warnings
                 .iter()
                 .cloned()
-                .chain(recording.images.kernel_warning())
+                .chain(recording.images.warnings())
                 .chain(remedies)
                 .collect(),
             stage_seconds: StageSeconds {

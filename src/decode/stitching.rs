@@ -7,10 +7,13 @@ use rayon::ScopeFifo;
 use super::Recording;
 use super::pipeline::{Pipeline, Progress, Stopwatch};
 use super::plan::Chunk;
+use super::sampling::draw_samples;
 use super::stats::Stats;
 use crate::error::Result;
 use crate::flow::{Graph, Tally, Trail, walk};
-use crate::stack::{Batch, ChunkStacks, LAST_TURN, SettledChunk, Stitch, Track};
+use crate::stack::{
+    Batch, ChunkStacks, Fills, Inliner, LAST_TURN, Part, SettledChunk, Stitch, Track,
+};
 
 /// Small enough for a chunk's marks to stay in cache, and for a 4 MiB snapshot to keep 16 cores busy.
 pub const DEFAULT_CHUNK_SIZE: usize = 128 << 10;
@@ -23,13 +26,14 @@ pub struct Wanted {
     pub cpu_tracks: bool,
 }
 
-fn settle<const COUNTS: bool>(
+fn settle<const COUNTS: bool, const SCOPES: bool>(
     chunk: &Chunk,
     trail: &Trail,
     graph: &mut Graph,
     tally: &mut Tally,
 ) -> SettledChunk {
-    let mut stacks = ChunkStacks::<COUNTS>::new(chunk.offsets.len().min(DEFAULT_CHUNK_SIZE) / 2);
+    let mut stacks =
+        ChunkStacks::<COUNTS, SCOPES>::new(chunk.offsets.len().min(DEFAULT_CHUNK_SIZE) / 2);
     for segment in trail.segments.within(chunk.offsets.clone()) {
         walk(trail, &segment, graph, &mut stacks, tally);
     }
@@ -46,17 +50,25 @@ pub fn stitch<'s>(
     check: impl Fn() -> Result<()>,
 ) -> Result<(Stats, BTreeSet<Track>)> {
     let Recording { capture, images, .. } = pipeline.recording;
+    if capture.is_sampled() {
+        return draw_samples(pipeline, wanted.max_depth, progress, consume, check);
+    }
+    let inline_room = if pipeline.detail.inlines { wanted.max_depth / 4 } else { 0 };
+    let mut inliner = pipeline.detail.inlines.then(|| Inliner::new(images, inline_room));
     let mut stitch = Stitch::new(
         capture,
         images,
         &pipeline.plan.coverage,
         &pipeline.selection.scope,
-        wanted.max_depth,
+        wanted.max_depth - inline_room,
     );
     let stitching = Stopwatch::default();
     let deliver = |chunk: &Chunk, settled, next, scope: &ScopeFifo<'s>| {
         stitching.time(|| {
-            let deliver = &mut |batch| consume(batch, scope);
+            let deliver = &mut |batch| match &mut inliner {
+                Some(inliner) => consume(inliner.expand(&batch), scope),
+                None => consume(batch, scope),
+            };
             stitch.push(chunk.stream, settled, chunk.follows_skip);
             stitch.advance(next, deliver);
             if next == LAST_TURN {
@@ -68,12 +80,52 @@ pub fn stitch<'s>(
         });
         check()
     };
-    let tally = if wanted.instruction_counts {
-        pipeline.run(progress, &settle::<true>, deliver)
+    let tally = if pipeline.detail.inlines {
+        pipeline.run(progress, &settle::<true, true>, deliver)
+    } else if wanted.instruction_counts {
+        pipeline.run(progress, &settle::<true, false>, deliver)
     } else {
-        pipeline.run(progress, &settle::<false>, deliver)
+        pipeline.run(progress, &settle::<false, false>, deliver)
     }?;
     let mut stats = Stats::new(pipeline, &tally)?;
     stats.stage_seconds.stitch = stitching.seconds();
     Ok((stats, stitch.tracks))
+}
+
+/// Goes through a recording's tracks in their true order, as often as a consumer needs.
+pub struct Replay<'a, 'r> {
+    pub pipeline: &'a Pipeline<'r>,
+    wanted: Wanted,
+    progress: Progress<'a>,
+    fills: Fills,
+    /// How many slices the tracks have.
+    pub slices: u64,
+}
+
+impl<'a, 'r> Replay<'a, 'r> {
+    /// Takes one decode.
+    pub fn survey(
+        pipeline: &'a Pipeline<'r>,
+        wanted: Wanted,
+        progress: Progress<'a>,
+    ) -> Result<Self> {
+        let (mut fills, mut slices) = (Fills::default(), 0);
+        let collect = |batch: Batch, _: &ScopeFifo| {
+            fills.collect(&batch);
+            slices += batch.slices();
+        };
+        stitch(pipeline, &wanted, progress, collect, || Ok(()))?;
+        Ok(Self { pipeline, wanted, progress, fills, slices })
+    }
+
+    /// Takes one decode. `visit` gets neither holes nor late marks.
+    pub fn run(&self, mut visit: impl FnMut(Track, Part)) -> Result<(Stats, BTreeSet<Track>)> {
+        stitch(
+            self.pipeline,
+            &self.wanted,
+            self.progress,
+            |batch, _| self.fills.replay(&batch, &mut visit),
+            || Ok(()),
+        )
+    }
 }

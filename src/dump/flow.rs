@@ -1,4 +1,4 @@
-//! A line per instruction, branch or call.
+//! A line per instruction, branch, call or sample.
 
 use iced_x86::{Formatter, Instruction, IntelFormatter};
 
@@ -7,13 +7,14 @@ use super::line::{Field, Format, Lines, Value};
 use crate::export::Names;
 use crate::flow::{Branch, BranchKind, Event, FlowSink, Place, Run};
 use crate::image::Images;
-use crate::recording::{Tasks, ThreadId};
+use crate::recording::{Capture, Sample, ThreadId};
+use crate::stack::Name;
 
 pub struct FlowDump<'a> {
     listing: Listing,
     format: &'a Format,
     images: &'a Images,
-    tasks: &'a Tasks,
+    capture: &'a Capture,
     names: &'a Names<'a>,
     cpu: Option<u32>,
     thread: ThreadId,
@@ -21,12 +22,14 @@ pub struct FlowDump<'a> {
     pub lines: Lines,
 }
 
+#[derive(Default)]
 struct Row<'a> {
     time: u64,
     from: Option<Place>,
     to: Option<Place>,
     kind: Option<BranchKind>,
     instruction: Option<(&'a Instruction, &'a [u8])>,
+    sample: Option<(&'a Sample, &'a [Name])>,
 }
 
 fn flags(kind: BranchKind) -> &'static str {
@@ -48,7 +51,7 @@ impl<'a> FlowDump<'a> {
         listing: Listing,
         format: &'a Format,
         images: &'a Images,
-        tasks: &'a Tasks,
+        capture: &'a Capture,
         names: &'a Names,
         cpu: Option<u32>,
     ) -> Self {
@@ -63,7 +66,7 @@ impl<'a> FlowDump<'a> {
             listing,
             format,
             images,
-            tasks,
+            capture,
             names,
             cpu,
             thread: ThreadId(0),
@@ -72,8 +75,18 @@ impl<'a> FlowDump<'a> {
         }
     }
 
+    pub fn push_sample(&mut self, sample: &Sample, place: Place, chain: &[Name]) {
+        (self.thread, self.cpu) = (sample.thread, sample.cpu);
+        self.push(&Row {
+            time: sample.time,
+            from: Some(place),
+            sample: Some((sample, chain)),
+            ..Row::default()
+        });
+    }
+
     fn push(&mut self, row: &Row) {
-        let thread = &self.tasks[self.thread];
+        let thread = &self.capture.history.tasks[self.thread];
         self.lines.push(self.format, row.time, |field, cell| {
             let place =
                 if matches!(field, Field::Addr | Field::Target) { row.to } else { row.from };
@@ -85,6 +98,25 @@ impl<'a> FlowDump<'a> {
                     cell.put(self.cpu.map_or(Value::Absent, |cpu| Value::Number(cpu.into())))
                 }
                 (Field::Time, ..) => cell.put(Value::Time(row.time)),
+                (Field::Tod, ..) => {
+                    cell.put_text(self.capture.clocks.map(|clocks| clocks.time_of_day(row.time)))
+                }
+                (Field::Srcline, Some(place), ..) => {
+                    cell.put_text(self.images.line(place.location))
+                }
+                (Field::Event, ..) => {
+                    cell.put_text(row.sample.map(|(sample, _)| self.capture.event_name(sample)))
+                }
+                (Field::Period, ..) => cell.put(
+                    row.sample
+                        .map_or(Value::Absent, |(sample, _)| Value::Number(sample.period.into())),
+                ),
+                (Field::Chain, ..) => match row.sample {
+                    Some((_, chain)) => cell.put(Value::List(&Vec::from_iter(
+                        chain.iter().map(|&name| self.names.of(name)),
+                    ))),
+                    None => cell.put(Value::Absent),
+                },
                 (Field::Flags, _, Some(kind), _) => cell.put(Value::Text(&flags(kind))),
                 (Field::Ip | Field::Addr, ..) => {
                     cell.put(Value::Address(place.map_or(0, |place| place.address)))
@@ -133,9 +165,8 @@ impl FlowSink<'_> for FlowDump<'_> {
             self.push(&Row {
                 time,
                 from,
-                to: None,
-                kind: None,
                 instruction: Some((&instruction, bytes)),
+                ..Row::default()
             });
             offset += instruction.len();
         }
@@ -145,7 +176,7 @@ impl FlowSink<'_> for FlowDump<'_> {
         if self.listing == Listing::Branches
             || (self.listing == Listing::Calls && kind == BranchKind::Call)
         {
-            self.push(&Row { time, from, to, kind: Some(kind), instruction: None });
+            self.push(&Row { time, from, to, kind: Some(kind), ..Row::default() });
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::sync::Arc;
 
 use crate::stack::Timed;
 
@@ -18,6 +19,8 @@ pub enum Field {
     Cpu,
     /// Seconds on perf's clock (nanoseconds in JSON)
     Time,
+    /// The time of day in UTC, if the recording has a wall clock
+    Tod,
     /// The kind of branch
     Flags,
     /// The instruction's address, or the one in a packet
@@ -28,6 +31,8 @@ pub enum Field {
     Symoff,
     /// Its file
     Dso,
+    /// Its source file and line, from debug information
+    Srcline,
     /// The branch's target
     Addr,
     /// The target's function
@@ -44,6 +49,12 @@ pub enum Field {
     Payload,
     /// The estimate of the TSC after the packet, which unlike `time` can step back
     Tsc,
+    /// The sampled event
+    Event,
+    /// How many events the sample stands for
+    Period,
+    /// The sample's functions, outermost first
+    Chain,
 }
 
 pub enum Value<'a> {
@@ -53,6 +64,7 @@ pub enum Value<'a> {
     Address(u64),
     Time(u64),
     Text(&'a dyn Display),
+    List(&'a [Arc<str>]),
 }
 
 pub struct Format {
@@ -91,6 +103,10 @@ pub struct Cell<'a> {
 }
 
 impl Lines {
+    pub fn into_text(self) -> Vec<u8> {
+        self.text
+    }
+
     pub fn group(&self, index: usize) -> &[u8] {
         &self.text[self.groups[index].1
             ..self.groups.get(index + 1).map_or(self.text.len(), |next| next.1)]
@@ -118,6 +134,10 @@ impl Lines {
 }
 
 impl Cell<'_> {
+    pub fn put_text(self, text: Option<impl Display>) {
+        self.put(text.as_ref().map_or(Value::Absent, |text| Value::Text(text)));
+    }
+
     pub fn put(self, value: Value) {
         let text = self.text;
         // Writing to memory cannot fail.
@@ -134,6 +154,11 @@ impl Cell<'_> {
             (Value::Text(value), true) => {
                 serde_json::to_writer(text, &value.to_string()).map_err(Into::into)
             }
+            (Value::List(names), true) => {
+                serde_json::to_writer(text, &Vec::from_iter(names.iter().map(|name| &**name)))
+                    .map_err(Into::into)
+            }
+            (Value::List(names), false) => write!(text, "{}", printable(&names.join(" > "))),
             (Value::Text(value), false) => write!(text, "{}", printable(&value.to_string())),
         };
     }

@@ -14,6 +14,7 @@ pub enum Listing {
     Instructions,
     Branches,
     Calls,
+    Samples,
 }
 
 impl Listing {
@@ -25,6 +26,7 @@ impl Listing {
             Self::Packets => &[Tid, Cpu, Offset, Time, Packet, Payload],
             Self::Instructions => &[Comm, Tid, Cpu, Time, Ip, Sym, Disasm],
             Self::Branches => &[Comm, Tid, Cpu, Time, Flags, Ip, Sym, Addr, Target],
+            Self::Samples => &[Comm, Tid, Cpu, Time, Field::Event, Field::Period, Ip, Field::Chain],
             Self::Calls => &[Comm, Tid, Cpu, Time, Ip, Sym, Addr, Target],
         }
     }

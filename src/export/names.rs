@@ -1,11 +1,11 @@
 //! What slices and tracks are called.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
 use crate::flow::Cause;
-use crate::image::Images;
+use crate::image::{Images, SourceLine};
 use crate::recording::Tasks;
 use crate::stack::{Label, Name, Subject, Track};
 
@@ -26,11 +26,12 @@ pub struct Names<'a> {
     tasks: &'a Tasks,
     /// Demangling is slow, and every batch asks again.
     known: RwLock<FxHashMap<Name, Arc<str>>>,
+    sources: Mutex<FxHashMap<Name, Option<Arc<SourceLine>>>>,
 }
 
 impl<'a> Names<'a> {
     pub fn new(images: &'a Images, tasks: &'a Tasks) -> Self {
-        Self { images, tasks, known: RwLock::default() }
+        Self { images, tasks, known: RwLock::default(), sources: Mutex::default() }
     }
 
     pub fn of(&self, name: Name) -> Arc<str> {
@@ -65,11 +66,23 @@ impl<'a> Names<'a> {
             Label::Gap(Cause::Mismatch(image)) => {
                 &format!("decode error: {}", self.images.file_name(image))
             }
+            Label::Inlined(scope) => return self.images.scopes.get(scope).name,
             Label::Thread(thread) => {
                 return format!("{} {}", self.tasks[thread].name, self.tasks[thread].tid as i32);
             }
         };
         format!("[{text}]")
+    }
+
+    /// Where a function is defined, or where an inlined one was called.
+    pub fn source(&self, name: Name) -> Option<Arc<SourceLine>> {
+        let look_up = || match name.subject() {
+            Subject::Function(start) => self.images.definition(start),
+            Subject::Label(Label::Inlined(scope)) => self.images.scopes.get(scope).call_site,
+            Subject::Label(_) => None,
+        };
+        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        sources.entry(name).or_insert_with(|| look_up().map(Arc::new)).clone()
     }
 
     /// A track's process id and thread id.

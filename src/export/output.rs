@@ -55,6 +55,15 @@ impl Output {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn is_compressed(&self) -> bool {
+        !matches!(self.compression, Compression::None)
+    }
+
+    /// Whether what has been written is still hidden, and can be taken back.
+    pub fn is_staged(&self) -> bool {
+        self.staging.is_some()
+    }
+
     /// An empty buffer for a part.
     pub fn buffer(&self) -> Vec<u8> {
         self.progress().spare.pop().unwrap_or_default()

@@ -4,21 +4,19 @@ use iced_x86::{DecoderError, Instruction};
 
 use super::classify::{self, Ending, ReturnAddress};
 use super::event::{CallStyle, Cause, Place};
-use crate::image::{Images, Location, Role, SPECULATION_TRAP};
+use crate::image::{Code, Images, Location, Role, SPECULATION_TRAP, ScopeId};
 use crate::pt::Mode;
 
 /// Keeps a block's size within 16 bits.
 const MAX_BLOCK_BYTES: u64 = 0xff00;
 
-/// The code at an address, at one time.
+/// How finely the walk divides the code into functions.
 #[derive(Clone, Copy)]
-pub struct Source<'code> {
-    pub location: Location,
-    pub bytes: &'code [u8],
-    /// Instructions that start this many bytes on, or further, belong to another source.
-    pub limit: u64,
-    /// For kernel code that changed: the start of the changed bytes, and their version.
-    pub patched: Option<(u64, usize)>,
+pub struct Detail {
+    /// Stubs and fragments count as functions of their own.
+    pub plumbing: bool,
+    /// A block lies within one inlined function.
+    pub inlines: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,18 +32,26 @@ pub struct Block {
     return_address: ReturnAddress,
     /// The code after it is not meant to run, so a call that ends it is not returned to.
     precedes_trap: bool,
+    pub scope: ScopeId,
+    /// Its branch is part of perf's stand-in for PTWRITE: the jump that starts a value, or one bit.
+    pub emulates_write: bool,
 }
 
 impl Block {
     /// A block never runs on into the next function, so that falling into one can be seen.
-    pub fn decode(
-        images: &Images,
-        source: Source,
-        address: u64,
-        mode: Mode,
-        show_plumbing: bool,
-    ) -> Self {
-        let function = images.function(source.location, show_plumbing);
+    pub fn decode(images: &Images, source: Code, address: u64, mode: Mode, detail: Detail) -> Self {
+        let function = images.function(source.location, detail.plumbing);
+        let scope_at = |offset: u16| match detail.inlines {
+            true if function.role.is_plumbing() => ScopeId::CALLERS,
+            true => images.scope(
+                Location::new(
+                    source.location.image(),
+                    source.location.offset() + u64::from(offset),
+                ),
+                function.start,
+            ),
+            false => ScopeId::NONE,
+        };
         let mut block = Self {
             start: Place {
                 address,
@@ -61,11 +67,15 @@ impl Block {
             mode,
             return_address: ReturnAddress::Kept,
             precedes_trap: false,
+            scope: scope_at(0),
+            emulates_write: false,
         };
         let limit = source.limit.min(function.remaining).clamp(1, MAX_BLOCK_BYTES);
         let mut decoder = classify::decoder(source.bytes, address, mode);
         let mut instruction = Instruction::default();
-        while u64::from(block.size) < limit {
+        while u64::from(block.size) < limit
+            && (block.size == 0 || scope_at(block.size) == block.scope)
+        {
             decoder.decode_out(&mut instruction);
             if block.instructions == 0 {
                 block.return_address = ReturnAddress::after(&instruction);
@@ -94,6 +104,7 @@ impl Block {
         self.ending = ending;
         self.target = last.near_branch_target();
         self.precedes_trap = rest.starts_with(&[0xcc]) || rest.starts_with(&SPECULATION_TRAP);
+        self.emulates_write = classify::emulates_write(ending, last, rest);
         if ending == Ending::PushHandler {
             self.target = last.ip_rel_memory_address();
         } else if ending == Ending::LoadStack

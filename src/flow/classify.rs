@@ -4,6 +4,7 @@ use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
+use super::graph::{NEXT, TAKEN};
 use crate::image::is_kernel_address;
 use crate::pt::Mode;
 
@@ -17,6 +18,7 @@ pub enum Ending {
     LoadStack,
     PushHandler,
     PopHandler,
+    WriteValue,
     WriteCr3,
     // These need one.
     Conditional,
@@ -39,6 +41,15 @@ pub enum Ending {
 impl Ending {
     pub fn needs_no_packet(self) -> bool {
         self as u8 <= Self::WriteCr3 as u8
+    }
+
+    /// The edge that it always takes, if it says nothing else about the stack.
+    pub fn only_edge(self) -> Option<usize> {
+        match self {
+            Self::Jump | Self::Call => Some(TAKEN),
+            Self::FallThrough => Some(NEXT),
+            _ => None,
+        }
     }
 }
 
@@ -81,6 +92,7 @@ fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Endi
         Code::Mov_cr_r64 | Code::Mov_cr_r32 if instruction.op0_register() == Register::CR3 => {
             Some(Ending::WriteCr3)
         }
+        Code::Ptwrite_rm32 | Code::Ptwrite_rm64 => Some(Ending::WriteValue),
         // The kernel changes stacks at every entry, and its threads are followed by other means.
         _ if is_kernel_address(instruction.ip()) => None,
         Code::Mov_r64_rm64 | Code::Mov_rm64_r64 | Code::Mov_r32_rm32 | Code::Mov_rm32_r32 => {
@@ -100,6 +112,18 @@ fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Endi
             rest.starts_with(&[0x48, 0x83, 0xc4, 0x08]).then_some(Ending::PopHandler)
         }
         _ => None,
+    }
+}
+
+/// `perf_emulate_ptwrite` jumps over a signature. Then it shifts a value out bit by bit, each time
+/// with a `jc` to the next instruction.
+pub fn emulates_write(ending: Ending, branch: &Instruction, rest: &[u8]) -> bool {
+    match ending {
+        Ending::Jump => rest.starts_with(b"\x0f\x0bperf,ptwrite  "),
+        Ending::Conditional => {
+            branch.mnemonic() == Mnemonic::Jb && branch.near_branch_target() == branch.next_ip()
+        }
+        _ => false,
     }
 }
 

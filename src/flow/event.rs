@@ -1,6 +1,6 @@
 //! What the walk reports: the control transfers that bear on a call stack.
 
-use crate::image::{ImageId, Location, Role, is_kernel_address};
+use crate::image::{ImageId, Location, Role, ScopeId, is_kernel_address};
 use crate::pt::Mode;
 use crate::recording::{SpaceId, ThreadId};
 
@@ -156,6 +156,22 @@ pub enum Event {
     TransactionBegin,
     /// All since the transaction began was undone.
     TransactionAbort(Place),
+    Note(Note),
+    /// A value begins, which an emulated PTWRITE sends as 64 branches.
+    WriteBegins,
+    WrittenBit(bool),
+}
+
+/// What the trace says besides control flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// A value from PTWRITE.
+    Written(u64),
+    Abort,
+    /// The CPU entered this C-state.
+    Sleep(u8),
+    /// The core's frequency, as a multiple of the bus's.
+    CoreRatio(u8),
 }
 
 impl Event {
@@ -210,6 +226,8 @@ pub trait FlowSink<'code> {
     const TAKES_PLAIN_CALLS: bool = false;
     /// Whether to call [`Self::count`].
     const COUNTS: bool = false;
+    /// Whether to say which inlined function each block is in.
+    const SCOPES: bool = false;
 
     fn event(&mut self, time: u64, event: Event);
 
@@ -225,6 +243,13 @@ pub trait FlowSink<'code> {
 
     /// This many more instructions have run. It is told before each event.
     fn count(&mut self, _instructions: u64) {}
+
+    /// Whether [`Self::enter_scope`] would be no news.
+    fn is_in_scope(&self, _scope: ScopeId) -> bool {
+        true
+    }
+
+    fn enter_scope(&mut self, _time: u64, _scope: ScopeId) {}
 
     fn run(&mut self, _time: u64, _run: Run<'code>) {}
 

@@ -6,11 +6,11 @@ use std::ops::Index;
 
 use rustc_hash::FxHashMap;
 
-use super::block::{Block, Source};
+use super::block::{Block, Detail};
 use super::classify::{self, Ending};
 use super::event::{CallStyle, Run};
-use super::steps::{Fork, Step};
-use crate::image::{ImageId, Images, Location, is_kernel_address};
+use super::steps::{Action, Fork, Step};
+use crate::image::{Code, Images, Location, ScopeId};
 use crate::pt::Mode;
 use crate::recording::{Capture, SpaceId};
 
@@ -61,11 +61,12 @@ type Key = (u64, Location, Mode, Option<(u64, usize)>);
 pub struct Graph<'code> {
     capture: &'code Capture,
     images: &'code Images,
-    show_plumbing: bool,
+    detail: Detail,
     forks: Vec<Fork>,
     steps: Vec<Step>,
+    scopes: Vec<ScopeId>,
     nodes: Vec<Node>,
-    sources: Vec<Source<'code>>,
+    sources: Vec<Code<'code>>,
     by_key: FxHashMap<Key, BlockId>,
     /// A direct-mapped cache of the targets of indirect branches.
     recent: Box<[Recent; RECENT_TARGETS]>,
@@ -82,13 +83,14 @@ impl Index<BlockId> for Graph<'_> {
 }
 
 impl<'code> Graph<'code> {
-    pub fn new(capture: &'code Capture, images: &'code Images, show_plumbing: bool) -> Self {
+    pub fn new(capture: &'code Capture, images: &'code Images, detail: Detail) -> Self {
         Self {
             capture,
             images,
-            show_plumbing,
+            detail,
             forks: Vec::new(),
             steps: Vec::new(),
+            scopes: Vec::new(),
             nodes: Vec::new(),
             sources: Vec::new(),
             by_key: FxHashMap::default(),
@@ -102,7 +104,7 @@ impl<'code> Graph<'code> {
     /// Forgets every block if there are too many. No walk may be under way.
     pub fn trim(&mut self) {
         if self.nodes.len() > MAX_BLOCKS {
-            *self = Self::new(self.capture, self.images, self.show_plumbing);
+            *self = Self::new(self.capture, self.images, self.detail);
         }
     }
 
@@ -116,6 +118,11 @@ impl<'code> Graph<'code> {
     #[inline(always)]
     pub fn short_cuts(&self) -> (&[Fork], &[Step]) {
         (&self.forks, &self.steps[..self.forks.len()])
+    }
+
+    #[inline(always)]
+    pub fn scope(&self, block: BlockId) -> ScopeId {
+        self.scopes[block as usize]
     }
 
     /// The block that starts at `address` if it was found lately, or else [`UNLINKED`].
@@ -139,12 +146,13 @@ impl<'code> Graph<'code> {
 
     #[inline(never)]
     fn find_or_decode(&mut self, address: u64, view: &View, time: u64) -> BlockId {
-        let source = self.source(address, view.space, time);
+        let source =
+            self.images.code(&self.capture.history.tasks.spaces, view.space, address, time);
         *self.by_key.entry((address, source.location, view.mode, source.patched)).or_insert_with(
             || {
-                let block =
-                    Block::decode(self.images, source, address, view.mode, self.show_plumbing);
+                let block = Block::decode(self.images, source, address, view.mode, self.detail);
                 self.forks.push(Fork::default());
+                self.scopes.push(block.scope);
                 self.steps.push(Step::new(&block));
                 self.nodes.push(Node {
                     block,
@@ -155,29 +163,6 @@ impl<'code> Graph<'code> {
                 self.nodes.len() as BlockId - 1
             },
         )
-    }
-
-    fn source(&self, address: u64, space: SpaceId, time: u64) -> Source<'code> {
-        if is_kernel_address(address) && !self.capture.is_raw {
-            let (location, code) = self.images.kernel_code(address, time);
-            return Source {
-                location,
-                bytes: code.bytes,
-                limit: code.limit,
-                patched: code.patched,
-            };
-        }
-        let (location, limit) = match self.capture.history.tasks.spaces.find(space, address, time) {
-            Some(mapping) => {
-                let offset = mapping.offset.wrapping_add(address - mapping.addresses.start);
-                (
-                    Location::new(ImageId::of_file(mapping.file), offset),
-                    mapping.addresses.end - address,
-                )
-            }
-            None => (Location::new(ImageId::UNMAPPED, address), 0),
-        };
-        Source { location, bytes: self.images.file_code(location), limit, patched: None }
     }
 
     /// Looks up the block at the end of an edge, and links the two if that will hold for good: they
@@ -212,9 +197,11 @@ impl<'code> Graph<'code> {
         }
         self.nodes[from as usize].edges[edge] = to;
 
-        let is_direct = matches!(next.ending, Ending::Jump | Ending::Call);
-        if is_direct && self[to].edges[TAKEN] == UNLINKED && reach > 0 {
-            self.link_ahead(to, TAKEN, view, time, reach - 1);
+        if let Some(onward) = next.ending.only_edge()
+            && self[to].edges[onward] == UNLINKED
+            && reach > 0
+        {
+            self.link_ahead(to, onward, view, time, reach - 1);
         }
         let is_plain = if is_call {
             self[from].call_style == CallStyle::Normal
@@ -224,6 +211,7 @@ impl<'code> Graph<'code> {
             block.start.function == next.start.function
         };
         if is_plain
+            && !block.emulates_write
             && (!block.ending.needs_no_packet() || edge == NEXT || self.soon_needs_packet(to))
         {
             self.add_step(from, edge, to);
@@ -232,8 +220,10 @@ impl<'code> Graph<'code> {
     }
 
     fn soon_needs_packet(&self, start: BlockId) -> bool {
-        let onward =
-            |&block: &BlockId| Some(self[block].edges[TAKEN]).filter(|&next| next != UNLINKED);
+        let onward = |&block: &BlockId| {
+            Some(self[block].edges[self[block].block.ending.only_edge()?])
+                .filter(|&next| next != UNLINKED)
+        };
         let mut path = std::iter::successors(Some(start), onward).take(MAX_LOOK_AHEAD as usize);
         path.any(|block| !self[block].block.ending.needs_no_packet())
     }
@@ -241,11 +231,18 @@ impl<'code> Graph<'code> {
     fn add_step(&mut self, from: BlockId, edge: usize, to: BlockId) {
         let beyond = self.steps[to as usize];
         let skipped = beyond.instructions.checked_add(beyond.skipped[TAKEN]);
-        let skips = self[to].block.ending == Ending::Jump && beyond.next[TAKEN] != UNLINKED;
+        let ending = self[from].block.ending;
+        let scope =
+            if (ending, edge) == (Ending::Call, TAKEN) { ScopeId::NONE } else { self.scope(from) };
+        let skips = beyond.action == Action::Jump
+            && beyond.next[TAKEN] != UNLINKED
+            && self.scope(to) == scope;
+        // To the fast loop, falling through is a jump.
+        let edge = if ending == Ending::FallThrough { TAKEN } else { edge };
         let step = &mut self.steps[from as usize];
         (step.next[edge], step.skipped[edge]) =
             skipped.filter(|_| skips).map_or((to, 0), |skipped| (beyond.next[TAKEN], skipped));
-        if self.nodes[from as usize].block.ending == Ending::Conditional {
+        if ending == Ending::Conditional {
             self.forks[from as usize].set(
                 edge,
                 step.next[edge],

@@ -12,9 +12,10 @@ mod tally;
 mod verify;
 mod walker;
 
+pub use block::Detail;
 pub use event::{
-    Branch, BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Place, Run, Runner, Transfer,
-    Trap, TrapKind,
+    Branch, BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Note, Place, Run, Runner,
+    Transfer, Trap, TrapKind,
 };
 pub use graph::Graph;
 pub use tally::Tally;

@@ -65,7 +65,7 @@ impl Step {
             skipped: [0; 2],
             instructions: block.instructions,
             action: match block.ending {
-                Ending::Jump => Action::Jump,
+                Ending::Jump | Ending::FallThrough => Action::Jump,
                 Ending::Call => Action::Call,
                 Ending::Return => Action::Return,
                 Ending::IndirectJump => Action::IndirectJump,

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::debug::files::{DebugFiles, has_dwarf};
+use super::debug::{DebugInfo, embedded_symbols};
 use super::demangle::demangle;
 use super::elf::ElfFile;
 use super::plt::Plt;
@@ -26,19 +28,88 @@ impl Extent {
 
 pub struct Binary {
     pub elf: ElfFile,
+    files: DebugFiles,
     plt: Plt,
-    symbols: OnceLock<Symbols>,
+    separate: OnceLock<Option<ElfFile>>,
+    names: OnceLock<Names>,
     unwind: OnceLock<UnwindTable>,
+    debug_info: OnceLock<Option<DebugInfo>>,
+    /// What was wrong with its debug files.
+    problem: OnceLock<String>,
+}
+
+struct Names {
+    symbols: Symbols,
+    /// The text of the names, if they come from more than the binary itself.
+    gathered: Option<Vec<u8>>,
 }
 
 impl Binary {
-    pub fn new(elf: ElfFile) -> Self {
-        Self { plt: Plt::read(&elf), elf, symbols: OnceLock::new(), unwind: OnceLock::new() }
+    pub fn new(elf: ElfFile, files: DebugFiles) -> Self {
+        Self {
+            plt: Plt::read(&elf),
+            elf,
+            files,
+            separate: OnceLock::new(),
+            names: OnceLock::new(),
+            unwind: OnceLock::new(),
+            debug_info: OnceLock::new(),
+            problem: OnceLock::new(),
+        }
+    }
+
+    fn or_note<T>(&self, result: Result<Option<T>, impl ToString>) -> Option<T> {
+        result.map_err(|problem| self.problem.set(problem.to_string())).ok()?
+    }
+
+    fn separate(&self) -> Option<&ElfFile> {
+        self.separate
+            .get_or_init(|| self.or_note(self.files.separate_or_download(&self.elf)))
+            .as_ref()
+    }
+
+    fn names(&self) -> &Names {
+        self.names.get_or_init(|| {
+            let offset_of = |address| self.elf.file_offset(address);
+            let is_stripped = !self.elf.has_symbol_table();
+            let separate = is_stripped.then(|| self.separate()).flatten();
+            let embedded = (is_stripped && separate.is_none())
+                .then(|| self.or_note(embedded_symbols(&self.elf)))
+                .flatten();
+            match separate.or(embedded.as_ref()) {
+                Some(other) => {
+                    let (symbols, text) = Symbols::of_files([&self.elf, other], offset_of);
+                    Names { symbols, gathered: Some(text) }
+                }
+                None => Names { symbols: Symbols::of_elf(&self.elf, offset_of), gathered: None },
+            }
+        })
     }
 
     fn symbols(&self) -> &Symbols {
-        self.symbols
-            .get_or_init(|| Symbols::of_elf(&self.elf, |address| self.elf.file_offset(address)))
+        &self.names().symbols
+    }
+
+    fn symbol_text(&self) -> &[u8] {
+        self.names().gathered.as_deref().unwrap_or(self.elf.bytes())
+    }
+
+    pub fn debug_info(&self) -> Option<&DebugInfo> {
+        let load = || {
+            let holder = Some(&self.elf).filter(|elf| has_dwarf(elf)).or_else(|| self.separate());
+            let holder = holder.filter(|holder| has_dwarf(holder))?;
+            self.or_note(DebugInfo::load(holder, self.files.clone()).map(Some))
+        };
+        self.debug_info.get_or_init(load).as_ref()
+    }
+
+    /// Whether it has debug information. `None` if nobody has asked for it.
+    pub fn had_debug_info(&self) -> Option<bool> {
+        self.debug_info.get().map(Option::is_some)
+    }
+
+    pub fn debug_problem(&self) -> Option<String> {
+        self.problem.get().cloned().or_else(|| self.debug_info.get()?.as_ref()?.problem())
     }
 
     fn unwind(&self) -> &UnwindTable {
@@ -85,10 +156,10 @@ impl Binary {
     }
 
     fn named(&self, symbol: &Symbol, end: u64) -> Extent {
-        let name = symbol.name(self.elf.bytes());
+        let name = symbol.name(self.symbol_text());
         let role = Role::of_user_function(name);
         let parent =
-            (role == Role::Fragment).then(|| self.symbols().parent(self.elf.bytes(), name));
+            (role == Role::Fragment).then(|| self.symbols().parent(self.symbol_text(), name));
         Extent { offsets: symbol.start..end, role, parent: parent.flatten() }
     }
 
@@ -96,7 +167,7 @@ impl Binary {
     pub fn name(&self, offset: u64) -> Option<String> {
         match self.plt.target(&self.elf, offset) {
             Some(target) => Some(format!("{}@plt", demangle(target))),
-            None => Some(demangle(self.symbols().starting_at(offset)?.name(self.elf.bytes()))),
+            None => Some(demangle(self.symbols().starting_at(offset)?.name(self.symbol_text()))),
         }
     }
 

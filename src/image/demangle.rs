@@ -2,8 +2,8 @@
 
 use cpp_demangle::DemangleOptions;
 
-/// Demangles Rust and C++ names, and leaves any other as it is. Rust's hashes, C++'s return types
-/// and ELF's version suffixes are left out.
+/// Demangles Rust, C++, OCaml and Go names, and leaves any other as it is. Rust's hashes, OCaml's
+/// stamps, C++'s return types and ELF's version suffixes are left out.
 pub fn demangle(symbol: &[u8]) -> String {
     let text = String::from_utf8_lossy(symbol);
     let name = text.split('@').next().filter(|name| !name.is_empty()).unwrap_or(&text);
@@ -19,7 +19,50 @@ pub fn demangle(symbol: &[u8]) -> String {
             .demangle_with_options(&DemangleOptions::new().no_return_type())
             .ok()
     };
-    name.starts_with("_Z").then(cpp).flatten().unwrap_or_else(|| name.to_owned())
+    name.starts_with("_Z").then(cpp).flatten().or_else(|| ocaml(name)).unwrap_or_else(|| go(name))
+}
+
+/// Modules are parted by `__`, and from the function by `__`, `.` or `$`, as the version has it.
+fn ocaml(symbol: &str) -> Option<String> {
+    let path = symbol.strip_prefix("caml").filter(|path| path.starts_with(char::is_uppercase))?;
+    let is_stamp = |end: &str| !end.is_empty() && end.bytes().all(|byte| byte.is_ascii_digit());
+    let path = path
+        .rsplit_once('_')
+        .filter(|(path, end)| is_stamp(end) && !path.ends_with('_'))
+        .map_or(path, |(path, _)| path);
+    let path = match path.split_once('$') {
+        Some((module, function))
+            if !module.contains('.')
+                && module.rsplit("__").all(|part| part.starts_with(char::is_uppercase)) =>
+        {
+            format!("{module}.{function}")
+        }
+        _ => path.to_owned(),
+    };
+    Some(unescape(&path.replace("__", "."), '$')).filter(|path| path.contains('.'))
+}
+
+/// Assembly functions carry their calling convention, and dots in package paths are escaped.
+fn go(symbol: &str) -> String {
+    let name =
+        symbol.strip_suffix(".abi0").or(symbol.strip_suffix(".abiinternal")).unwrap_or(symbol);
+    if name.contains('.') { unescape(name, '%').replace('\u{b7}', ".") } else { name.into() }
+}
+
+/// Replaces `mark` and two hexadecimal digits with the ASCII character that they stand for.
+fn unescape(text: &str, mark: char) -> String {
+    let mut parts = text.split(mark);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| {
+        match part
+            .get(..2)
+            .and_then(|digits| u8::from_str_radix(digits, 16).ok())
+            .filter(u8::is_ascii)
+        {
+            Some(byte) => format!("{text}{}{}", char::from(byte), &part[2..]),
+            None => format!("{text}{mark}{part}"),
+        }
+    })
 }
 
 #[cfg(test)]
@@ -33,6 +76,14 @@ mod tests {
             ("_ZN4shop4cart3add17h0123456789abcdefE", "shop::cart::add"),
             ("_RNvNtCs1234_4shop4cart3add", "shop::cart::add"),
             ("memcpy@@GLIBC_2.14", "memcpy"),
+            ("camlStdlib__List__map_355", "Stdlib.List.map"),
+            ("camlShop.add_item_12", "Shop.add_item"),
+            ("camlShop$add_12", "Shop.add"),
+            ("camlShop__$3e$3e$3d_80", "Shop.>>="),
+            ("camlShop__entry", "Shop.entry"),
+            ("caml_call_gc", "caml_call_gc"),
+            ("gopkg.in/yaml%2ev3.(*parser).parse", "gopkg.in/yaml.v3.(*parser).parse"),
+            ("runtime.morestack.abi0", "runtime.morestack"),
             ("f", "f"),
             ("_Znot_a_name", "_Znot_a_name"),
         ] {

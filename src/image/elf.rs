@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use memmap2::Mmap;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
@@ -34,7 +35,7 @@ pub struct ElfFunction<'a> {
 }
 
 pub struct ElfFile {
-    file: Mmap,
+    file: Arc<Mmap>,
     is_64_bit: bool,
     segments: Vec<Segment>,
     build_id: Option<Vec<u8>>,
@@ -54,15 +55,27 @@ macro_rules! by_class {
 impl ElfFile {
     /// Reads only the program headers, so the size of the file does not matter.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = map_file(path)?;
+        Self::parse(map_file(path)?)
+    }
+
+    pub fn parse(file: Mmap) -> io::Result<Self> {
         let is_64_bit = file.get(4) == Some(&2);
         let (segments, build_id) = by_class!(is_64_bit, read_layout(&file))
             .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "not an x86 ELF file"))?;
-        Ok(Self { file, is_64_bit, segments, build_id })
+        Ok(Self { file: Arc::new(file), is_64_bit, segments, build_id })
     }
 
     pub fn bytes(&self) -> &[u8] {
         &self.file
+    }
+
+    pub fn share(&self) -> Arc<Mmap> {
+        self.file.clone()
+    }
+
+    /// False once it is stripped.
+    pub fn has_symbol_table(&self) -> bool {
+        self.section(".symtab").is_some()
     }
 
     pub fn is_64_bit(&self) -> bool {

@@ -6,13 +6,18 @@ use std::sync::OnceLock;
 use memmap2::Mmap;
 
 use super::binary::{Binary, Extent};
+use super::code::Code;
+use super::debug::files::DebugFiles;
 use super::elf::ElfFile;
+use super::jit::Jit;
 use super::kernel::{Kernel, KernelCode};
-use super::location::{ImageId, Location};
+use super::location::{ImageId, Location, is_kernel_address};
 use super::role::Role;
+use super::scopes::Scopes;
 use super::search::{Missing, SearchPaths};
 use crate::error::Result;
-use crate::recording::{Capture, KernelSymbol, MappedFile, map_file};
+use crate::recording::memory::is_anonymous;
+use crate::recording::{Capture, KernelSymbol, MappedFile, SpaceId, Spaces, map_file};
 
 enum Contents {
     Elf(Box<Binary>),
@@ -29,6 +34,7 @@ struct File {
 enum Image<'a> {
     Kernel,
     Unmapped,
+    Jit,
     File(&'a File),
     /// One function that the kernel made while it ran.
     Generated(&'a KernelSymbol),
@@ -50,6 +56,8 @@ pub struct Images {
     kernel: Kernel,
     /// In address order, then in time order.
     generated: Vec<KernelSymbol>,
+    jit: Jit,
+    pub scopes: Scopes,
 }
 
 impl Images {
@@ -70,6 +78,8 @@ impl Images {
                 .collect(),
             is_raw: capture.is_raw,
             generated,
+            jit: Jit::load(capture, &paths),
+            scopes: Scopes::default(),
             paths,
         })
     }
@@ -78,6 +88,7 @@ impl Images {
         match id {
             ImageId::KERNEL => Image::Kernel,
             ImageId::UNMAPPED => Image::Unmapped,
+            ImageId::JIT => Image::Jit,
             ImageId(id) => {
                 let index = (id - ImageId::FIRST_FILE) as usize;
                 self.files.get(index).map_or_else(
@@ -97,7 +108,9 @@ impl Images {
                 self.paths.find(&file.recorded)
             };
             match elf {
-                Ok(elf) => Contents::Elf(Box::new(Binary::new(elf))),
+                Ok(elf) => {
+                    Contents::Elf(Box::new(Binary::new(elf, DebugFiles::new(path, &self.paths))))
+                }
                 Err(missing) if self.is_raw => {
                     map_file(path).map_or(Contents::Missing(missing), Contents::Plain)
                 }
@@ -106,7 +119,7 @@ impl Images {
         })
     }
 
-    fn binary(&self, image: ImageId) -> Option<&Binary> {
+    pub(super) fn binary(&self, image: ImageId) -> Option<&Binary> {
         let Image::File(file) = self.image(image) else { return None };
         let Contents::Elf(binary) = self.contents(file) else { return None };
         Some(binary)
@@ -123,7 +136,31 @@ impl Images {
         bytes.get(location.offset() as usize..).unwrap_or_default()
     }
 
-    pub fn kernel_code(&self, address: u64, time: u64) -> (Location, KernelCode<'_>) {
+    pub fn code(&self, spaces: &Spaces, space: SpaceId, address: u64, time: u64) -> Code<'_> {
+        if is_kernel_address(address) && !self.is_raw {
+            return self.kernel_code(address, time);
+        }
+        let Some(mapping) = spaces.find(space, address, time) else {
+            let location = Location::new(ImageId::UNMAPPED, address);
+            return Code { location, bytes: &[], limit: 0, patched: None };
+        };
+        if is_anonymous(&spaces.files[mapping.file.0 as usize].path)
+            && let Some(code) =
+                spaces.lineage(space).find_map(|pid| self.jit.code(pid, address, time))
+        {
+            return code;
+        }
+        let offset = mapping.offset.wrapping_add(address - mapping.addresses.start);
+        let location = Location::new(ImageId::of_file(mapping.file), offset);
+        Code {
+            location,
+            bytes: self.file_code(location),
+            limit: mapping.addresses.end - address,
+            patched: None,
+        }
+    }
+
+    fn kernel_code(&self, address: u64, time: u64) -> Code<'_> {
         let before =
             &self.generated[..self.generated.partition_point(|symbol| symbol.address <= address)];
         let nearest = before.iter().enumerate().rev().take_while(|(_, symbol)| {
@@ -135,7 +172,8 @@ impl Images {
         let image = latest.map_or(ImageId::KERNEL, |(index, _)| {
             ImageId(ImageId::FIRST_FILE + (self.files.len() + index) as u32)
         });
-        (Location::new(image, address), self.kernel.code(address, time))
+        let KernelCode { bytes, limit, patched } = self.kernel.code(address, time);
+        Code { location: Location::new(image, address), bytes, limit, patched }
     }
 
     /// With `show_plumbing`, stubs and fragments count as functions of their own.
@@ -144,6 +182,7 @@ impl Images {
         let mut extent = match (self.image(location.image()), self.binary(location.image())) {
             (_, Some(binary)) => binary.extent(offset),
             (Image::Kernel, _) => self.kernel.extent(offset),
+            (Image::Jit, _) => self.jit.extent(offset),
             (Image::Generated(symbol), _) => {
                 let start = symbol.address & Location::MAX_OFFSET;
                 Extent::new(start..start + u64::from(symbol.size), Role::Plain)
@@ -168,6 +207,7 @@ impl Images {
                 (binary.name(offset), binary.elf.address(offset).unwrap_or(offset))
             }
             (Image::Kernel, _) => (self.kernel.name(offset), start.kernel_address()),
+            (Image::Jit, _) => return self.jit.name(offset),
             (Image::Generated(symbol), _) => return symbol.name.clone(),
             _ => (None, offset),
         };
@@ -178,6 +218,7 @@ impl Images {
         match self.image(image) {
             Image::Kernel | Image::Generated(_) => "[kernel.kallsyms]".into(),
             Image::Unmapped => "[unmapped]".into(),
+            Image::Jit => "[jit]".into(),
             Image::File(file) => file.recorded.path.to_string_lossy().into_owned(),
         }
     }
@@ -200,6 +241,8 @@ impl Images {
     pub fn explain_missing(&self, image: ImageId) -> String {
         match self.image(image) {
             Image::Kernel | Image::Generated(_) => self.kernel.explain_missing(),
+            Image::Jit => "JIT code ran that the recording has a name for, but no bytes; have the JIT write a jitdump, \
+                or record with `ptrace-rs record`, which saves such memory".into(),
             Image::Unmapped if self.is_raw => {
                 "code ran outside every image; add --image FILE@ADDRESS".into()
             }
@@ -216,7 +259,29 @@ impl Images {
         }
     }
 
-    pub fn kernel_warning(&self) -> Option<String> {
-        self.kernel.warning()
+    /// The file that a mapping stood for, if it was found.
+    pub fn elf(&self, image: ImageId) -> Option<&ElfFile> {
+        self.binary(image).map(|binary| &binary.elf)
+    }
+
+    /// What was wrong with the code and the debug information that have been used so far.
+    pub fn warnings(&self) -> Vec<String> {
+        let binaries = || {
+            self.files.iter().filter_map(|file| match file.contents.get()? {
+                Contents::Elf(binary) => Some((file.recorded.path.display(), binary)),
+                _ => None,
+            })
+        };
+        let mut warnings: Vec<String> = self.kernel.warning().into_iter().collect();
+        warnings.extend(binaries().filter_map(|(path, binary)| {
+            Some(format!(
+                "{path}: going on without some of its debug information: {}",
+                binary.debug_problem()?
+            ))
+        }));
+        if binaries().filter_map(|(_, binary)| binary.had_debug_info()).max() == Some(false) {
+            warnings.push("no debug information was found, so there are no lines or inlined functions; build with -g, install debug packages, or set DEBUGINFOD_URLS".into());
+        }
+        warnings
     }
 }

@@ -10,7 +10,9 @@ impl ImageId {
     pub const KERNEL: Self = Self(0);
     /// Addresses at which the recording knows of no mapping.
     pub const UNMAPPED: Self = Self(1);
-    pub(super) const FIRST_FILE: u32 = 2;
+    /// All code that programs made while they ran.
+    pub const JIT: Self = Self(2);
+    pub(super) const FIRST_FILE: u32 = 3;
 
     pub fn of_file(file: FileId) -> Self {
         let id = file.0.checked_add(Self::FIRST_FILE).filter(|id| id >> Location::IMAGE_BITS == 0);

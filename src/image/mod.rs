@@ -1,21 +1,25 @@
-//! Code bytes and symbols: ELF files, the vDSO and the kernel.
+//! Code bytes and symbols: ELF files, the vDSO, the kernel and JIT code.
 
 mod binary;
+mod code;
+pub mod debug;
 mod demangle;
 mod elf;
 mod images;
+mod jit;
 mod kernel;
-#[cfg(recorder)]
-pub mod lines;
 mod location;
 mod plt;
-#[cfg_attr(not(recorder), expect(dead_code))]
 pub mod query;
 mod role;
+mod scopes;
 mod search;
+mod source;
 mod symbols;
 mod unwind;
 
+pub use code::Code;
+pub use debug::SourceLine;
 pub use demangle::demangle;
 pub use elf::ElfFile;
 #[cfg(recorder)]
@@ -23,4 +27,5 @@ pub use elf::ElfFunction;
 pub use images::Images;
 pub use location::{ImageId, Location, is_kernel_address};
 pub use role::{Role, SPECULATION_TRAP};
-pub use search::{SearchPaths, hex};
+pub use scopes::ScopeId;
+pub use search::{SearchPaths, hex, under};

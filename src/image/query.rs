@@ -55,6 +55,19 @@ fn plain_path(name: &str) -> String {
     path.replace("::::", "::").trim_end_matches(':').to_owned()
 }
 
+/// Says that a recording has no such function, and what the user may have meant.
+pub fn unknown_function(query: &str, names: impl Iterator<Item = String>) -> String {
+    let near = similar(query, names);
+    let hint = if near.is_empty() {
+        String::new()
+    } else {
+        format!("; did you mean {}?", near.join(", "))
+    };
+    format!(
+        "no function named {query} ran in the trace{hint}\n`ptrace-rs report` lists those that did, and with --inlines also those that were inlined"
+    )
+}
+
 /// Up to five names that the user may have meant, the likeliest first.
 pub fn similar(query: &str, names: impl Iterator<Item = String>) -> Vec<String> {
     let last_part = |name| plain_path(name).rsplit("::").next().unwrap_or_default().to_lowercase();

@@ -1,10 +1,11 @@
 //! Finds the file that a recording's mapping stood for.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::elf::ElfFile;
 use crate::recording::format::entry;
+use crate::recording::memory::is_anonymous;
 use crate::recording::{Capture, MappedFile};
 
 pub const VDSO: &str = "[vdso]";
@@ -31,6 +32,19 @@ pub fn build_id_link(cache: &Path, build_id: &[u8]) -> PathBuf {
     let digits = hex(build_id);
     let (first, rest) = digits.split_at(digits.len().min(2));
     cache.join(".build-id").join(first).join(rest)
+}
+
+/// Where `path` is when `root` stands for `/`. No `..` leads out of it.
+pub fn under(root: &Path, path: &Path) -> PathBuf {
+    let mut inside = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => inside.push(name),
+            Component::ParentDir => drop(inside.pop()),
+            _ => {}
+        }
+    }
+    root.join(inside)
 }
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -60,17 +74,11 @@ impl SearchPaths {
 
     pub(super) fn find(&self, file: &MappedFile) -> Result<ElfFile, Missing> {
         let is_vdso = file.path == Path::new(VDSO);
-        let bytes = file.path.as_os_str().as_encoded_bytes();
-        if !is_vdso
-            && (!bytes.starts_with(b"/")
-                || bytes.starts_with(b"//anon")
-                || bytes.starts_with(b"/memfd:"))
-        {
+        if !is_vdso && (!file.path.is_absolute() || is_anonymous(&file.path)) {
             return Err(Missing::NoFile);
         }
-        let relative = file.path.strip_prefix("/").unwrap_or(&file.path);
         let mut candidates: Vec<PathBuf> =
-            self.symfs.iter().map(|root| root.join(relative)).collect();
+            self.symfs.iter().map(|root| under(root, &file.path)).collect();
         let leaf = if is_vdso { "vdso" } else { "elf" };
         for cache in &self.build_id_dirs {
             if let Some(id) = &file.build_id {
@@ -78,7 +86,7 @@ impl SearchPaths {
                 candidates.extend([
                     link.join(leaf),
                     link,
-                    cache.join(relative).join(hex(id)).join(leaf),
+                    under(cache, &file.path).join(hex(id)).join(leaf),
                 ]);
             } else if is_vdso {
                 candidates
@@ -117,7 +125,7 @@ impl Missing {
             .map_or_else(String::new, |id| format!(" (build id {})", hex(id)));
         match self {
             Self::NoFile => format!(
-                "code ran from {path}, which is not a file (JIT code?), so the recording lacks it"
+                "code ran from {path}, which is not a file; have the JIT write a jitdump, or record with `ptrace-rs record`, which saves such memory"
             ),
             Self::NotFound if file.path == Path::new(VDSO) => {
                 format!(

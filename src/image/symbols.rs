@@ -84,6 +84,24 @@ impl Symbols {
         Self::new(elf.bytes(), symbols.collect())
     }
 
+    /// Also gives the text that the symbols' names are in.
+    pub fn of_files(
+        files: [&ElfFile; 2],
+        offset_of: impl Fn(u64) -> Option<u64>,
+    ) -> (Self, Vec<u8>) {
+        // Names may overlap in a file, so a damaged one could otherwise ask for the square of its size.
+        let room = 4 * files.iter().map(|file| file.bytes().len()).sum::<usize>();
+        let (mut text, mut symbols) = (Vec::new(), Vec::new());
+        for function in files.into_iter().flat_map(ElfFile::functions) {
+            if let Some(offset) = offset_of(function.address).filter(|_| text.len() < room) {
+                text.extend(function.name);
+                let name = &text[text.len() - function.name.len()..];
+                symbols.push(Symbol::new(&text, name, offset, function.size, function.is_local));
+            }
+        }
+        (Self::new(&text, symbols), text)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.sorted.is_empty()
     }

@@ -16,6 +16,7 @@ pub struct Psb {
     /// It was cut short by an overflow, so an absent `ip` means nothing.
     pub overflowed: bool,
     pub tsc: Option<u64>,
+    pub core_ratio: Option<u8>,
     /// The clock at its end.
     pub clock: Clock,
 }
@@ -29,6 +30,7 @@ impl Psb {
             in_transaction: false,
             overflowed: false,
             tsc: None,
+            core_ratio: None,
             clock,
         }
     }
@@ -64,6 +66,7 @@ impl Psb {
                 Packet::ModeExec(mode) => psb.mode = Some(mode),
                 Packet::ModeTsx { in_transaction, .. } => psb.in_transaction = in_transaction,
                 Packet::Tsc(_) => psb.tsc = Some(psb.clock.ticks()),
+                Packet::Cbr(ratio) => psb.core_ratio = Some(ratio),
                 Packet::Pip { .. } | Packet::Vmcs(_) => {}
                 _ if packet.is_incidental() => {}
                 _ => return None,

@@ -3,18 +3,26 @@
 use rustc_hash::FxHashMap;
 
 use super::cursor::Cursor;
+use super::event_names;
 use super::format::sample;
 
+const FREQUENCY: u64 = 1 << 10;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
 /// The parts of a `perf_event_attr` that decoding needs.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Attr {
     pub pmu: u32,
     pub config: u64,
+    /// Without its terms and modifiers.
+    pub name: String,
+    period_or_frequency: u64,
     sample_type: u64,
     flags: u64,
-    user_registers: u64,
+    pub(super) read_format: u64,
+    pub(super) branch_sample_type: u64,
+    pub(super) user_registers: u64,
+    pub(super) interrupt_registers: u64,
 }
 
 /// Who wrote a record, when and where. Fields that were not recorded are absent, or time 0.
@@ -41,23 +49,40 @@ impl Task {
 }
 
 impl Attr {
+    /// Takes any size of attribute: the kernel only ever appends to it.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let word = |offset| Cursor::at(bytes, offset)?.u64();
+        let (pmu, config) = (Cursor(bytes).u32()?, word(8)?);
         Some(Self {
-            pmu: Cursor(bytes).u32()?,
-            config: word(8)?,
+            pmu,
+            config,
+            name: event_names::name_of(pmu, config),
+            period_or_frequency: word(16)?,
             sample_type: word(24)?,
+            read_format: word(32)?,
             flags: word(40)?,
+            branch_sample_type: word(72).unwrap_or(0),
             user_registers: word(80).unwrap_or(0),
+            interrupt_registers: word(96).unwrap_or(0),
         })
     }
 
-    fn has(&self, fields: u64) -> bool {
+    pub(super) fn has(&self, fields: u64) -> bool {
         self.sample_type & fields != 0
     }
 
+    /// Samples per second, if the kernel was asked to keep to a rate.
+    pub fn frequency(&self) -> Option<u64> {
+        Some(self.period_or_frequency).filter(|_| self.flags & FREQUENCY != 0)
+    }
+
+    /// Events per sample, for samples that do not say.
+    pub(super) fn period(&self) -> u64 {
+        if self.frequency().is_some() { 1 } else { self.period_or_frequency }
+    }
+
     /// Reads those of `layout`'s one-word fields that this event records.
-    fn read_stamp(&self, layout: &[u64], fields: &mut Cursor) -> Option<Stamp> {
+    pub(super) fn read_stamp(&self, layout: &[u64], fields: &mut Cursor) -> Option<Stamp> {
         let mut stamp = Stamp::default();
         for &field in layout.iter().filter(|&&field| self.has(field)) {
             let mut word = Cursor(fields.bytes(8)?);
@@ -71,85 +96,64 @@ impl Attr {
         Some(stamp)
     }
 
+    fn size_of(&self, layout: &[u64]) -> usize {
+        8 * layout.iter().filter(|&&field| self.has(field)).count()
+    }
+
     fn trailer(&self, body: &[u8]) -> Option<Stamp> {
         use sample::{CPU, ID, IDENTIFIER, STREAM_ID, TID, TIME};
         const LAYOUT: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
         if self.flags & SAMPLE_ID_ALL == 0 {
             return Some(Stamp::default());
         }
-        let size = 8 * LAYOUT.iter().filter(|&&field| self.has(field)).count();
-        self.read_stamp(&LAYOUT, &mut Cursor(&body[body.len().checked_sub(size)?..]))
-    }
-
-    /// A sample's stamp, and the chosen user registers if it has them.
-    pub fn sample<const N: usize>(
-        &self,
-        body: &[u8],
-        registers: [u32; N],
-    ) -> Option<(Stamp, Option<[u64; N]>)> {
-        use sample::{ADDR, CPU, ID, IDENTIFIER, IP, PERIOD, STREAM_ID, TID, TIME};
-        let mut fields = Cursor(body);
-        let layout = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
-        let stamp = self.read_stamp(&layout, &mut fields)?;
-        Some((stamp, self.read_registers(fields, registers)))
-    }
-
-    fn read_registers<const N: usize>(
-        &self,
-        mut fields: Cursor,
-        wanted: [u32; N],
-    ) -> Option<[u64; N]> {
-        let in_the_way = sample::READ | sample::CALLCHAIN | sample::RAW | sample::BRANCH_STACK;
-        if !self.has(sample::REGS_USER) || self.has(in_the_way) || fields.u64()? == 0 {
-            return None;
-        }
-        let mut values = [0; N];
-        for (value, register) in values.iter_mut().zip(wanted) {
-            if self.user_registers >> register & 1 == 0 {
-                return None;
-            }
-            let before = (self.user_registers & ((1 << register) - 1)).count_ones();
-            *value = Cursor::at(fields.0, 8 * u64::from(before))?.u64()?;
-        }
-        Some(values)
+        let start = body.len().checked_sub(self.size_of(&LAYOUT))?;
+        self.read_stamp(&LAYOUT, &mut Cursor(&body[start..]))
     }
 }
 
-/// A file's attributes, of which there is at least one.
+/// A file's attributes.
+#[derive(Clone, Default)]
 pub struct Attrs {
-    list: Vec<Attr>,
+    pub list: Vec<Attr>,
     by_id: FxHashMap<u64, usize>,
 }
 
 impl Attrs {
-    /// Takes each attribute with the bytes of its list of event ids.
-    pub fn new(entries: Vec<(Attr, &[u8])>) -> Option<Self> {
-        let mut by_id = FxHashMap::default();
-        for (index, (_, ids)) in entries.iter().enumerate() {
-            let mut ids = Cursor(ids);
-            by_id.extend(std::iter::from_fn(|| ids.u64()).map(|id| (id, index)));
+    /// Takes an attribute with the bytes of its list of event ids. Each id names one event, so a
+    /// repeat shows that the list is damaged, and nothing more of it is read.
+    pub(super) fn add(&mut self, attr: Attr, ids: &[u8]) {
+        let mut ids = Cursor(ids);
+        while ids.u64().is_some_and(|id| self.by_id.insert(id, self.list.len()).is_none()) {}
+        self.list.push(attr);
+    }
+
+    /// Takes the name that the user typed.
+    pub(super) fn rename(&mut self, id: u64, name: &str) {
+        if let Some(&index) = self.by_id.get(&id) {
+            self.list[index].name = event_names::short(name).into();
         }
-        let list: Vec<Attr> = entries.into_iter().map(|(attr, _)| attr).collect();
-        (!list.is_empty()).then_some(Self { list, by_id })
     }
 
     pub fn of_pmu(&self, pmu: u64) -> Option<&Attr> {
         self.list.iter().find(|attr| u64::from(attr.pmu) == pmu)
     }
 
-    /// Without `IDENTIFIER` all events share one layout. Synthesised records have id 0.
-    fn identified_by(&self, word: Option<&[u8; 8]>) -> &Attr {
-        let id = word.filter(|_| self.list[0].has(sample::IDENTIFIER));
-        let index = id.and_then(|id| self.by_id.get(&u64::from_le_bytes(*id)));
-        &self.list[index.copied().unwrap_or(0)]
+    /// perf makes sure that the id is in the same place for all events.
+    pub(super) fn id_of_sample(&self, body: &[u8]) -> Option<u64> {
+        use sample::{ADDR, ID, IDENTIFIER, IP, TID, TIME};
+        let first = self.list.first().filter(|first| first.has(IDENTIFIER | ID))?;
+        let offset = if first.has(IDENTIFIER) { 0 } else { first.size_of(&[IP, TID, TIME, ADDR]) };
+        Cursor::at(body, offset as u64)?.u64()
     }
 
-    pub fn of_sample(&self, body: &[u8]) -> &Attr {
-        self.identified_by(body.first_chunk())
+    /// Without ids, all events share one layout. Synthesised records have id 0.
+    pub(super) fn index_of(&self, id: Option<u64>) -> usize {
+        id.and_then(|id| self.by_id.get(&id)).copied().unwrap_or(0)
     }
 
     /// The stamp at the end of any kernel record but a sample.
-    pub fn stamp(&self, body: &[u8]) -> Option<Stamp> {
-        self.identified_by(body.last_chunk()).trailer(body)
+    pub(super) fn stamp(&self, body: &[u8]) -> Option<Stamp> {
+        let id = body.last_chunk().filter(|_| self.list[0].has(sample::IDENTIFIER));
+        self.list[self.index_of(id.map(|id| u64::from_le_bytes(*id)))].trailer(body)
     }
 }

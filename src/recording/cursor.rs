@@ -33,6 +33,12 @@ impl<'a> Cursor<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
+    /// A count, and then that many items of this size.
+    pub fn list(&mut self, item_size: u64) -> Option<&'a [u8]> {
+        let count = self.u64()?;
+        self.bytes(count.checked_mul(item_size)?)
+    }
+
     /// The rest, up to its first NUL.
     pub fn until_nul(self) -> &'a [u8] {
         &self.0[..memchr::memchr(0, self.0).unwrap_or(self.0.len())]

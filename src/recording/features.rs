@@ -1,4 +1,4 @@
-//! The feature sections that decoding needs: build ids, the CPU model and BPF code.
+//! The feature sections that decoding needs.
 
 use rustc_hash::FxHashMap;
 
@@ -8,28 +8,56 @@ use super::header::Header;
 use super::parameters::CpuModel;
 
 /// Build ids by path.
-pub fn build_ids<'a>(header: &Header<'a>) -> FxHashMap<&'a [u8], &'a [u8]> {
-    let mut entries = header.feature(feature::BUILD_ID).unwrap_or(Cursor(&[]));
-    let next_entry = || {
+pub fn build_ids<'a>(file: &'a [u8], header: &Header) -> FxHashMap<&'a [u8], &'a [u8]> {
+    let next_entry = |entries: &mut Cursor<'a>| {
         let (_kind, flags, size) = (entries.u32()?, entries.u16()?, entries.u16()?);
         let mut fields = Cursor(entries.bytes(size.checked_sub(8)?.into())?);
         let (_pid, id) = (fields.u32()?, fields.bytes(24)?);
         let length = if flags & misc::BUILD_ID_SIZE == 0 { 20 } else { id[20].min(20) };
         Some((fields.until_nul(), &id[..length.into()]))
     };
-    std::iter::from_fn(next_entry).collect()
+    let pieces = header.feature(file, feature::BUILD_ID);
+    pieces.flat_map(|mut entries| std::iter::from_fn(move || next_entry(&mut entries))).collect()
 }
 
-pub fn cpu_model(header: &Header) -> Option<CpuModel> {
-    let mut fields = header.feature(feature::CPUID)?;
-    fields.u32()?;
-    fields.text().strip_prefix("GenuineIntel,")?.replace(',', "/").parse().ok()
+fn string(fields: &mut Cursor) -> Option<String> {
+    let size = fields.u32()?;
+    Some(Cursor(fields.bytes(size.into())?).text())
+}
+
+pub fn cpu_model(file: &[u8], header: &Header) -> Option<CpuModel> {
+    let id = string(&mut header.feature(file, feature::CPUID).next()?)?;
+    id.strip_prefix("GenuineIntel,")?.replace(',', "/").parse().ok()
+}
+
+/// As `uname -m` gives it.
+pub fn architecture(file: &[u8], header: &Header) -> Option<String> {
+    string(&mut header.feature(file, feature::ARCH).next()?)
+}
+
+/// The first id of each event, with its name.
+pub fn event_names(file: &[u8], header: &Header) -> Vec<(u64, String)> {
+    let mut events = header.feature(file, feature::EVENT_DESC).next().unwrap_or(Cursor(&[]));
+    let (_count, attr_size) = (events.u32(), events.u32());
+    let next_event = || {
+        events.bytes(attr_size?.into())?;
+        let (ids, name) = (events.u32()?, string(&mut events)?);
+        Some(Cursor(events.bytes(8 * u64::from(ids))?).u64().map(|id| (id, name)))
+    };
+    std::iter::from_fn(next_event).flatten().collect()
+}
+
+/// One moment on perf's clock and in Unix time, if perf was given `--clockid`.
+pub fn wall_clock(file: &[u8], header: &Header) -> Option<(u64, u64)> {
+    let mut fields = header.feature(file, feature::CLOCK_DATA).next()?;
+    let (_version_and_clock, unix) = (fields.u64()?, fields.u64()?);
+    Some((fields.u64()?, unix))
 }
 
 /// The address and the machine code of each function of each BPF program.
-pub fn bpf_code<'a>(header: &Header<'a>) -> Vec<(u64, &'a [u8])> {
+pub fn bpf_code<'a>(file: &'a [u8], header: &Header) -> Vec<(u64, &'a [u8])> {
     let mut functions = Vec::new();
-    let mut programs = header.feature(feature::BPF_PROG_INFO).unwrap_or(Cursor(&[]));
+    let mut programs = header.feature(file, feature::BPF_PROG_INFO).next().unwrap_or(Cursor(&[]));
     programs.u32();
     while let (Some(info_size), Some(data_size), Some(_arrays)) =
         (programs.u32(), programs.u32(), programs.u64())

@@ -11,6 +11,8 @@ pub mod entry {
     pub const KCORE_DIR: &str = "kcore_dir";
     pub const SYMFS: &str = "symfs";
     pub const BUILD_IDS: &str = "buildid";
+    pub const MEMORY: &str = "memory";
+    pub const CLOCKS: &str = "clocks.json";
 }
 
 /// `PERF_RECORD_*`.
@@ -24,12 +26,18 @@ pub mod record {
     pub const MMAP2: u32 = 10;
     pub const AUX: u32 = 11;
     pub const ITRACE_START: u32 = 12;
+    pub const LOST_SAMPLES: u32 = 13;
     pub const SWITCH: u32 = 14;
     pub const SWITCH_CPU_WIDE: u32 = 15;
     pub const KSYMBOL: u32 = 17;
     pub const TEXT_POKE: u32 = 20;
+    pub const HEADER_ATTR: u32 = 64;
+    pub const HEADER_TRACING_DATA: u32 = 66;
+    pub const HEADER_BUILD_ID: u32 = 67;
+    pub const ID_INDEX: u32 = 69;
     pub const AUXTRACE_INFO: u32 = 70;
     pub const AUXTRACE: u32 = 71;
+    pub const HEADER_FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
     pub const COMPRESSED2: u32 = 83;
 }
@@ -63,20 +71,37 @@ pub mod sample {
     pub const RAW: u64 = 1 << 10;
     pub const BRANCH_STACK: u64 = 1 << 11;
     pub const REGS_USER: u64 = 1 << 12;
+    pub const STACK_USER: u64 = 1 << 13;
+    pub const WEIGHT: u64 = 1 << 14;
+    pub const DATA_SRC: u64 = 1 << 15;
     pub const IDENTIFIER: u64 = 1 << 16;
+    pub const TRANSACTION: u64 = 1 << 17;
+    pub const REGS_INTR: u64 = 1 << 18;
+    pub const PHYS_ADDR: u64 = 1 << 19;
+    pub const AUX: u64 = 1 << 20;
+    pub const CGROUP: u64 = 1 << 21;
+    pub const DATA_PAGE_SIZE: u64 = 1 << 22;
+    pub const CODE_PAGE_SIZE: u64 = 1 << 23;
+    pub const WEIGHT_STRUCT: u64 = 1 << 24;
 }
 
 /// `PERF_REG_X86_*`.
 pub mod register {
     pub const SI: u32 = 4;
     pub const DI: u32 = 5;
+    pub const BP: u32 = 6;
+    pub const SP: u32 = 7;
+    pub const IP: u32 = 8;
 }
 
 /// `HEADER_*`: the bit of each feature section.
 pub mod feature {
     pub const BUILD_ID: usize = 2;
+    pub const ARCH: usize = 6;
     pub const CPUID: usize = 9;
+    pub const EVENT_DESC: usize = 12;
     pub const BPF_PROG_INFO: usize = 25;
+    pub const CLOCK_DATA: usize = 29;
 }
 
 /// `PERF_AUX_FLAG_*`.

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use rustc_hash::FxHashMap;
 
 use super::attr::{Stamp, Task};
+use super::sample::Sample;
 use super::schedule::Schedule;
 use super::sideband::{Mmap, Sideband};
 use super::spaces::{FileId, MappedFile, Mapping};
@@ -51,6 +52,9 @@ pub struct History {
     pub schedule: Schedule,
     pub kernel: KernelHistory,
     pub triggers: Vec<Trigger>,
+    /// In time order.
+    pub samples: Vec<Sample>,
+    pub(super) lost_samples: u64,
     pub(super) truncations: Vec<(Stamp, u64)>,
     pub(super) lost_records: u64,
     pub(super) is_partial: bool,
@@ -66,6 +70,19 @@ impl History {
             history.apply(stamp, record, build_ids);
         }
         history
+    }
+
+    /// Past these, ids would no longer fit where they are packed, or look-ups would crawl.
+    pub(super) fn exceeded_limit(&self) -> Option<String> {
+        let counts = [
+            (self.tasks.ids().len(), 1_000_000, "threads"),
+            (self.tasks.spaces.files.len(), 500_000, "mapped files"),
+            (self.tasks.spaces.mapping_count(), 10_000_000, "mappings"),
+        ];
+        let (count, limit, what) = counts.into_iter().find(|(count, limit, _)| count > limit)?;
+        Some(format!(
+            "it has {count} {what}, and the limit is {limit}; record fewer processes, or for less time"
+        ))
     }
 
     fn apply(&mut self, stamp: Stamp, record: Sideband, build_ids: &BuildIds) {
@@ -139,6 +156,13 @@ impl History {
                     old: old.to_vec(),
                     new: new.to_vec(),
                 });
+            }
+            Sideband::LostSamples(count) => {
+                self.lost_samples = self.lost_samples.saturating_add(count)
+            }
+            Sideband::Sample { event, ip, period, body } => {
+                let thread = self.running(stamp.task, cpu);
+                self.samples.push(Sample { time, thread, cpu, event, ip, period, body });
             }
             Sideband::Trigger { arguments } => {
                 let thread = self.running(stamp.task, cpu);

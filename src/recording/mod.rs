@@ -1,15 +1,22 @@
 //! perf.data in and out: trace streams, and the sideband that says whose they are.
 
 mod attr;
+mod clocks;
 mod cursor;
+pub mod event_names;
 mod features;
 pub mod format;
+mod framing;
+mod gather;
 mod header;
 mod history;
+mod intervals;
 mod mapped;
+pub mod memory;
 mod open;
 mod parameters;
 mod records;
+mod sample;
 mod schedule;
 mod sideband;
 mod spaces;
@@ -21,12 +28,17 @@ pub mod write;
 
 use std::path::PathBuf;
 
+pub use attr::Attr;
+pub use clocks::Clocks;
+pub use cursor::Cursor;
 pub use history::{History, KernelHistory, KernelSymbol, Patch, Trigger};
-pub use mapped::map_file;
+pub use intervals::Intervals;
+pub use mapped::{map_file, map_open_file};
 pub use open::RawMapping;
 pub use parameters::{ClockRatios, CpuModel, Parameters, TimeScale};
+pub use sample::{Fields, Sample};
 pub use schedule::{Schedule, Switch};
-pub use spaces::{FileId, MappedFile, SpaceId};
+pub use spaces::{FileId, MappedFile, SpaceId, Spaces};
 pub use span::{Ending, Span};
 pub use streams::{PSB, Source, Stream};
 pub use tasks::{Fork, Tasks, ThreadId};
@@ -40,7 +52,44 @@ pub struct Capture {
     /// Bare packets: the code is wherever the user says, and nothing is known about threads.
     pub is_raw: bool,
     pub parameters: Parameters,
+    /// Empty if there are only samples.
     pub streams: Vec<Stream>,
     pub history: History,
+    pub events: Vec<Attr>,
+    pub clocks: Option<Clocks>,
     pub warnings: Vec<String>,
+}
+
+impl Capture {
+    /// It has samples, and no trace.
+    pub fn is_sampled(&self) -> bool {
+        self.streams.is_empty()
+    }
+
+    /// In a sampled recording, the event whose samples stand in for the trace.
+    pub fn main_event(&self) -> Option<&str> {
+        let mut names = self
+            .history
+            .samples
+            .iter()
+            .filter(|_| self.is_sampled())
+            .map(|sample| self.event_name(sample));
+        names.clone().find(|name| event_names::measures_time(name)).or_else(|| names.next())
+    }
+
+    /// It has its own copies of the code.
+    pub fn is_self_contained(&self) -> bool {
+        self.directory
+            .as_ref()
+            .is_some_and(|directory| directory.join(format::entry::SYMFS).is_dir())
+    }
+
+    pub fn fields(&self, sample: &Sample) -> Fields<'_> {
+        Fields::parse(&self.events[sample.event], &self.file[sample.body.clone()])
+            .unwrap_or_default()
+    }
+
+    pub fn event_name(&self, sample: &Sample) -> &str {
+        &self.events[sample.event].name
+    }
 }

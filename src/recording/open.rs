@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::attr::Task;
 use super::format::entry;
+use super::gather::{Gathered, gather, map_input};
 use super::header::Header;
 use super::history::{History, Patch};
 use super::records::Records;
 use super::spaces::MappedFile;
 use super::span::Span;
-use super::{Capture, Parameters, Source, Stream, features, map_file, streams};
+use super::{Capture, Clocks, Parameters, Source, Stream, features, streams};
 use crate::error::{Error, Result};
 
 /// Code that a bare trace ran: a file, where it was mapped, and the file offset of that place.
@@ -30,35 +31,63 @@ impl Capture {
                 "it has no file named `data`; name the perf.data file or directory itself",
             ));
         }
-        let file = map_file(&path).map_err(Error::reading(&path))?;
-        let refuse = |problem: &str| Error::format(&path, problem);
-
-        let header = Header::parse(&file).map_err(refuse)?;
-        let records = Records::read(&file, &header);
-        if records.is_compressed {
-            return Err(refuse(
-                "it is compressed, which is not supported; convert it with `perf inject -i FILE -o perf.data`",
-            ));
+        if path != input && !path.is_file() {
+            return Err(Error::format(&path, "it is not a regular file; copy the recording again"));
         }
-        let info = records.trace_info.ok_or_else(|| {
-            refuse("it holds no Intel PT trace; record with `ptrace-rs record` or `perf record -e intel_pt//`")
-        })?;
-        let parameters =
-            Parameters::parse(info, &header.attrs, features::cpu_model(&header)).map_err(refuse)?;
+        let file = map_input(&path, false)?;
+        let refuse = |problem: &str| Error::format(&path, problem);
+        let header = Header::parse(&file).map_err(refuse)?;
+        if let Some(machine) =
+            features::architecture(&file, &header).filter(|name| is_foreign(name))
+        {
+            return Err(refuse(&format!(
+                "it was recorded on {machine}, and only x86 recordings can be read: ARM's CoreSight and SPE are out of scope; use `perf script`"
+            )));
+        }
+        let Gathered { file, runs, mut warnings } =
+            gather(file, header.data.clone(), directory.as_deref())?;
 
-        let mut history = History::replay(records.sideband, &features::build_ids(&header));
-        add_bpf_code(&mut history, features::bpf_code(&header));
-        let streams = streams::assemble(
-            &file,
-            records.buffers,
-            &history.truncations,
-            parameters.is_snapshot,
-            &mut history.tasks,
-        );
+        let records = Records::read(&file, &runs, &header.attrs);
+        let parameters = match records.trace_info {
+            Some(info) => {
+                Parameters::parse(info, &header.attrs, features::cpu_model(&file, &header))
+                    .map_err(refuse)?
+            }
+            None => Parameters::without_trace(),
+        };
+        let mut history = History::replay(records.sideband, &features::build_ids(&file, &header));
+        if let Some(problem) = history.exceeded_limit() {
+            return Err(refuse(&problem));
+        }
+        add_bpf_code(&mut history, features::bpf_code(&file, &header));
+        let mut streams = match records.trace_info {
+            None => Vec::new(),
+            Some(_) if records.buffers.is_empty() => {
+                streams::from_samples(&file, &header.attrs, &parameters, &history)
+            }
+            Some(_) => streams::assemble(
+                &file,
+                records.buffers,
+                &history.truncations,
+                parameters.is_snapshot,
+                &mut history.tasks,
+            ),
+        };
         if streams.iter().all(|stream| stream.spans.is_empty()) {
-            return Err(refuse(
-                "its Intel PT trace is empty; check that the target ran, and that a snapshot was taken",
-            ));
+            streams.clear();
+        }
+        if streams.is_empty() && history.samples.is_empty() {
+            return Err(refuse(match records.trace_info {
+                _ if !header.is_complete || records.broken_at.is_some() => {
+                    "it breaks off before any trace or sample; copy the file again, or record again"
+                }
+                Some(_) => {
+                    "its Intel PT trace is empty; check that the target ran, and that a snapshot was taken"
+                }
+                None => {
+                    "it holds no Intel PT trace and no samples; check that the target ran, or sample it more often"
+                }
+            }));
         }
         // A CPU's trace needs a thread, even when no record names one.
         for cpu in streams.iter().filter_map(Stream::cpu) {
@@ -67,17 +96,33 @@ impl Capture {
             }
         }
 
-        let mut warnings = history_warnings(&history, &parameters, &streams);
+        warnings.extend(history_warnings(&history, &parameters, &streams));
         if !header.is_complete {
             warnings.push(
                 "the recording was not finished or was cut short; decoding what is there".into(),
             );
         } else if let Some(offset) = records.broken_at {
             warnings.push(format!(
-                "the record at byte {offset} is damaged; decoding what comes before it"
+                "the record at byte {offset} is damaged or cut short; decoding what comes before it"
             ));
         }
-        Ok(Self { file, path, directory, is_raw: false, parameters, streams, history, warnings })
+        let clocks = directory.as_deref().and_then(Clocks::read).or_else(|| {
+            let (perf_ns, unix_ns) = features::wall_clock(&file, &header)?;
+            Some(Clocks { perf_ns, unix_ns, monotonic_ns: None })
+        });
+        let events = header.attrs.list;
+        Ok(Self {
+            file,
+            path,
+            directory,
+            is_raw: false,
+            parameters,
+            streams,
+            history,
+            events,
+            clocks,
+            warnings,
+        })
     }
 
     pub fn open_raw(
@@ -85,7 +130,7 @@ impl Capture {
         parameters: Parameters,
         mappings: Vec<RawMapping>,
     ) -> Result<Self> {
-        let file = map_file(path).map_err(Error::reading(path))?;
+        let file = map_input(path, true)?;
         let mut history = History::default();
         let thread = history.tasks.thread(Task { pid: 1, tid: 1 }, None);
         history.tasks.rename(thread, path.file_name().unwrap_or_default().as_encoded_bytes());
@@ -103,9 +148,18 @@ impl Capture {
             parameters,
             streams,
             history,
+            events: Vec::new(),
+            clocks: None,
             warnings: Vec::new(),
         })
     }
+}
+
+/// A name that is not known is more likely damaged than foreign.
+fn is_foreign(architecture: &str) -> bool {
+    ["aarch64", "arm", "ppc", "s390", "riscv", "mips", "loongarch", "sparc"]
+        .iter()
+        .any(|name| architecture.starts_with(name))
 }
 
 /// Turns BPF code into patches. Programs that take turns at one address are told apart by the
@@ -127,9 +181,15 @@ fn history_warnings(history: &History, parameters: &Parameters, streams: &[Strea
     let mut warnings = Vec::new();
     if history.lost_records > 0 {
         warnings.push(format!(
-            "the kernel dropped {} sideband records, so code may be missing and threads may be mixed up; \
+            "the kernel dropped {} records, so code or samples may be missing and threads may be mixed up; \
              record with a larger data ring",
             history.lost_records
+        ));
+    }
+    if history.lost_samples > 0 {
+        warnings.push(format!(
+            "the kernel dropped {} samples; sample less often",
+            history.lost_samples
         ));
     }
     if history.is_partial {
@@ -137,7 +197,7 @@ fn history_warnings(history: &History, parameters: &Parameters, streams: &[Strea
             "the trace has holes, because this CPU cannot trace while KVM runs a guest".into(),
         );
     }
-    if parameters.time_scale.is_none() {
+    if parameters.time_scale.is_none() && !streams.is_empty() {
         warnings.push("the trace has no usable timestamps, so each byte of it counts as 1 ns; record with tsc=1".into());
         if streams.iter().any(|stream| stream.cpu().is_some()) {
             warnings.push("without timestamps, a CPU's trace cannot be tied to threads; record with --per-thread".into());

@@ -52,6 +52,11 @@ impl TimeScale {
         (multiplier != 0).then_some(Self { zero, multiplier })
     }
 
+    /// The inverse of [`Self::nanoseconds`].
+    pub fn ticks(self, time: u64) -> u64 {
+        ((u128::from(time.wrapping_sub(self.zero)) << 32) / u128::from(self.multiplier)) as u64
+    }
+
     #[inline(always)]
     pub fn nanoseconds(self, tsc: u64) -> u64 {
         self.zero.wrapping_add(((u128::from(tsc) * u128::from(self.multiplier)) >> 32) as u64)
@@ -88,16 +93,51 @@ pub struct Parameters {
 }
 
 impl Parameters {
+    /// The clock that core ratios multiply. It is 100 MHz on all but some Atoms.
+    pub fn bus_megahertz(&self) -> f64 {
+        const TICKS: u64 = 1 << 32;
+        let nanoseconds = self
+            .time_scale
+            .map(|scale| scale.nanoseconds(TICKS).wrapping_sub(scale.nanoseconds(0)));
+        match (nanoseconds, self.ratios.nominal_ratio) {
+            (Some(nanoseconds @ 1..), ratio @ 1..) => {
+                TICKS as f64 * 1e3 / nanoseconds as f64 / f64::from(ratio)
+            }
+            _ => 100.0,
+        }
+    }
+
+    pub(super) fn without_trace() -> Self {
+        Self {
+            time_scale: None,
+            ratios: ClockRatios::default(),
+            cpu: None,
+            compresses_returns: false,
+            is_snapshot: false,
+            filters: Vec::new(),
+        }
+    }
+
     /// Reads the body of an `AUXTRACE_INFO` record. Old versions of perf write fewer words.
     pub(super) fn parse(
         info: &[u8],
         attrs: &Attrs,
         cpu: Option<CpuModel>,
     ) -> Result<Self, &'static str> {
-        if Cursor(info).u32() != Some(pt_info::INTEL_PT) {
-            return Err(
-                "its trace is not Intel PT (ARM CoreSight, SPE and Intel BTS are not supported)",
-            );
+        match Cursor(info).u32() {
+            Some(pt_info::INTEL_PT) => {}
+            Some(2) => return Err("its trace is Intel BTS, not Intel PT; use `perf script`"),
+            Some(3) => {
+                return Err(
+                    "its trace is ARM CoreSight, not Intel PT, and ARM is out of scope; use `perf script`",
+                );
+            }
+            Some(4) => {
+                return Err(
+                    "its trace is ARM SPE, not Intel PT, and ARM is out of scope; use `perf script`",
+                );
+            }
+            _ => return Err("its trace is not Intel PT; use `perf script`"),
         }
         let words_from = |index: usize| Cursor::at(info, 8 + 8 * index as u64);
         let word = |index| words_from(index).and_then(|mut words| words.u64()).unwrap_or(0);

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use super::attr::Stamp;
+use rustc_hash::FxHashMap;
+
+use super::attr::{Attrs, Stamp};
 use super::cursor::Cursor;
-use super::format::record;
-use super::header::Header;
+use super::format::{TYPE_BREAKPOINT, record, register};
+use super::framing::{Framing, Record};
+use super::sample::Fields;
 use super::sideband::{self, Sideband};
 
-/// One `AUXTRACE` record: bytes copied out of a ring.
+/// Bytes copied out of a ring: an `AUXTRACE` record's, or a sample's.
 pub struct Buffer {
     /// Where the bytes are in the file.
     pub bytes: Range<usize>,
@@ -26,39 +29,35 @@ pub struct Records<'a> {
     pub buffers: Vec<Buffer>,
     /// In time order.
     pub sideband: Vec<(Stamp, Sideband<'a>)>,
-    pub is_compressed: bool,
-    /// The file offset of a record that made no sense. Nothing after it was read.
+    /// The file offset of a record that made no sense. Nothing after it in its run was read.
     pub broken_at: Option<usize>,
+    /// Samples need not name their CPU, since their event's id does.
+    cpus_by_id: FxHashMap<u64, u32>,
 }
 
 impl<'a> Records<'a> {
-    pub fn read(file: &'a [u8], header: &Header) -> Self {
+    pub fn read(file: &'a [u8], runs: &[Range<usize>], attrs: &Attrs) -> Self {
         let mut records = Self::default();
-        let mut rest = Cursor(&file[header.data.clone()]);
-        while !rest.0.is_empty() {
-            let offset = header.data.end - rest.0.len();
-            if records.read_one(header, &mut rest).is_none() {
-                records.broken_at = Some(offset);
-                break;
+        for run in runs {
+            let mut framing = Framing::new(file, run.clone());
+            for record in framing.by_ref() {
+                records.add(attrs, &record);
             }
+            records.broken_at = records.broken_at.or(framing.rest.next());
         }
         records.sideband.sort_by_key(|(stamp, _)| stamp.time);
         records
     }
 
-    fn read_one(&mut self, header: &Header, rest: &mut Cursor<'a>) -> Option<()> {
-        let (kind, flags, size) = (rest.u32()?, rest.u16()?, rest.u16()?);
-        let body = rest.bytes(size.checked_sub(8)?.into())?;
-        match kind {
-            record::AUXTRACE_INFO => self.trace_info = Some(body),
-            record::COMPRESSED | record::COMPRESSED2 => self.is_compressed = true,
+    /// A record that is malformed, or of an unknown type, is passed over.
+    fn add(&mut self, attrs: &Attrs, record: &Record<'a>) -> Option<()> {
+        let mut fields = Cursor(record.body);
+        match record.kind {
+            record::AUXTRACE_INFO => self.trace_info = Some(record.body),
             record::AUXTRACE => {
-                let mut fields = Cursor(body);
-                // A file that was cut short keeps what it has of its last buffer.
-                let size = fields.u64()?.min(rest.0.len() as u64);
-                let start = header.data.end - rest.0.len();
+                fields.u64()?;
                 self.buffers.push(Buffer {
-                    bytes: start..start + rest.bytes(size)?.len(),
+                    bytes: record.payload.clone(),
                     ring_offset: fields.u64()?,
                     reference: fields.u64()?,
                     ring: fields.u32()?,
@@ -66,8 +65,33 @@ impl<'a> Records<'a> {
                     cpu: Some(fields.u32()?).filter(|&cpu| cpu != u32::MAX),
                 });
             }
-            _ => self.sideband.extend(sideband::parse(&header.attrs, kind, flags, body)),
+            record::ID_INDEX => {
+                for mut entry in fields.list(32)?.chunks(32).map(Cursor) {
+                    let (id, _ring, cpu) = (entry.u64()?, entry.u64()?, entry.u32()?);
+                    self.cpus_by_id.extend((cpu != u32::MAX).then_some((id, cpu)));
+                }
+            }
+            record::SAMPLE => self.add_sample(attrs, record)?,
+            _ => {
+                self.sideband.extend(sideband::parse(attrs, record.kind, record.flags, record.body))
+            }
         }
+        Some(())
+    }
+
+    fn add_sample(&mut self, attrs: &Attrs, record: &Record) -> Option<()> {
+        let id = attrs.id_of_sample(record.body);
+        let event = attrs.index_of(id);
+        let fields = Fields::parse(&attrs.list[event], record.body)?;
+        let cpu = fields.stamp.cpu.or_else(|| self.cpus_by_id.get(&id?).copied());
+        let sideband = if attrs.list[event].pmu == TYPE_BREAKPOINT {
+            let arguments = fields.register(register::DI).zip(fields.register(register::SI));
+            Sideband::Trigger { arguments: arguments.map(Into::into) }
+        } else {
+            let body = record.offset..record.offset + record.body.len();
+            Sideband::Sample { event, ip: fields.ip, period: fields.period, body }
+        };
+        self.sideband.push((Stamp { cpu, ..fields.stamp }, sideband));
         Some(())
     }
 }

@@ -1,8 +1,10 @@
 //! Sideband records: what the kernel says about the traced tasks, beside the trace itself.
 
+use std::ops::Range;
+
 use super::attr::{Attrs, Stamp, Task};
 use super::cursor::Cursor;
-use super::format::{TYPE_BREAKPOINT, aux_flag, misc, record, register};
+use super::format::{aux_flag, misc, record};
 
 const PROT_EXEC: u32 = 4;
 const KSYMBOL_UNREGISTER: u16 = 1;
@@ -58,6 +60,13 @@ pub enum Sideband<'a> {
         old: &'a [u8],
         new: &'a [u8],
     },
+    LostSamples(u64),
+    Sample {
+        event: usize,
+        ip: u64,
+        period: u64,
+        body: Range<usize>,
+    },
     Trigger {
         arguments: Option<[u64; 2]>,
     },
@@ -70,11 +79,6 @@ pub fn parse<'a>(
     flags: u16,
     body: &'a [u8],
 ) -> Option<(Stamp, Sideband<'a>)> {
-    if kind == record::SAMPLE {
-        let attr = Some(attrs.of_sample(body)).filter(|attr| attr.pmu == TYPE_BREAKPOINT)?;
-        let (stamp, arguments) = attr.sample(body, [register::DI, register::SI])?;
-        return Some((stamp, Sideband::Trigger { arguments }));
-    }
     let mut fields = Cursor(body);
     let sideband = match kind {
         record::MMAP | record::MMAP2 => parse_mmap(kind, flags, fields)?,
@@ -113,6 +117,7 @@ pub fn parse<'a>(
             _ => return None,
         },
         record::LOST => Sideband::Lost { records: Cursor::at(body, 8)?.u64()? },
+        record::LOST_SAMPLES => Sideband::LostSamples(fields.u64()?),
         record::KSYMBOL => {
             let (address, size, _kind) = (fields.u64()?, fields.u32()?, fields.u16()?);
             if fields.u16()? & KSYMBOL_UNREGISTER != 0 {

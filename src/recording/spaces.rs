@@ -1,7 +1,10 @@
 //! Address spaces over time: which file was mapped where.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
+
+use super::intervals::Intervals;
 
 /// One program's memory, from the fork or exec that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,13 +32,15 @@ pub struct Mapping {
 struct Space {
     /// In time order. Nothing reports an unmap, so a later mapping hides what it overlaps.
     mappings: Vec<Mapping>,
+    places: Intervals,
+    pid: u32,
     /// The parent's space and the time of the fork. A child gets no records for what it inherits.
     forked_from: Option<(SpaceId, u64)>,
 }
 
 impl Space {
-    fn split_at_time(&self, time: u64) -> (&[Mapping], &[Mapping]) {
-        self.mappings.split_at(self.mappings.partition_point(|mapping| mapping.time <= time))
+    fn made_by(&self, time: u64) -> usize {
+        self.mappings.partition_point(|mapping| mapping.time <= time)
     }
 }
 
@@ -46,29 +51,66 @@ pub struct Spaces {
 }
 
 impl Spaces {
-    pub(super) fn create(&mut self, forked_from: Option<(SpaceId, u64)>) -> SpaceId {
-        self.spaces.push(Space { mappings: Vec::new(), forked_from });
+    pub(super) fn create(&mut self, pid: u32, forked_from: Option<(SpaceId, u64)>) -> SpaceId {
+        self.spaces.push(Space { pid, forked_from, ..Space::default() });
         SpaceId(self.spaces.len() as u32 - 1)
     }
 
     pub(super) fn map(&mut self, space: SpaceId, mapping: Mapping) {
-        self.spaces[space.0 as usize].mappings.push(mapping);
+        let space = &mut self.spaces[space.0 as usize];
+        space.places.push(mapping.addresses.clone());
+        space.mappings.push(mapping);
+    }
+
+    pub(super) fn mapping_count(&self) -> usize {
+        self.spaces.iter().map(|space| space.mappings.len()).sum()
     }
 
     /// Trace time lags, so code can seem to run before it is mapped. An address that has no
     /// mapping yet gets the next one.
     pub fn find(&self, space: SpaceId, address: u64, time: u64) -> Option<&Mapping> {
-        let space = &self.spaces[space.0 as usize];
-        let ancestry = std::iter::successors(Some((space, time)), |(space, _)| {
-            space.forked_from.map(|(parent, forked)| (&self.spaces[parent.0 as usize], forked))
+        let past = self.ancestry(space, time).find_map(|(space, time)| {
+            Some(&space.mappings[space.places.last_before(address, space.made_by(time))?])
         });
-        let past = ancestry.flat_map(|(space, time)| space.split_at_time(time).0.iter().rev());
-        past.chain(space.split_at_time(time).1).find(|mapping| mapping.addresses.contains(&address))
+        let space = &self.spaces[space.0 as usize];
+        past.or_else(|| {
+            Some(&space.mappings[space.places.first_after(address, space.made_by(time))?])
+        })
+    }
+
+    /// The space, and then those that it was forked from, each with the time of the fork.
+    fn ancestry(&self, space: SpaceId, time: u64) -> impl Iterator<Item = (&Space, u64)> {
+        std::iter::successors(Some((&self.spaces[space.0 as usize], time)), |(space, _)| {
+            space.forked_from.map(|(parent, forked)| (&self.spaces[parent.0 as usize], forked))
+        })
+    }
+
+    /// The process whose space it is, and then those that it has inherited memory from.
+    pub fn lineage(&self, space: SpaceId) -> impl Iterator<Item = u32> {
+        self.ancestry(space, 0).map(|(space, _)| space.pid)
+    }
+
+    /// The processes that have mapped or inherited such a file.
+    pub fn owners(&self, is_wanted: impl Fn(&MappedFile) -> bool) -> BTreeSet<u32> {
+        let is_wanted: Vec<bool> = self.files.iter().map(is_wanted).collect();
+        let mut has_one: Vec<bool> = Vec::new();
+        for space in &self.spaces {
+            let inherits = space.forked_from.is_some_and(|(parent, _)| has_one[parent.0 as usize]);
+            has_one.push(
+                inherits || space.mappings.iter().any(|mapping| is_wanted[mapping.file.0 as usize]),
+            );
+        }
+        self.spaces
+            .iter()
+            .zip(has_one)
+            .filter_map(|(space, has_one)| has_one.then_some(space.pid))
+            .collect()
     }
 
     /// The times around `time` during which [`Self::find`] gives the same answers.
     pub fn stable_period(&self, space: SpaceId, time: u64) -> Range<u64> {
-        let (past, future) = self.spaces[space.0 as usize].split_at_time(time);
+        let space = &self.spaces[space.0 as usize];
+        let (past, future) = space.mappings.split_at(space.made_by(time));
         past.last().map_or(0, |mapping| mapping.time)
             ..future.first().map_or(u64::MAX, |mapping| mapping.time)
     }

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use memchr::memmem;
 
-use super::attr::Stamp;
+use super::attr::{Attrs, Stamp};
+use super::history::History;
+use super::parameters::Parameters;
 use super::records::Buffer;
+use super::sample::Fields;
 use super::span::{Ending, Span};
 use super::tasks::{Tasks, ThreadId};
 
@@ -16,7 +19,7 @@ pub const PSB: [u8; 16] = [2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82,
 const MAX_PADDING: usize = 7;
 
 /// Whose trace a ring holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     Thread(ThreadId),
     Cpu(u32),
@@ -155,4 +158,41 @@ pub(super) fn assemble(
         stream
     };
     rings.into_values().map(assemble_ring).collect()
+}
+
+/// Each AUX sample is a small snapshot of its ring.
+pub(super) fn from_samples(
+    file: &[u8],
+    attrs: &Attrs,
+    parameters: &Parameters,
+    history: &History,
+) -> Vec<Stream> {
+    let mut rings: BTreeMap<Source, Vec<Buffer>> = BTreeMap::new();
+    for sample in &history.samples {
+        let fields = Fields::parse(&attrs.list[sample.event], &file[sample.body.clone()]);
+        let Some(trace) = fields.map(|fields| fields.trace).filter(|trace| !trace.is_empty())
+        else {
+            continue;
+        };
+        let start = trace.as_ptr().addr() - file.as_ptr().addr();
+        // Without switch records, all of it is taken to be the sampled thread's.
+        let cpu = sample.cpu.filter(|&cpu| !history.schedule.switches(cpu).is_empty());
+        rings.entry(cpu.map_or(Source::Thread(sample.thread), Source::Cpu)).or_default().push(
+            Buffer {
+                bytes: start..start + trace.len(),
+                ring_offset: 0,
+                reference: parameters.time_scale.map_or(0, |scale| scale.ticks(sample.time)),
+                ring: 0,
+                tid: 0,
+                cpu,
+            },
+        );
+    }
+    let assemble_ring = |(source, buffers): (Source, Vec<Buffer>)| {
+        let mut stream = Stream { source, spans: vec![Span::new(0)] };
+        stream.join_snapshots(file, &buffers);
+        stream.spans.retain(|span| span.len() > 0);
+        stream
+    };
+    rings.into_iter().map(assemble_ring).collect()
 }

@@ -41,6 +41,7 @@ pub struct Tasks {
     pub forks: Vec<Fork>,
     pub spaces: Spaces,
     latest_thread: FxHashMap<(u32, Option<u32>), ThreadId>,
+    first_thread: FxHashMap<u32, ThreadId>,
     latest_process: FxHashMap<u32, usize>,
 }
 
@@ -71,7 +72,7 @@ impl Tasks {
     fn add_process(&mut self, pid: u32, forked_from: Option<(SpaceId, u64)>) -> usize {
         self.processes.push(Process {
             main_thread: None,
-            spaces: vec![(0, self.spaces.create(forked_from))],
+            spaces: vec![(0, self.spaces.create(pid, forked_from))],
         });
         self.latest_process.insert(pid, self.processes.len() - 1);
         self.processes.len() - 1
@@ -91,6 +92,7 @@ impl Tasks {
         }
         self.threads.push(Thread { pid, tid, name, idle_on, process });
         self.latest_thread.insert((tid, idle_on), id);
+        self.first_thread.entry(tid).or_insert(id);
         id
     }
 
@@ -109,7 +111,7 @@ impl Tasks {
     }
 
     pub(super) fn first_with_tid(&mut self, tid: u32) -> ThreadId {
-        let known = self.ids().find(|&id| self[id].tid == tid);
+        let known = self.first_thread.get(&tid).copied();
         known.unwrap_or_else(|| self.thread(Task { pid: tid, tid }, None))
     }
 
@@ -130,7 +132,7 @@ impl Tasks {
     }
 
     pub(super) fn exec(&mut self, time: u64, thread: ThreadId) {
-        let process = self[thread].process;
-        self.processes[process].spaces.push((time, self.spaces.create(None)));
+        let Thread { pid, process, .. } = self[thread];
+        self.processes[process].spaces.push((time, self.spaces.create(pid, None)));
     }
 }

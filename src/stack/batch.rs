@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::chunk::ChunkMarks;
 use super::mark::Mark;
+use crate::flow::Note;
 use crate::recording::ThreadId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,18 +19,33 @@ pub enum Track {
 }
 
 /// A part of one track.
+#[derive(Clone, Copy)]
 pub enum Part<'a> {
-    /// Marks from a chunk. They end no slice that they do not begin, but may leave some open.
-    /// If instructions are counted, `work` has those that ran just before each mark.
-    Settled { marks: &'a [Mark], work: &'a [u32] },
-    /// Marks from the stitch, which are few.
-    Stitched(&'a [Mark]),
+    /// `work` has the instructions that ran just before each mark. It may be shorter, or empty.
+    Marks {
+        marks: &'a [Mark],
+        work: &'a [u32],
+    },
     /// Instructions that ran in the innermost open slice.
     Work(u64),
     /// Late marks will belong here. Holes are told apart by their times, and each is filled once.
-    Hole { time: u64 },
+    Hole {
+        time: u64,
+    },
     /// The marks of a hole, perhaps none.
-    Late { hole: u64, marks: &'a [Mark] },
+    Late {
+        hole: u64,
+        marks: &'a [Mark],
+    },
+    Note {
+        time: u64,
+        note: Note,
+    },
+    /// The thread's core runs at this ratio from here on.
+    Speed {
+        time: u64,
+        ratio: u8,
+    },
 }
 
 /// A chunk's marks, with what the stitch has learnt about them.
@@ -45,19 +61,19 @@ pub(super) struct Placement {
 enum Piece {
     Settled(Placement),
     Stitched(Range<usize>),
-    Work(u64),
-    Hole(u64),
     Late(u64, Range<usize>),
+    Unmarked(Part<'static>),
 }
 
 #[derive(Default)]
 pub struct Batch {
     pieces: Vec<(Track, Piece)>,
     own: Vec<Mark>,
+    own_work: Vec<u32>,
 }
 
 impl Batch {
-    pub(super) fn push(&mut self, track: Track, mark: Mark) {
+    pub fn push(&mut self, track: Track, mark: Mark) {
         self.own.push(mark);
         let end = self.own.len();
         match self.pieces.last_mut() {
@@ -66,16 +82,35 @@ impl Batch {
         }
     }
 
+    pub(super) fn push_counted(&mut self, track: Track, mark: Mark, work: u32) {
+        if work > 0 {
+            self.own_work.resize(self.own.len(), 0);
+            self.own_work.push(work);
+        }
+        self.push(track, mark);
+    }
+
+    /// Copies a part of another batch.
+    pub(super) fn add(&mut self, track: Track, part: Part) {
+        let unmarked = match part {
+            Part::Marks { marks, work } => {
+                return with_work(marks, work)
+                    .for_each(|(mark, work)| self.push_counted(track, mark, work));
+            }
+            Part::Late { hole, marks } => {
+                return self.fill_hole(track, hole, marks.iter().copied());
+            }
+            Part::Work(0) => return,
+            Part::Work(instructions) => Part::Work(instructions),
+            Part::Hole { time } => Part::Hole { time },
+            Part::Note { time, note } => Part::Note { time, note },
+            Part::Speed { time, ratio } => Part::Speed { time, ratio },
+        };
+        self.pieces.push((track, Piece::Unmarked(unmarked)));
+    }
+
     pub(super) fn place(&mut self, track: Track, placement: Placement) {
         self.pieces.push((track, Piece::Settled(placement)));
-    }
-
-    pub(super) fn add_work(&mut self, track: Track, instructions: u64) {
-        self.pieces.extend((instructions > 0).then_some((track, Piece::Work(instructions))));
-    }
-
-    pub(super) fn open_hole(&mut self, track: Track, time: u64) {
-        self.pieces.push((track, Piece::Hole(time)));
     }
 
     pub(super) fn fill_hole(&mut self, track: Track, hole: u64, marks: impl Iterator<Item = Mark>) {
@@ -85,7 +120,7 @@ impl Batch {
     }
 
     /// A chunk's size bounds its marks, but not the stitch's: each fiber switch redraws two stacks.
-    pub(super) fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.own.len() >= 1 << 17
     }
 
@@ -102,10 +137,16 @@ impl Batch {
             match *piece {
                 Piece::Settled(ref placement) => placement.visit(|part| visit(track, part)),
                 Piece::Stitched(ref marks) => {
-                    visit(track, Part::Stitched(&self.own[marks.clone()]))
+                    let work = self.own_work.get(marks.start..).unwrap_or_default();
+                    visit(
+                        track,
+                        Part::Marks {
+                            marks: &self.own[marks.clone()],
+                            work: &work[..work.len().min(marks.len())],
+                        },
+                    )
                 }
-                Piece::Work(instructions) => visit(track, Part::Work(instructions)),
-                Piece::Hole(time) => visit(track, Part::Hole { time }),
+                Piece::Unmarked(part) => visit(track, part),
                 Piece::Late(hole, ref marks) => {
                     visit(track, Part::Late { hole, marks: &self.own[marks.clone()] })
                 }
@@ -113,15 +154,27 @@ impl Batch {
         }
     }
 
+    pub fn slices(&self) -> u64 {
+        let mut slices = 0;
+        self.visit_marks(|_, marks| {
+            slices += marks.iter().filter(|mark| mark.is_begin()).count() as u64
+        });
+        slices
+    }
+
     /// For those who sort by time, and so need not know about holes.
     pub fn visit_marks(&self, mut visit: impl FnMut(Track, &[Mark])) {
         self.visit(|track, part| match part {
-            Part::Settled { marks, .. } | Part::Stitched(marks) | Part::Late { marks, .. } => {
-                visit(track, marks)
-            }
-            Part::Work(_) | Part::Hole { .. } => {}
+            Part::Marks { marks, .. } | Part::Late { marks, .. } => visit(track, marks),
+            _ => {}
         });
     }
+}
+
+/// The marks of a [`Part::Marks`], each with the instructions before it.
+#[inline(always)]
+pub fn with_work<'a>(marks: &'a [Mark], work: &'a [u32]) -> impl Iterator<Item = (Mark, u32)> + 'a {
+    marks.iter().enumerate().map(|(index, &mark)| (mark, work.get(index).copied().unwrap_or(0)))
 }
 
 impl Placement {
@@ -129,21 +182,23 @@ impl Placement {
         let marks = &self.chunk.marks[self.marks.clone()];
         let work = self.chunk.work.get(self.marks.clone()).unwrap_or_default();
         if self.room.is_none() && marks.first().is_none_or(|first| first.time >= self.floor) {
-            return visit(Part::Settled { marks, work });
+            return visit(Part::Marks { marks, work });
         }
         let (mut kept, mut kept_work) =
             (Vec::with_capacity(marks.len()), Vec::with_capacity(work.len()));
         let (mut depth, mut instructions) = (0, 0_u32);
-        for (index, mark) in marks.iter().enumerate() {
-            let level = depth + usize::from(mark.is_begin());
+        for (mark, before) in with_work(marks, work) {
+            // An inlined function needs a level of its own, above the frame that it is in.
+            let goes_up = mark.is_begin() || mark.moves_to().is_some();
+            let level = depth + usize::from(goes_up);
             depth = level - usize::from(!mark.is_begin());
-            instructions = instructions.saturating_add(work.get(index).copied().unwrap_or(0));
+            instructions = instructions.saturating_add(before);
             if self.room.is_none_or(|room| level <= room) {
-                kept.push(Mark { time: mark.time.max(self.floor), ..*mark });
+                kept.push(Mark { time: mark.time.max(self.floor), ..mark });
                 kept_work.extend((!work.is_empty()).then(|| std::mem::take(&mut instructions)));
             }
         }
-        visit(Part::Settled { marks: &kept, work: &kept_work });
+        visit(Part::Marks { marks: &kept, work: &kept_work });
         if instructions > 0 {
             visit(Part::Work(instructions.into()));
         }

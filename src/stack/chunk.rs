@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::frames::{Canvas, Frame, Frames, Kind};
 use super::mark::{Category, Mark, Name};
-use crate::flow::{Event, FlowSink};
-use crate::image::Location;
+use crate::flow::{Event, FlowSink, Note};
+use crate::image::{Location, ScopeId};
 
 /// Marks that need nothing from the stack below them, and the event that came after them.
 pub struct Residue {
@@ -44,15 +44,17 @@ pub struct SettledChunk {
     pub residue: Vec<Residue>,
 }
 
-struct Marks<const COUNTS: bool> {
+struct Marks<const COUNTS: bool, const SCOPES: bool> {
     drawn: ChunkMarks,
     work: u64,
     now: u64,
     depth: usize,
     peak: usize,
+    /// The inlined function that the innermost frame is known to be in.
+    scope: Option<ScopeId>,
 }
 
-impl<const COUNTS: bool> Marks<COUNTS> {
+impl<const COUNTS: bool, const SCOPES: bool> Marks<COUNTS, SCOPES> {
     #[inline(always)]
     fn push(&mut self, mark: Mark) {
         self.drawn.marks.push(mark);
@@ -62,7 +64,7 @@ impl<const COUNTS: bool> Marks<COUNTS> {
     }
 }
 
-impl<const COUNTS: bool> Canvas for Marks<COUNTS> {
+impl<const COUNTS: bool, const SCOPES: bool> Canvas for Marks<COUNTS, SCOPES> {
     #[inline(always)]
     fn now(&self) -> u64 {
         self.now
@@ -73,6 +75,9 @@ impl<const COUNTS: bool> Canvas for Marks<COUNTS> {
         self.push(Mark::begin(self.now, name, category));
         self.depth += 1;
         self.peak = self.peak.max(self.depth);
+        if SCOPES {
+            self.scope = Some(ScopeId::NONE);
+        }
         true
     }
 
@@ -80,20 +85,24 @@ impl<const COUNTS: bool> Canvas for Marks<COUNTS> {
     fn end(&mut self) {
         self.push(Mark::end(self.now));
         self.depth -= 1;
+        if SCOPES {
+            self.scope = None;
+        }
     }
 }
 
-/// `COUNTS` asks for instruction counts.
-pub struct ChunkStacks<const COUNTS: bool> {
+/// `COUNTS` asks for instruction counts, and `SCOPES` for inlined functions.
+pub struct ChunkStacks<const COUNTS: bool, const SCOPES: bool> {
     frames: Frames,
-    canvas: Marks<COUNTS>,
+    canvas: Marks<COUNTS, SCOPES>,
     open: Vec<Frame>,
     residue: Vec<Residue>,
     /// The walk has said where it is, and has not been lost since.
     is_synced: bool,
+    core_ratio: Option<u8>,
 }
 
-impl<const COUNTS: bool> ChunkStacks<COUNTS> {
+impl<const COUNTS: bool, const SCOPES: bool> ChunkStacks<COUNTS, SCOPES> {
     pub fn new(expected_marks: usize) -> Self {
         Self {
             frames: Frames::default(),
@@ -106,10 +115,12 @@ impl<const COUNTS: bool> ChunkStacks<COUNTS> {
                 now: 0,
                 depth: 0,
                 peak: 0,
+                scope: None,
             },
             open: Vec::new(),
             residue: Vec::new(),
             is_synced: false,
+            core_ratio: None,
         }
     }
 
@@ -119,6 +130,8 @@ impl<const COUNTS: bool> ChunkStacks<COUNTS> {
             Some(Event::Sync { .. }) if self.is_synced => return,
             Some(Event::Sync { .. }) => self.is_synced = true,
             Some(Event::Gap(_)) => self.is_synced = false,
+            Some(Event::Note(Note::CoreRatio(ratio))) if self.core_ratio == Some(ratio) => return,
+            Some(Event::Note(Note::CoreRatio(ratio))) => self.core_ratio = Some(ratio),
             _ => {}
         }
         let first_open = self.open.len();
@@ -132,7 +145,7 @@ impl<const COUNTS: bool> ChunkStacks<COUNTS> {
             time: self.canvas.now,
             event,
         });
-        (self.canvas.depth, self.canvas.peak) = (0, 0);
+        (self.canvas.depth, self.canvas.peak, self.canvas.scope) = (0, 0, None);
     }
 
     pub fn finish(mut self) -> SettledChunk {
@@ -141,9 +154,22 @@ impl<const COUNTS: bool> ChunkStacks<COUNTS> {
     }
 }
 
-impl<const COUNTS: bool> FlowSink<'_> for ChunkStacks<COUNTS> {
+impl<const COUNTS: bool, const SCOPES: bool> FlowSink<'_> for ChunkStacks<COUNTS, SCOPES> {
     const TAKES_PLAIN_CALLS: bool = true;
     const COUNTS: bool = COUNTS;
+    const SCOPES: bool = SCOPES;
+
+    #[inline(always)]
+    fn is_in_scope(&self, scope: ScopeId) -> bool {
+        self.canvas.scope == Some(scope) || scope == ScopeId::CALLERS
+    }
+
+    #[inline(always)]
+    fn enter_scope(&mut self, time: u64, scope: ScopeId) {
+        self.canvas.now = self.canvas.now.max(time);
+        self.canvas.push(Mark::move_to(self.canvas.now, scope));
+        self.canvas.scope = Some(scope);
+    }
 
     #[inline(always)]
     fn plain_call(&mut self, time: u64, function: Location, return_to: u64) {

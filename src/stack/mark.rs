@@ -1,7 +1,7 @@
 //! The beginnings and ends of slices, packed into two words because there are so many.
 
 use crate::flow::Cause;
-use crate::image::{ImageId, Location};
+use crate::image::{ImageId, Location, ScopeId};
 use crate::recording::ThreadId;
 
 /// How a slice is known.
@@ -18,11 +18,13 @@ pub enum Category {
     Context,
     /// Lost trace, named after its cause.
     Gap,
+    /// A function that the compiler merged into its caller.
+    Inline,
 }
 
 impl Category {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Call, Self::Tail, Self::Inferred, Self::Context, Self::Gap];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Call, Self::Tail, Self::Inferred, Self::Context, Self::Gap, Self::Inline];
 
     /// Its name in a timeline.
     pub fn name(self) -> &'static str {
@@ -32,7 +34,13 @@ impl Category {
             Self::Inferred => "inferred",
             Self::Context => "context",
             Self::Gap => "gap",
+            Self::Inline => "inline",
         }
+    }
+
+    /// Whether such a slice stands for code, and not for what kept code from running.
+    pub(crate) fn is_code(self) -> bool {
+        !matches!(self, Self::Context | Self::Gap)
     }
 }
 
@@ -50,11 +58,16 @@ pub enum Label {
     Gap(Cause),
     /// On a CPU's track: who ran.
     Thread(ThreadId),
+    Inlined(ScopeId),
 }
 
 impl Label {
     pub fn category(self) -> Category {
-        if matches!(self, Self::Gap(_)) { Category::Gap } else { Category::Context }
+        match self {
+            Self::Gap(_) => Category::Gap,
+            Self::Inlined(_) => Category::Inline,
+            _ => Category::Context,
+        }
     }
 
     pub fn off_cpu(preempted: bool) -> Self {
@@ -75,7 +88,7 @@ const IS_LABEL: u64 = 1 << Location::BITS;
 const CATEGORY_SHIFT: u32 = Location::BITS + 1;
 
 /// Each label at the index that encodes it.
-fn labels(payload: u32) -> [Label; 15] {
+fn labels(payload: u32) -> [Label; 16] {
     use Label::{
         Blocked, Fault, Filtered, Gap, Interrupt, Preempted, Signal, SystemCall, Thread, Untraced,
     };
@@ -96,6 +109,7 @@ fn labels(payload: u32) -> [Label; 15] {
         Gap(Cause::MissingCode(image)),
         Gap(Cause::Mismatch(image)),
         Thread(ThreadId(payload)),
+        Label::Inlined(ScopeId(payload)),
     ]
 }
 
@@ -111,6 +125,7 @@ impl From<Label> for Name {
         let payload = match label {
             Label::Gap(Cause::MissingCode(image) | Cause::Mismatch(image)) => image.0,
             Label::Thread(thread) => thread.0,
+            Label::Inlined(scope) => scope.0,
             _ => 0,
         };
         let index = labels(payload).into_iter().take_while(|&other| other != label).count();
@@ -153,6 +168,15 @@ impl Mark {
     /// An end that is not the call's: the trace broke off, or the thread went to another stack.
     pub fn cut(time: u64) -> Self {
         Self { time, key: 1 }
+    }
+
+    /// The innermost frame has moved into this inlined function. No consumer sees such a mark.
+    pub(super) fn move_to(time: u64, scope: ScopeId) -> Self {
+        Self { time, key: 1 << 32 | u64::from(scope.0) }
+    }
+
+    pub(super) fn moves_to(self) -> Option<ScopeId> {
+        (self.key >> 32 == 1).then_some(ScopeId(self.key as u32))
     }
 
     #[inline(always)]

@@ -3,16 +3,22 @@
 mod batch;
 mod chunk;
 mod coverage;
+mod fills;
 mod frames;
+mod inlines;
+mod lens;
 mod mark;
 mod merge;
 mod parked;
 mod stitch;
 mod thread;
 
-pub use batch::{Batch, Part, Track};
+pub use batch::{Batch, Part, Track, with_work};
 pub use chunk::{ChunkStacks, SettledChunk};
 pub use coverage::{Coverage, Covered};
+pub use fills::Fills;
+pub use inlines::Inliner;
+pub use lens::{Focus, Lens, Seen};
 pub use mark::{Category, Label, Mark, Name, Subject};
 pub use merge::{LAST_TURN, Merge, Timed, Turn};
 pub use stitch::Stitch;

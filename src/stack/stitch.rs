@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::batch::{Batch, Track};
+use super::batch::{Batch, Part, Track};
 use super::chunk::{Residue, SettledChunk};
 use super::coverage::Coverage;
 use super::mark::{Label, Mark};
 use super::merge::{Merge, Timed, Turn};
 use super::thread::{Common, Thread, ThreadStack};
-use crate::flow::{Cause, Event, Place, Runner, Scope};
+use crate::flow::{Cause, Event, Note, Place, Runner, Scope};
 use crate::image::Images;
-use crate::recording::{Capture, Fork, ThreadId};
+use crate::recording::{Capture, Fork, Source, ThreadId};
 
 struct Queued {
     chunk: SettledChunk,
@@ -30,6 +30,9 @@ struct StreamState {
     thread: Option<ThreadId>,
     /// Set from a gap, or the start, until the walk says where it is.
     lost: Option<Cause>,
+    core_ratio: Option<u8>,
+    /// The bits so far of an emulated PTWRITE's value, and how many they are.
+    writing: Option<(u64, u32)>,
 }
 
 struct Threads<'a> {
@@ -60,6 +63,8 @@ impl<'a> Stitch<'a> {
             cpu: stream.cpu(),
             thread: None,
             lost: Some(Cause::NotRecorded),
+            core_ratio: None,
+            writing: None,
         });
         let tasks = &capture.history.tasks;
         let threads = Threads {
@@ -160,21 +165,27 @@ impl<'a> Threads<'a> {
         if let Some(event) = residue.event {
             self.follow(stream, residue.time, event);
         }
+        if let StreamState { thread: Some(thread), core_ratio: Some(ratio), .. } =
+            self.streams[stream]
+        {
+            self.thread(thread).run_at(ratio);
+        }
     }
 
     fn follow(&mut self, stream: usize, time: u64, event: Event) {
-        let StreamState { cpu, thread: current, lost } = self.streams[stream];
+        let StreamState { cpu, thread: current, lost, writing, .. } = self.streams[stream];
         match event {
             Event::Sync { runner, at } => {
                 let Some(cause) = lost else { return };
-                self.streams[stream] =
-                    StreamState { cpu, thread: current.filter(|_| cpu.is_none()), lost: None };
+                self.streams[stream].thread = current.filter(|_| cpu.is_none());
+                self.streams[stream].lost = None;
                 if let Some(at) = at {
                     self.reappear(stream, time, runner, at, Label::Gap(cause));
                 }
             }
             Event::Gap(cause) => {
                 self.streams[stream].lost = Some(cause);
+                self.streams[stream].writing = None;
                 if let Some(mut thread) = current.map(|id| self.thread(id)) {
                     thread.advance(time);
                     thread.lose(Label::Gap(cause));
@@ -191,6 +202,16 @@ impl<'a> Threads<'a> {
                 }
                 if self.take_over(stream, time, runner, to) {
                     self.thread(runner.thread).switch_in(time, to);
+                }
+            }
+            Event::Note(note) => self.note(stream, time, note),
+            Event::WriteBegins => self.streams[stream].writing = Some((0, 0)),
+            Event::WrittenBit(bit) => {
+                let Some((value, bits)) = writing else { return };
+                let (value, bits) = (value << 1 | u64::from(bit), bits + 1);
+                self.streams[stream].writing = (bits < u64::BITS).then_some((value, bits));
+                if bits == u64::BITS {
+                    self.note(stream, time, Note::Written(value));
                 }
             }
             // The switch to this thread was not seen.
@@ -210,6 +231,29 @@ impl<'a> Threads<'a> {
                     self.streams[stream].thread = None;
                 }
             }
+        }
+    }
+
+    /// What concerns the core goes on the CPU's track, if the stream is a CPU's.
+    fn note(&mut self, stream: usize, time: u64, note: Note) {
+        let state = &mut self.streams[stream];
+        if matches!(note, Note::CoreRatio(ratio) if state.core_ratio.replace(ratio) == Some(ratio))
+        {
+            return;
+        }
+        match (note, self.common.capture.streams[stream].source, state.thread) {
+            (Note::CoreRatio(_) | Note::Sleep(_), Source::Cpu(cpu), _) => {
+                self.common.batch.add(Track::Cpu(cpu), Part::Note { time, note })
+            }
+            (Note::CoreRatio(_) | Note::Sleep(_), Source::Thread(thread), _) => {
+                self.common.batch.add(Track::Thread(thread), Part::Note { time, note })
+            }
+            (_, _, Some(thread)) => {
+                let mut thread = self.thread(thread);
+                thread.advance(time);
+                thread.note(note);
+            }
+            (_, _, None) => {}
         }
     }
 
@@ -258,7 +302,10 @@ fn continue_thread(mut thread: Thread, time: u64, event: Event) {
             }
         }
         Event::TransactionBegin => thread.begin_transaction(),
-        Event::TransactionAbort(to) => thread.abort_transaction(to),
-        Event::Sync { .. } | Event::Gap(_) | Event::Enter { .. } | Event::Switch { .. } => {}
+        Event::TransactionAbort(to) => {
+            thread.note(Note::Abort);
+            thread.abort_transaction(to);
+        }
+        _ => {}
     }
 }

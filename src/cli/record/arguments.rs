@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum, ValueHint};
 
+use crate::cli::units::parse_duration;
 use crate::record::{
     self, ByteSize, Filter, Location, MAX_TRACE_RING, Mode, Options, Span, Subject, parse_cpu_list,
 };
@@ -98,16 +99,16 @@ pub struct Arguments {
     #[arg(long, value_name = "START,STOP", requires = "slower_than", help_heading = TRIGGERS)]
     trigger_span: Option<Span>,
     /// How long is too long for --trigger-span, such as 50us
-    #[arg(long, value_name = "TIME", requires = "trigger_span", value_parser = parse_time, help_heading = TRIGGERS)]
+    #[arg(long, value_name = "TIME", requires = "trigger_span", value_parser = parse_duration, help_heading = TRIGGERS)]
     slower_than: Option<Duration>,
     /// End after N snapshots, or never if 0 [default: end at the first trigger hit]
     #[arg(long, value_name = "N", help_heading = TRIGGERS)]
     snapshots: Option<u32>,
     /// How long triggers rest after a hit
-    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = parse_time, help_heading = TRIGGERS)]
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = parse_duration, help_heading = TRIGGERS)]
     cooldown: Duration,
     /// End the recording after this long, such as 1s or 250ms
-    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = TRIGGERS)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = TRIGGERS)]
     duration: Option<Duration>,
     /// If the recording ends first, let the command run on instead of sending it SIGTERM
     #[arg(long, requires = "command", help_heading = TRIGGERS)]
@@ -134,11 +135,6 @@ fn parse_ring_size(text: &str) -> Result<ByteSize, String> {
     } else {
         Ok(size)
     }
-}
-
-fn parse_time(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text)
-        .map_err(|_| "write a time with its unit, such as 50us, 1.5ms or 2s")
 }
 
 impl Arguments {

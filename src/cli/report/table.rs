@@ -6,7 +6,7 @@ use crate::dump::printable;
 
 const TRACE_HEADINGS: &[&str] =
     &["Self%", "Self", "Total%", "Total", "Calls", "Instructions", "p50", "p99", "Max"];
-const EVENT_HEADINGS: &[&str] = &["Self%", "Self", "Total%", "Total"];
+const SAMPLE_HEADINGS: &[&str] = &["Self%", "Self", "Total%", "Total"];
 
 pub fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", part as f64 * 100.0 / whole.max(1) as f64)
@@ -31,9 +31,24 @@ pub fn aligned(lines: &[Vec<String>]) -> String {
     text
 }
 
+pub fn amount(profile: &Profile, metric: Metric, value: u64) -> String {
+    match profile.resolution {
+        _ if metric != Metric::Time => grouped(value),
+        None => "-".into(),
+        Some(step) if value < step => format!("<{}", duration(step)),
+        Some(_) => duration(value),
+    }
+}
+
 pub fn describe(profile: &Profile, cost: Cost) -> String {
     match &profile.event {
-        Some(event) => format!("{} {}", grouped(cost.events), printable(event)),
+        Some(event) => format!("{} {}, sampled", grouped(cost.events), printable(event)),
+        None if profile.is_sampled => {
+            format!(
+                "{} sampled: times are estimates, and calls are not counted",
+                duration(cost.time)
+            )
+        }
         None => format!(
             "{} traced, {} calls, {} instructions",
             duration(cost.time),
@@ -45,7 +60,7 @@ pub fn describe(profile: &Profile, cost: Cost) -> String {
 
 pub fn render(profile: &Profile, sections: &[Section]) -> String {
     let (metric, whole) = (profile.main_metric(), profile.total());
-    let headings = if profile.event.is_some() { EVENT_HEADINGS } else { TRACE_HEADINGS };
+    let headings = if profile.is_sampled { SAMPLE_HEADINGS } else { TRACE_HEADINGS };
     let mut lines = vec![vec![describe(profile, whole)]];
     for section in sections {
         lines.push(vec![String::new()]);
@@ -81,17 +96,13 @@ pub fn render(profile: &Profile, sections: &[Section]) -> String {
 
 fn cells(profile: &Profile, row: &Row, whole: u64) -> Vec<String> {
     let metric = profile.main_metric();
-    let time = |time: u64| match profile.resolution {
-        None => "-".into(),
-        Some(step) if time < step => format!("<{}", duration(step)),
-        Some(_) => duration(time),
-    };
+    let time = |time| amount(profile, Metric::Time, time);
     let mut cells = Vec::new();
     for value in [row.own[metric], row.total[metric]] {
         cells.push(share(value, whole));
-        cells.push(if metric == Metric::Time { time(value) } else { grouped(value) });
+        cells.push(amount(profile, metric, value));
     }
-    if profile.event.is_none() {
+    if !profile.is_sampled {
         cells.push(match (row.function.kind, row.durations.count()) {
             (Kind::Function, _) => grouped(row.own.calls),
             (_, 0) => "-".into(),

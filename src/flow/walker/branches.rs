@@ -15,6 +15,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.take_stamp();
         let to = self.successor(self.block, edge);
         self.execute_block((edge == TAKEN).then_some((BranchKind::Conditional, Some(to))));
+        if self.graph[self.block].block.emulates_write {
+            self.emit(Event::WrittenBit(edge == TAKEN));
+        }
         self.jump_to(to);
     }
 
@@ -81,6 +84,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             Ending::Jump => {
                 let to = self.successor(from, TAKEN);
                 self.execute_block(Some((BranchKind::Jump, Some(to))));
+                if self.graph[from].block.emulates_write {
+                    self.emit(Event::WriteBegins);
+                }
                 self.jump_to(to);
             }
             _ => self.fall_through(),

@@ -1,7 +1,8 @@
 //! What each packet does to the walk.
 
 use super::{State, Walk, Walker};
-use crate::flow::event::{Cause, Event, FlowSink};
+use crate::flow::classify::Ending;
+use crate::flow::event::{Cause, Event, FlowSink, Note};
 use crate::flow::queue::Queue;
 use crate::pt::Packet;
 
@@ -45,19 +46,42 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
                 }
                 self.in_transaction = in_transaction;
             }
-            Packet::Ptw { has_fup, .. }
-            | Packet::Exstop { has_fup }
-            | Packet::Cfe { has_fup, .. } => {
+            Packet::Ptw { payload, has_fup: true } if !is_off => {
+                (self.pending.position, self.pending.written) = (true, Some(payload));
+            }
+            Packet::Ptw { payload, .. } => {
+                if self.state == State::On {
+                    self.pass_instruction(Ending::WriteValue);
+                }
+                self.note_write(payload);
+            }
+            Packet::Cbr(ratio) => self.note_at_stamp(Note::CoreRatio(ratio)),
+            Packet::Pwre { state, .. } => self.note_at_stamp(Note::Sleep((state + 1) & 15)),
+            Packet::Exstop { has_fup } | Packet::Cfe { has_fup, .. } => {
                 self.pending.position |= has_fup;
             }
+            // So that a later TIP.PGD cannot be taken for the write's doing.
             Packet::Pip { .. } if self.state == State::On && !self.pending.interrupted => {
-                self.pass_cr3_write()
+                self.pass_instruction(Ending::WriteCr3)
             }
             // A segment holds a second PSB only if that one is damaged.
             Packet::Psb | Packet::PsbEnd => return Err(Cause::Damage),
             _ => {}
         }
         self.follow_items(queue, fill)
+    }
+
+    fn note_write(&mut self, value: u64) {
+        self.take_stamp();
+        self.emit(Event::Note(Note::Written(value)));
+    }
+
+    /// While code runs, only branches move time on: the walk may not have caught up with the packet.
+    fn note_at_stamp(&mut self, note: Note) {
+        if matches!(self.state, State::Off { .. }) {
+            self.take_stamp();
+        }
+        self.emit(Event::Note(note));
     }
 
     fn follow_fup(&mut self, address: Option<u64>) -> Walk {
@@ -83,6 +107,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             self.block = self.find(address);
         }
         self.pending.interrupted = !is_position;
+        if let Some(value) = self.pending.written.take() {
+            self.note_write(value);
+        }
         if begins_transaction && self.state == State::On {
             self.emit(Event::TransactionBegin);
         }

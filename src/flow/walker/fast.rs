@@ -28,6 +28,10 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         };
 
         while let Some(&item) = items.get(index) {
+            if S::SCOPES && !sink.is_in_scope(graph.scope(block)) {
+                count(sink, instructions);
+                sink.enter_scope(queue.time(queue.item(index - 1)), graph.scope(block));
+            }
             if let Some((next, passed)) = forks[block as usize].follow(item) {
                 (block, instructions) = (next, instructions + passed);
                 index += 1;

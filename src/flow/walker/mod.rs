@@ -18,7 +18,7 @@ use std::ops::RangeInclusive;
 
 use self::report::Window;
 use super::attribution::Attribution;
-use super::event::{Cause, Event, FlowSink, Runner};
+use super::event::{Cause, Event, FlowSink, Note, Runner};
 use super::graph::{BlockId, Graph, View};
 use super::queue::Queue;
 use super::returns::ReturnStack;
@@ -109,6 +109,8 @@ struct Pending {
     /// The next FUP is a position, and no branch.
     position: bool,
     transaction_begins: bool,
+    /// A PTWRITE's value, which waits for its FUP.
+    written: Option<u64>,
     abort: bool,
     /// A FUP has named the instruction before which control was taken away.
     interrupted: bool,
@@ -209,6 +211,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.tally.decoded_bytes += segment.bytes.len() as u64;
         self.refresh_view();
         self.start_at(segment.start.psb.ip);
+        if let Some(ratio) = segment.start.psb.core_ratio {
+            self.emit(Event::Note(Note::CoreRatio(ratio)));
+        }
 
         let mut queue = Queue::new();
         let error = loop {
@@ -281,6 +286,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// Moves time on to that of the packet in hand. What ran before its branch has the earlier time.
     fn take_stamp(&mut self) {
+        self.report_scope();
         self.now = self.now.max(self.stamp);
     }
 

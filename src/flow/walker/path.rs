@@ -57,11 +57,11 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         Ok(())
     }
 
-    /// A PIP proves that a write to CR3 ran, so a later TIP.PGD cannot be taken for its doing.
-    pub(super) fn pass_cr3_write(&mut self) {
-        let writes_cr3 = |graph: &Graph, block| graph[block].block.ending == Ending::WriteCr3;
-        if let Some((distance, block)) = self.search_path(writes_cr3)
-            && writes_cr3(self.graph, block)
+    /// Runs up to and through the instruction that a packet proves to have run, if it is in reach.
+    pub(super) fn pass_instruction(&mut self, ending: Ending) {
+        let is_it = |graph: &Graph, block| graph[block].block.ending == ending;
+        if let Some((distance, block)) = self.search_path(is_it)
+            && is_it(self.graph, block)
         {
             self.pass_blocks(distance + 1);
         }

@@ -100,8 +100,22 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     #[inline(always)]
     pub(super) fn execute_part(&mut self, count: usize) {
+        self.report_scope();
         self.executed.instructions += count as u64;
         self.report_run(self.block, count);
+    }
+
+    /// Comes before time moves on, so that an inlined function begins when its block does.
+    #[inline(always)]
+    pub(super) fn report_scope(&mut self) {
+        if S::SCOPES
+            && self.state == State::On
+            && !self.sink.is_in_scope(self.graph.scope(self.block))
+            && let Some(time) = self.selected_time()
+        {
+            self.report_count();
+            self.sink.enter_scope(time, self.graph.scope(self.block));
+        }
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use super::location::{Location, Place};
 use super::{Observer, procfs};
-use crate::image::lines::{LineError, addresses_of_line};
+use crate::image::debug::lines::{LineError, addresses_of_line};
 use crate::image::{ElfFunction, demangle, query};
 use crate::recording::write::Mapping;
 pub(super) use binary::Binary;

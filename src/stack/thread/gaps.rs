@@ -5,6 +5,7 @@
 
 use super::{Presence, Thread};
 use crate::flow::{Cause, Place, Runner};
+use crate::stack::batch::Part;
 use crate::stack::batch::Track;
 use crate::stack::frames::{Frame, count_shown};
 use crate::stack::mark::{Label, Mark};
@@ -114,7 +115,7 @@ impl Thread<'_, '_> {
         let nesting = &mut self.stack.nesting;
         self.stack.hole =
             Some(Hole { time: nesting.now, gap, ended: 0, found: Vec::new(), resumption: None });
-        self.common.batch.open_hole(Track::Thread(self.id), nesting.now);
+        self.common.batch.add(Track::Thread(self.id), Part::Hole { time: nesting.now });
         nesting.now += 1;
         nesting.peak = nesting.depth;
     }

@@ -15,12 +15,12 @@ use rustc_hash::FxHashMap;
 
 use self::gaps::{Gap, Hole, Layer};
 use self::transactions::Checkpoint;
-use super::batch::{Batch, Placement, Track};
+use super::batch::{Batch, Part, Placement, Track};
 use super::chunk::{Residue, SettledChunk};
 use super::frames::{Canvas, Frame, Frames, Kind, UNKNOWN};
 use super::mark::{Category, Label, Mark, Name};
 use super::parked::Parked;
-use crate::flow::{Place, Transfer};
+use crate::flow::{Note, Place, Transfer};
 use crate::image::{Images, Location};
 use crate::recording::{Capture, SpaceId, ThreadId};
 
@@ -57,6 +57,7 @@ pub struct ThreadStack {
     checkpoint: Option<Checkpoint>,
     /// For a forked child that has not run yet: its parent's frames.
     inherited: Vec<Frame>,
+    core_ratio: Option<u8>,
 }
 
 /// What all threads share.
@@ -175,6 +176,16 @@ impl Thread<'_, '_> {
         self.stack.nesting.now = self.now().max(time);
     }
 
+    pub fn note(&mut self, note: Note) {
+        self.common.batch.add(Track::Thread(self.id), Part::Note { time: self.now(), note });
+    }
+
+    pub fn run_at(&mut self, ratio: u8) {
+        if self.stack.core_ratio.replace(ratio) != Some(ratio) {
+            self.common.batch.add(Track::Thread(self.id), Part::Speed { time: self.now(), ratio });
+        }
+    }
+
     /// Takes over what a chunk has settled, and the frames that it left open.
     pub fn adopt(&mut self, chunk: &SettledChunk, residue: &Residue) {
         self.ensure_followed();
@@ -185,12 +196,12 @@ impl Thread<'_, '_> {
                 chunk: chunk.marks.clone(),
                 marks: residue.marks.clone(),
                 floor,
-                room: (residue.peak > room).then_some(room),
+                room: (residue.peak >= room).then_some(room),
             };
             self.common.batch.place(Track::Thread(self.id), placement);
             self.advance(last.time);
         }
-        self.common.batch.add_work(Track::Thread(self.id), residue.work);
+        self.common.batch.add(Track::Thread(self.id), Part::Work(residue.work));
         self.stack.nesting.peak = peak.max(depth + residue.peak.min(room));
         for frame in &chunk.open[residue.open.clone()] {
             let is_shown = frame.is_shown && self.stack.nesting.depth < self.common.max_depth;

@@ -1,16 +1,10 @@
 //! Finds the code of a source line in DWARF line tables.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
-use object::{CompressionFormat, Object, ObjectSection};
-
-use super::ElfFile;
-
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+use super::sections::{self, Bytes};
+use crate::image::ElfFile;
 
 /// Ordered so that, among the errors from several files, the greatest is the most telling.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -38,10 +32,7 @@ pub(crate) fn addresses_of_line(
     file: &Path,
     line: u64,
 ) -> Result<Vec<u64>, LineError> {
-    let damaged = |error: object::Error| LineError::Damaged(error.to_string());
-    let object = object::File::parse(elf.bytes()).map_err(damaged)?;
-    let sections = DwarfSections::load(|id| read_section(&object, id))?;
-    let dwarf = sections.borrow(|section| EndianSlice::new(section, LittleEndian));
+    let dwarf = sections::dwarf(elf, |id| Some(id.name())).map_err(LineError::Damaged)?;
     let file = file.strip_prefix(".").unwrap_or(file);
 
     let mut statements = BTreeSet::new();
@@ -68,7 +59,7 @@ pub(crate) fn addresses_of_line(
 
 /// Adds the line and address of each statement that a unit has from `file`.
 fn collect_statements(
-    unit: gimli::UnitRef<'_, Bytes<'_>>,
+    unit: gimli::UnitRef<'_, Bytes>,
     file: &Path,
     statements: &mut BTreeSet<(u64, u64)>,
 ) -> gimli::Result<()> {
@@ -76,12 +67,12 @@ fn collect_statements(
         return Ok(());
     };
     let header = program.header();
-    let text = |bytes: Bytes<'_>| bytes.to_string_lossy().into_owned();
+    let text = |bytes: Bytes| sections::text(Some(&bytes));
     let mut wanted = Vec::new();
     // Files are numbered from 1 before DWARF 5, and from 0 since.
     for index in 0..=header.file_names().len() as u64 {
         let Some(entry) = header.file(index) else { continue };
-        let mut path = PathBuf::from_iter(unit.comp_dir.map(text));
+        let mut path = PathBuf::from_iter(unit.comp_dir.clone().map(text));
         if let Some(directory) = entry.directory(header) {
             path.push(text(unit.attr_string(directory)?));
         }
@@ -104,29 +95,4 @@ fn collect_statements(
         }
     }
     Ok(())
-}
-
-fn read_section<'a>(object: &object::File<'a>, id: SectionId) -> Result<Cow<'a, [u8]>, LineError> {
-    use SectionId::*;
-    let is_needed = matches!(
-        id,
-        DebugAbbrev | DebugAddr | DebugInfo | DebugLine | DebugLineStr | DebugStr | DebugStrOffsets
-    );
-    let Some(section) = object.section_by_name(id.name()).filter(|_| is_needed) else {
-        return Ok(Cow::Borrowed(&[]));
-    };
-    let damaged =
-        |error: &dyn std::error::Error| LineError::Damaged(format!("{}: {error}", id.name()));
-    let stored = section.compressed_data().map_err(|error| damaged(&error))?;
-    let decoder: Box<dyn Read> = match stored.format {
-        CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.data)),
-        CompressionFormat::Zstandard => {
-            Box::new(zstd::Decoder::with_buffer(stored.data).map_err(|error| damaged(&error))?)
-        }
-        _ => return Ok(Cow::Borrowed(stored.data)),
-    };
-    let mut bytes = Vec::new();
-    let mut decoder = decoder.take(stored.uncompressed_size);
-    decoder.read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
-    Ok(Cow::Owned(bytes))
 }

@@ -1,0 +1,179 @@
+//! `ptrace-rs diff`.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::input::Reading;
+use super::progress::with_progress;
+use super::report::table::aligned;
+use super::units::{duration, grouped, parse_percent};
+use super::{NOT_MET, Outcome, say, trust};
+use crate::analysis::formats::json::Report;
+use crate::analysis::{Change, Comparison, Metric};
+use crate::dump::printable;
+use crate::export::Output;
+use crate::image::query::{closeness, unknown_function};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ptrace-rs diff before.data after.data
+  ptrace-rs diff main.json perf.data --metric instructions --fail-above 5%")]
+pub struct Arguments {
+    /// A recording, or a report from `report --format json`
+    before: PathBuf,
+    /// Another of either
+    after: PathBuf,
+    /// What to compare [default: time]
+    #[arg(long, value_name = "WHAT")]
+    metric: Option<Metric>,
+    /// Exit with status 3 if the whole, or any one function, grew by more than this share of the whole
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+    /// Show only this function, and hold it with its callees to --fail-above
+    #[arg(long, value_name = "NAME")]
+    function: Vec<String>,
+    /// Only the N greatest changes; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    top: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let Arguments { function: queries, reading, .. } = &arguments;
+    let (before, before_is_whole) = load(&arguments.before, reading)?;
+    let (after, after_is_whole) = load(&arguments.after, reading)?;
+    if (before.sampled, &before.event) != (after.sampled, &after.event) {
+        return Err("the two were measured in different ways; compare traces with traces, and samples with samples of the same event".into());
+    }
+    let metric = arguments.metric.unwrap_or(if before.event.is_some() {
+        Metric::Events
+    } else {
+        Metric::Time
+    });
+    let mut comparison = Comparison::new(&before, &after, metric)
+        .ok_or("samples do not count calls or instructions; leave out --metric")?;
+
+    let names = || comparison.functions.iter().map(|change| change.name);
+    if let Some(query) =
+        queries.iter().find(|query| names().all(|name| closeness(query, name).is_none()))
+    {
+        return Err(unknown_function(query, names().map(String::from)).into());
+    }
+    comparison.functions.retain(|change| match queries.is_empty() {
+        true => change.own.growth() != 0 || change.total.growth() != 0,
+        false => queries.iter().any(|query| closeness(query, change.name).is_some()),
+    });
+    let failures = arguments
+        .fail_above
+        .map_or(Vec::new(), |limit| failures(&comparison, limit, !queries.is_empty()));
+    comparison.functions.truncate(if arguments.top == 0 { usize::MAX } else { arguments.top });
+
+    let output = Output::create(Path::new("-"))?;
+    let text = if arguments.json {
+        serde_json::to_string(&comparison)? + "\n"
+    } else {
+        table(&comparison, metric)
+    };
+    output.write(0, text.into_bytes());
+    failures.iter().for_each(|failure| say(format_args!("--fail-above: {failure}")));
+    if !failures.is_empty() || (reading.strict && !(before_is_whole && after_is_whole)) {
+        return Ok(NOT_MET.into());
+    }
+    output.commit()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Also says whether the trace was whole.
+fn load(path: &Path, reading: &Reading) -> Result<(Report, bool), Box<dyn Error>> {
+    if let Some(json) = read_json(path).map_err(crate::Error::reading(path))? {
+        let report = Report::parse(&json).map_err(|problem| crate::Error::format(path, problem))?;
+        if report.omitted > 0 {
+            say(format_args!(
+                "warning: {} was made with --top, so functions that it lacks look new or gone",
+                path.display()
+            ));
+        }
+        return Ok((report, true));
+    }
+    let recording = reading.open(path)?;
+    let profiled = with_progress("decoding", |progress| {
+        recording.profile(&reading.options(), false, None, progress)
+    })?;
+    trust::print(&profiled.stats);
+    let report = Report::new(&profiled.profile, &profiled.profile.summary(), &[]);
+    Ok((report, trust::is_whole(&profiled.stats)))
+}
+
+/// The file's contents if they look like JSON, once any compression by `report -o` is undone.
+fn read_json(path: &Path) -> std::io::Result<Option<Vec<u8>>> {
+    const MAX_BYTES: u64 = 1 << 30;
+    if path.is_dir() || path == Path::new("-") {
+        return Ok(None);
+    }
+    let file = File::open(path)?;
+    let mut reader: Box<dyn Read> = match path.extension().and_then(|extension| extension.to_str())
+    {
+        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
+        Some("zst") => Box::new(zstd::Decoder::new(file)?),
+        _ => Box::new(file),
+    };
+    let mut bytes = Vec::new();
+    reader.by_ref().take(64).read_to_end(&mut bytes)?;
+    if !bytes.trim_ascii_start().starts_with(b"{") {
+        return Ok(None);
+    }
+    reader.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+fn percent(change: Change, base: u64) -> String {
+    match base {
+        0 if change.growth() == 0 => "+0.0%".into(),
+        0 => "new".into(),
+        _ => format!("{:+.1}%", change.growth() as f64 * 100.0 / base as f64),
+    }
+}
+
+/// A small function's own noise cannot fail the check, and a gain elsewhere cannot hide a loss.
+fn failures(comparison: &Comparison, limit: f64, are_chosen: bool) -> Vec<String> {
+    let whole = comparison.total;
+    let functions = comparison.functions.iter().map(|change| match are_chosen {
+        true => (change.name, change.total, change.total.before, ""),
+        false => (change.name, change.own, whole.before, " of the whole"),
+    });
+    let checks = (!are_chosen)
+        .then_some(("the whole", whole, whole.before, ""))
+        .into_iter()
+        .chain(functions);
+    checks
+        .filter(|&(_, change, base, _)| change.exceeds(limit, base))
+        .map(|(name, change, base, of)| format!("{name}: {}{of}", percent(change, base)))
+        .collect()
+}
+
+fn table(comparison: &Comparison, metric: Metric) -> String {
+    let show = if metric == Metric::Time { duration } else { grouped };
+    let cells =
+        |change: Change| [show(change.before), show(change.after), percent(change, change.before)];
+    let [before, after, change] = cells(comparison.total);
+    let mut lines =
+        vec![vec![format!("{}: {before} before, {after} after, {change}", metric.name())]];
+    if !comparison.functions.is_empty() {
+        let headings =
+            ["Self before", "after", "change", "Total before", "after", "change", "Function"];
+        lines.extend([vec![String::new()], headings.map(String::from).to_vec()]);
+    }
+    for change in &comparison.functions {
+        lines.push(
+            [&cells(change.own)[..], &cells(change.total), &[printable(change.name)]].concat(),
+        );
+    }
+    aligned(&lines)
+}

@@ -1,0 +1,159 @@
+//! Finds the files that hold a binary's debug information, where gdb would look.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::debuginfod;
+use crate::image::ElfFile;
+use crate::image::search::{SearchPaths, build_id_link, hex, under};
+use crate::recording::Cursor;
+
+const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
+
+/// A file, with its path on the recording machine.
+type Found = (PathBuf, ElfFile);
+
+#[derive(Clone)]
+pub struct DebugFiles {
+    /// The binary's path on the recording machine.
+    path: PathBuf,
+    /// Directories that may stand for that machine's `/`.
+    roots: Vec<PathBuf>,
+    caches: Vec<PathBuf>,
+}
+
+pub fn has_dwarf(elf: &ElfFile) -> bool {
+    [".debug_info", ".zdebug_info"]
+        .iter()
+        .any(|name| elf.section(name).is_some_and(|section| !section.bytes.is_empty()))
+}
+
+impl DebugFiles {
+    pub fn new(path: &Path, paths: &SearchPaths) -> Self {
+        let roots = paths.symfs.iter().cloned().chain(["/".into()]).collect();
+        Self { path: path.to_owned(), roots, caches: paths.build_id_dirs.clone() }
+    }
+
+    fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    fn first(
+        &self,
+        paths: impl IntoIterator<Item = PathBuf>,
+        is_right: impl Fn(&ElfFile) -> bool,
+    ) -> Option<Found> {
+        paths.into_iter().find_map(|path| {
+            let file = self
+                .roots
+                .iter()
+                .find_map(|root| ElfFile::open(&under(root, &path)).ok().filter(&is_right))?;
+            Some((path, file))
+        })
+    }
+
+    fn by_build_id(id: &[u8]) -> PathBuf {
+        build_id_link(Path::new(SYSTEM_DIRECTORY), id).with_extension("debug")
+    }
+
+    /// The file that `binary` was stripped into, found by build id or by `.gnu_debuglink`.
+    pub fn separate(&self, binary: &ElfFile) -> Option<Found> {
+        let link = binary.section(".gnu_debuglink").map(|section| section.bytes);
+        let name = link
+            .and_then(|link| Path::new(OsStr::from_bytes(Cursor(link).until_nul())).file_name());
+        let here = self.directory();
+        let folders =
+            [here.to_owned(), here.join(".debug"), under(Path::new(SYSTEM_DIRECTORY), here)];
+        let linked =
+            name.into_iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+        let is_right = |file: &ElfFile| {
+            let is_same_build = match binary.build_id() {
+                Some(id) => file.build_id() == Some(id),
+                None => link.and_then(<[u8]>::last_chunk) == Some(&checksum(file).to_le_bytes()),
+            };
+            is_same_build && (has_dwarf(file) || file.has_symbol_table())
+        };
+        let cached = || {
+            let id = binary.build_id()?;
+            let open = |cache: &PathBuf| {
+                ElfFile::open(&build_id_link(cache, id).join("debug")).ok().filter(is_right)
+            };
+            Some((Self::by_build_id(id), self.caches.iter().find_map(open)?))
+        };
+        self.first(binary.build_id().map(Self::by_build_id).into_iter().chain(linked), is_right)
+            .or_else(cached)
+    }
+
+    /// As [`Self::separate`], and then from debuginfod.
+    pub fn separate_or_download(&self, binary: &ElfFile) -> Result<Option<ElfFile>, String> {
+        match (self.separate(binary), binary.build_id()) {
+            (None, Some(id)) => debuginfod::fetch(&hex(id), |file| file.build_id() == Some(id)),
+            (found, _) => Ok(found.map(|(_, file)| file)),
+        }
+    }
+
+    /// The file of what several debug files have in common, as `dwz` makes it.
+    pub(super) fn supplement(&self, debug_file: &ElfFile) -> Option<Found> {
+        let link = debug_file.section(".gnu_debugaltlink")?.bytes;
+        let path = Cursor(link).until_nul();
+        let id = link.get(path.len() + 1..)?;
+        let is_right = |file: &ElfFile| file.build_id() == Some(id);
+        self.first(
+            [Self::by_build_id(id), self.directory().join(OsStr::from_bytes(path))],
+            is_right,
+        )
+        .or_else(|| Some((Self::by_build_id(id), debuginfod::cached(&hex(id), is_right)?)))
+    }
+
+    /// All the split units in one file.
+    pub(super) fn package(&self) -> Option<Found> {
+        let mut path = self.path.clone().into_os_string();
+        path.push(".dwp");
+        self.first([path.into()], |_| true)
+    }
+
+    /// Where the compiler wrote it, or else beside the binary.
+    pub(super) fn split_unit(&self, path: &Path) -> Option<Found> {
+        self.first([self.directory().join(path), self.directory().join(path.file_name()?)], |_| {
+            true
+        })
+    }
+
+    /// All that this machine has for `binary`, for a recording to keep.
+    pub fn all(&self, binary: &ElfFile) -> Vec<Found> {
+        let separate = (!has_dwarf(binary)).then(|| self.separate(binary)).flatten();
+        let holder = separate.as_ref().map_or(binary, |(_, file)| file);
+        let mut found: Vec<Found> = self.supplement(holder).into_iter().collect();
+        match self.package() {
+            Some(package) => found.push(package),
+            None => {
+                found.extend(split_units(holder).iter().filter_map(|path| self.split_unit(path)))
+            }
+        }
+        found.extend(separate);
+        found
+    }
+}
+
+fn checksum(file: &ElfFile) -> u32 {
+    let mut sum = flate2::Crc::new();
+    sum.update(file.bytes());
+    sum.sum()
+}
+
+fn split_units(elf: &ElfFile) -> Vec<PathBuf> {
+    use super::sections::{dwarf, text};
+    // Split units cannot do without this section, and most other builds have none.
+    let is_split = elf.section(".debug_addr").is_some() || elf.section(".zdebug_addr").is_some();
+    let Some(Ok(dwarf)) = is_split.then(|| dwarf(elf, |id| Some(id.name()))) else {
+        return Vec::new();
+    };
+    let mut headers = dwarf.units();
+    let units = std::iter::from_fn(|| dwarf.unit(headers.next().ok()??).ok());
+    let path = |unit: gimli::Unit<_>| {
+        let name = dwarf.attr_string(&unit, unit.dwo_name().ok()??).ok()?;
+        Some(Path::new(&text(unit.comp_dir.as_ref())).join(text(Some(&name))))
+    };
+    units.filter_map(path).collect()
+}

@@ -1,0 +1,120 @@
+//! Debug sections as bytes, however they are compressed.
+
+use std::io::{self, Read, Write};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use gimli::{Dwarf, DwarfPackage, EndianReader, LittleEndian, SectionId};
+use memmap2::Mmap;
+use object::{CompressionFormat, Object, ObjectSection};
+
+use crate::image::ElfFile;
+
+/// No section unpacks to more than this many times its size. It is also the most that zlib can do.
+const MAX_RATIO: u64 = 1032;
+
+#[derive(Clone, Debug)]
+pub enum Shared {
+    Mapped(Arc<Mmap>),
+    Unpacked(Arc<Vec<u8>>),
+}
+
+impl Deref for Shared {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(bytes) => bytes,
+            Self::Unpacked(bytes) => bytes,
+        }
+    }
+}
+
+// SAFETY: the bytes are behind an `Arc` and never change, so a move leaves them where they are.
+unsafe impl gimli::StableDeref for Shared {}
+// SAFETY: a clone shares the same bytes.
+unsafe impl gimli::CloneStableDeref for Shared {}
+
+pub type Bytes = EndianReader<LittleEndian, Shared>;
+
+fn unpacked(bytes: Vec<u8>) -> Bytes {
+    Bytes::new(Shared::Unpacked(Arc::new(bytes)), LittleEndian)
+}
+
+pub fn text(bytes: Option<&Bytes>) -> String {
+    String::from_utf8_lossy(bytes.map_or(&[], Bytes::bytes)).into_owned()
+}
+
+/// A section that is absent, or of no use for lines and inlining, is empty.
+fn read(elf: &ElfFile, id: SectionId, name: Option<&str>) -> Result<Bytes, String> {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    let is_needed = !matches!(
+        id,
+        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes
+    );
+    let damaged = |error: &dyn std::error::Error| format!("{}: {error}", id.name());
+    let object = object::File::parse(elf.bytes()).map_err(|error| damaged(&error))?;
+    let find = |name: &str| {
+        object
+            .section_by_name(name)
+            .or_else(|| object.section_by_name(&name.replacen('.', ".z", 1)))
+    };
+    let Some(section) = name.filter(|_| is_needed).and_then(find) else {
+        return Ok(unpacked(Vec::new()));
+    };
+    let stored = section.compressed_data().map_err(|error| damaged(&error))?;
+    let decoder: Box<dyn Read> = match stored.format {
+        _ if stored.data.is_empty() => return Ok(unpacked(Vec::new())),
+        CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.data)),
+        CompressionFormat::Zstandard => {
+            Box::new(zstd::Decoder::with_buffer(stored.data).map_err(|error| damaged(&error))?)
+        }
+        _ => {
+            let start = stored.data.as_ptr().addr() - elf.bytes().as_ptr().addr();
+            return Ok(Bytes::new(Shared::Mapped(elf.share()), LittleEndian)
+                .range(start..start + stored.data.len()));
+        }
+    };
+    let mut bytes = Vec::new();
+    let limit = stored.uncompressed_size.min(MAX_RATIO * stored.data.len() as u64);
+    decoder.take(limit).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
+    Ok(unpacked(bytes))
+}
+
+pub fn dwarf(
+    elf: &ElfFile,
+    name_of: fn(SectionId) -> Option<&'static str>,
+) -> Result<Dwarf<Bytes>, String> {
+    Dwarf::load(|id| read(elf, id, name_of(id)))
+}
+
+pub fn package(elf: &ElfFile) -> Result<DwarfPackage<Bytes>, String> {
+    let section =
+        |id: SectionId| Ok::<_, Box<dyn std::error::Error>>(read(elf, id, id.dwo_name())?);
+    DwarfPackage::load(section, unpacked(Vec::new())).map_err(|error| error.to_string())
+}
+
+/// MiniDebugInfo: an xz-compressed ELF file that holds the symbols which `.dynsym` lacks.
+pub fn embedded_symbols(elf: &ElfFile) -> io::Result<Option<ElfFile>> {
+    let Some(section) = elf.section(".gnu_debugdata") else { return Ok(None) };
+    let mut file =
+        Limited { file: tempfile::tempfile()?, room: MAX_RATIO * section.bytes.len() as u64 };
+    lzma_rs::xz_decompress(&mut &*section.bytes, &mut file).map_err(io::Error::other)?;
+    ElfFile::parse(crate::recording::map_open_file(&file.file)?).map(Some)
+}
+
+struct Limited {
+    file: std::fs::File,
+    room: u64,
+}
+
+impl Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
+        self.file.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,228 @@
+//! Code that a program made while it ran: its bytes and its names, by process and by time.
+//!
+//! One address can hold many functions in turn, so each is given a range of offsets of its own in
+//! one made-up image.
+
+mod dump;
+mod perf_map;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use rustc_hash::FxHashMap;
+
+use super::binary::Extent;
+use super::code::Code;
+use super::location::{ImageId, Location};
+use super::role::Role;
+use super::search::{SearchPaths, under};
+use crate::recording::memory::{MemoryCopy, is_anonymous, jitdump_owner, perf_map_path};
+use crate::recording::{Capture, Intervals, map_file};
+
+/// A function, or a copy of memory that stands for the code in it that has no name.
+struct Piece {
+    addresses: Range<u64>,
+    /// Where it starts in the made-up image.
+    offset: u64,
+    name: Option<String>,
+    /// A file, and where the code is in it.
+    bytes: Option<(usize, Range<usize>)>,
+}
+
+/// Pieces in the order of a stamp: a time, or a place in a perf map.
+#[derive(Default)]
+struct Series {
+    entries: Vec<(u64, usize)>,
+    places: Intervals,
+}
+
+impl Series {
+    fn latest(&self, address: u64, stamp: u64) -> Option<usize> {
+        self.places.last_before(address, self.entries.partition_point(|entry| entry.0 <= stamp))
+    }
+
+    fn next(&self, address: u64, stamp: u64) -> Option<usize> {
+        self.places.first_after(address, self.entries.partition_point(|entry| entry.0 <= stamp))
+    }
+}
+
+#[derive(Default)]
+struct Process {
+    loads: Series,
+    lines: Series,
+    copies: Series,
+    /// For each copy.
+    perf_map_sizes: Vec<u64>,
+    /// Where each line's function starts, sorted.
+    line_starts: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Jit {
+    processes: FxHashMap<u32, Process>,
+    pieces: Vec<Piece>,
+    files: Vec<Mmap>,
+}
+
+impl Jit {
+    pub fn load(capture: &Capture, paths: &SearchPaths) -> Self {
+        let (mut jit, spaces) = (Self::default(), &capture.history.tasks.spaces);
+        for file in &spaces.files {
+            if let Some(pid) = jitdump_owner(&file.path) {
+                find(paths, &file.path).map(|(_, dump)| jit.add_dump(pid, dump, capture));
+            }
+        }
+        for pid in spaces.owners(|file| is_anonymous(&file.path)) {
+            // What this machine has under that name has nothing to do with a self-contained recording.
+            let is_usable = |(path, _): &(PathBuf, Mmap)| {
+                *path != perf_map_path(pid) || !capture.is_self_contained()
+            };
+            if let Some((_, map)) = find(paths, &perf_map_path(pid)).filter(is_usable) {
+                jit.add_perf_map(pid, &map);
+            }
+        }
+        for (copy, path) in capture.directory.as_deref().map(MemoryCopy::list).unwrap_or_default() {
+            map_file(&path).map(|bytes| jit.add_copy(copy, bytes)).ok();
+        }
+        jit
+    }
+
+    fn add(
+        &mut self,
+        pid: u32,
+        series: fn(&mut Process) -> &mut Series,
+        stamp: u64,
+        mut piece: Piece,
+    ) {
+        // Larger pieces, which only a damaged file has, would use up the offsets.
+        const MAX_SIZE: u64 = 1 << 30;
+        piece.addresses.end =
+            piece.addresses.end.min(piece.addresses.start.saturating_add(MAX_SIZE));
+        piece.offset = self.pieces.last().map_or(0, |last| last.offset + last.size() + 1);
+        if piece.offset + MAX_SIZE < Location::MAX_OFFSET {
+            let series = series(self.processes.entry(pid).or_default());
+            series.entries.push((stamp, self.pieces.len()));
+            series.places.push(piece.addresses.clone());
+            self.pieces.push(piece);
+        }
+    }
+
+    fn add_dump(&mut self, pid: u32, file: Mmap, capture: &Capture) {
+        let Some(mut dump) = dump::parse(&file) else { return };
+        dump.loads.sort_by_key(|load| load.stamp);
+        let lead = capture
+            .clocks
+            .and_then(|clocks| Some(clocks.perf_ns.wrapping_sub(clocks.monotonic_ns?)));
+        for load in dump.loads {
+            let time = match capture.parameters.time_scale.filter(|_| dump.stamps_are_ticks) {
+                Some(scale) => scale.nanoseconds(load.stamp),
+                None => load.stamp.saturating_add_signed(lead.unwrap_or(0) as i64),
+            };
+            let addresses = load.address..load.address.saturating_add(load.code.len() as u64);
+            let piece = Piece {
+                addresses,
+                offset: 0,
+                name: Some(load.name),
+                bytes: Some((self.files.len(), load.code)),
+            };
+            self.add(pid, |process| &mut process.loads, time, piece);
+        }
+        self.files.push(file);
+    }
+
+    fn add_perf_map(&mut self, pid: u32, map: &[u8]) {
+        let mut starts = Vec::new();
+        for perf_map::Line { addresses, name, end } in perf_map::parse(map) {
+            starts.push(addresses.start);
+            self.add(
+                pid,
+                |process| &mut process.lines,
+                end,
+                Piece { addresses, offset: 0, name: Some(name), bytes: None },
+            );
+        }
+        starts.sort_unstable();
+        self.processes.entry(pid).or_default().line_starts = starts;
+    }
+
+    fn add_copy(&mut self, copy: MemoryCopy, file: Mmap) {
+        let addresses = copy.address..copy.address.saturating_add(file.len() as u64);
+        let piece = Piece {
+            addresses,
+            offset: 0,
+            name: None,
+            bytes: Some((self.files.len(), 0..file.len())),
+        };
+        self.add(copy.pid, |process| &mut process.copies, copy.time, piece);
+        self.processes.entry(copy.pid).or_default().perf_map_sizes.push(copy.perf_map_size);
+        self.files.push(file);
+    }
+
+    /// A jitdump knows best. Otherwise the bytes are those of the first copy made after `time`,
+    /// under the names that the perf map had then.
+    pub fn code(&self, pid: u32, address: u64, time: u64) -> Option<Code<'_>> {
+        let process = self.processes.get(&pid)?;
+        let Process { loads, lines, copies, .. } = process;
+        if let Some(load) = loads.latest(address, time).or_else(|| loads.next(address, time)) {
+            let piece = loads.entries[load].1;
+            return Some(self.code_of(piece, Some(piece), address));
+        }
+        let copy = copies.next(address, time).or_else(|| copies.latest(address, time));
+        let map_size = copy.map_or(u64::MAX, |copy| process.perf_map_sizes[copy]);
+        let copy = copy.map(|copy| copies.entries[copy].1);
+        if let Some(line) =
+            lines.latest(address, map_size).or_else(|| lines.next(address, map_size))
+        {
+            return Some(self.code_of(lines.entries[line].1, copy, address));
+        }
+        let code = self.code_of(copy?, copy, address);
+        let named =
+            process.line_starts.get(process.line_starts.partition_point(|&start| start <= address));
+        Some(Code {
+            limit: code.limit.min(named.map_or(u64::MAX, |start| start - address)),
+            ..code
+        })
+    }
+
+    fn code_of(&self, function: usize, holder: Option<usize>, address: u64) -> Code<'_> {
+        let Piece { addresses, offset, .. } = &self.pieces[function];
+        let bytes = holder.map(|holder| &self.pieces[holder]).and_then(|holder| {
+            let (file, range) = holder.bytes.clone()?;
+            self.files[file][range].get((address - holder.addresses.start) as usize..)
+        });
+        Code {
+            location: Location::new(ImageId::JIT, offset + (address - addresses.start)),
+            bytes: bytes.unwrap_or_default(),
+            limit: addresses.end - address,
+            patched: Some((addresses.start, holder.unwrap_or(function))),
+        }
+    }
+
+    fn piece_at(&self, offset: u64) -> &Piece {
+        &self.pieces[self.pieces.partition_point(|piece| piece.offset <= offset) - 1]
+    }
+
+    pub fn extent(&self, offset: u64) -> Extent {
+        let piece = self.piece_at(offset);
+        let role = if piece.name.is_some() { Role::Plain } else { Role::Unnamed };
+        Extent::new(piece.offset..piece.offset + piece.size(), role)
+    }
+
+    pub fn name(&self, offset: u64) -> String {
+        let piece = self.piece_at(offset);
+        let address = piece.addresses.start.wrapping_add(offset - piece.offset);
+        piece.name.clone().unwrap_or_else(|| format!("[jit]+{address:#x}"))
+    }
+}
+
+impl Piece {
+    fn size(&self) -> u64 {
+        self.addresses.end - self.addresses.start
+    }
+}
+
+fn find(paths: &SearchPaths, path: &Path) -> Option<(PathBuf, Mmap)> {
+    let mut candidates = paths.symfs.iter().map(|root| under(root, path)).chain([path.to_owned()]);
+    candidates.find_map(|path| map_file(&path).ok().map(|file| (path, file)))
+}

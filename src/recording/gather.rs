@@ -1,0 +1,151 @@
+//! Brings a recording's records into one mapped file, wherever perf put them.
+//!
+//! A plain file is mapped as it is. A pipe, compressed records and the files of `--threads` go
+//! through a temporary file that has no name, so memory stays flat and nothing is left behind.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+
+use super::cursor::Cursor;
+use super::format::{MAGIC, entry, record};
+use super::framing::{Framing, Record};
+use super::mapped::{map_file, map_open_file};
+use crate::error::{Error, Result};
+
+/// Records may unpack to this many times their size, or to `MIN_UNPACKED_LIMIT` if that is more.
+/// Stack dumps, which compress best, stay well below it.
+const MAX_RATIO: u64 = 1000;
+const MIN_UNPACKED_LIMIT: u64 = 64 << 20;
+
+fn spill_error(source: io::Error) -> Error {
+    let remedy = format!("{source}; set TMPDIR to a directory with room for the recording");
+    Error::writing(&std::env::temp_dir())(io::Error::other(remedy))
+}
+
+/// `-` is standard input. Unless `is_raw`, a stream that is no perf.data is not read to its end.
+pub(super) fn map_input(path: &Path, is_raw: bool) -> Result<Mmap> {
+    let mut stream: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else if fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo()) {
+        Box::new(File::open(path).map_err(Error::reading(path))?)
+    } else {
+        return map_file(path).map_err(Error::reading(path));
+    };
+    let mut start = Vec::new();
+    stream
+        .by_ref()
+        .take(MAGIC.len() as u64)
+        .read_to_end(&mut start)
+        .map_err(Error::reading(path))?;
+    let rest = stream.take(if is_raw || start == MAGIC { u64::MAX } else { 0 });
+    let spill = || {
+        let mut file = tempfile::tempfile()?;
+        io::copy(&mut start.chain(rest), &mut file)?;
+        map_open_file(&file)
+    };
+    spill().map_err(spill_error)
+}
+
+pub(super) struct Gathered {
+    /// It starts with the original file.
+    pub file: Mmap,
+    /// Where the records are.
+    pub runs: Vec<Range<usize>>,
+    pub warnings: Vec<String>,
+}
+
+pub(super) fn gather(
+    file: Mmap,
+    records: Range<usize>,
+    directory: Option<&Path>,
+) -> Result<Gathered> {
+    let part = |index| {
+        Some(directory?.join(format!("{}.{index}", entry::DATA))).filter(|path| path.exists())
+    };
+    let parts: Vec<PathBuf> = (0_u32..).map_while(part).collect();
+    if parts.is_empty()
+        && Framing::new(&file, records.clone()).all(|record| packed(&record).is_none())
+    {
+        return Ok(Gathered { file, runs: vec![records], warnings: Vec::new() });
+    }
+    let temporary = tempfile::tempfile().map_err(spill_error)?;
+    let mut spill = Spill { file: temporary, runs: Vec::new(), warnings: Vec::new() };
+    spill.add(&file, records).map_err(spill_error)?;
+    for path in parts {
+        let part = map_file(&path).map_err(Error::reading(&path))?;
+        spill.add(&part, 0..part.len()).map_err(spill_error)?;
+    }
+    let file = map_open_file(&spill.file).map_err(spill_error)?;
+    Ok(Gathered { file, runs: spill.runs, warnings: spill.warnings })
+}
+
+/// The record's piece of its file's one zstd stream.
+fn packed<'a>(record: &Record<'a>) -> Option<&'a [u8]> {
+    match record.kind {
+        record::COMPRESSED => Some(record.body),
+        record::COMPRESSED2 => Cursor(record.body).list(1),
+        _ => None,
+    }
+}
+
+struct Spill {
+    file: File,
+    runs: Vec<Range<usize>>,
+    warnings: Vec<String>,
+}
+
+impl Spill {
+    fn size(&mut self) -> io::Result<usize> {
+        Ok(self.file.stream_position()? as usize)
+    }
+
+    fn add(&mut self, part: &[u8], records: Range<usize>) -> io::Result<()> {
+        let start = self.size()?;
+        self.file.write_all(part)?;
+        self.runs.push(start + records.start..start + records.end);
+
+        let start = self.size()?;
+        let limit = (part.len() as u64).saturating_mul(MAX_RATIO).max(MIN_UNPACKED_LIMIT);
+        let pieces = Framing::new(part, records).filter_map(|record| packed(&record));
+        let problem = unpack(pieces, limit, &mut self.file)?;
+        self.warnings
+            .extend(problem.map(|problem| format!("{problem}; decoding what comes before")));
+        let end = self.size()?;
+        self.runs.push(start..end);
+        Ok(())
+    }
+}
+
+/// Says why it stopped early, if it did.
+fn unpack<'a>(
+    pieces: impl Iterator<Item = &'a [u8]>,
+    limit: u64,
+    file: &mut File,
+) -> io::Result<Option<String>> {
+    use zstd::stream::raw::{Decoder, Operation};
+    let (mut decoder, mut buffer, mut size) = (Decoder::new()?, vec![0; 1 << 18], 0);
+    for mut piece in pieces {
+        loop {
+            let Ok(status) = decoder.run_on_buffers(piece, &mut buffer) else {
+                return Ok(Some("the compressed records are damaged".into()));
+            };
+            file.write_all(&buffer[..status.bytes_written])?;
+            size += status.bytes_written as u64;
+            if size > limit {
+                return Ok(Some(format!(
+                    "the records unpack to over {MAX_RATIO} times their size, which is the limit"
+                )));
+            }
+            piece = &piece[status.bytes_read..];
+            if piece.is_empty() && status.bytes_written < buffer.len() {
+                break;
+            }
+        }
+    }
+    Ok(None)
+}

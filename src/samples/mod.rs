@@ -1,0 +1,12 @@
+//! Call chains for samples: from the trace where there is one, and else from the sample itself.
+
+mod from_trace;
+mod lbr;
+mod own_chain;
+mod painter;
+mod unwind;
+
+pub use from_trace::ChainFinder;
+pub use lbr::BranchStacks;
+pub use own_chain::{Chain, Symbolizer};
+pub use painter::Painter;

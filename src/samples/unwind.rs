@@ -1,0 +1,93 @@
+//! Unwinds a sample's copy of the user stack with the binaries' call frame information.
+
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
+use rustc_hash::FxHashMap;
+
+use super::own_chain::Site;
+use crate::image::{ElfFile, ImageId, Images, Location};
+use crate::recording::Fields;
+use crate::recording::format::register;
+
+const MAX_FRAMES: usize = 4096;
+
+/// Each file has an unwinder of its own, at its link-time addresses, so one serves every process.
+pub struct Unwinder<'a> {
+    images: &'a Images,
+    by_image: FxHashMap<ImageId, UnwinderX86_64<&'a [u8]>>,
+    cache: CacheX86_64,
+}
+
+fn module(elf: &ElfFile) -> Option<Module<&[u8]>> {
+    let start = elf.segments().iter().map(|segment| segment.addresses.start).min()?;
+    let end = elf.segments().iter().map(|segment| segment.addresses.end).max()?;
+    let bytes = |name| elf.section(name).map(|section| section.bytes);
+    let range = |name| {
+        elf.section(name).map(|section| {
+            section.address..section.address.saturating_add(section.bytes.len() as u64)
+        })
+    };
+    let sections = ExplicitModuleSectionInfo {
+        base_svma: start,
+        text_svma: range(".text"),
+        got_svma: range(".got"),
+        eh_frame_svma: range(".eh_frame"),
+        eh_frame: bytes(".eh_frame"),
+        eh_frame_hdr_svma: range(".eh_frame_hdr"),
+        eh_frame_hdr: bytes(".eh_frame_hdr"),
+        debug_frame: bytes(".debug_frame"),
+        ..Default::default()
+    };
+    Some(Module::new(String::new(), start..end, start, sections))
+}
+
+impl<'a> Unwinder<'a> {
+    pub fn new(images: &'a Images) -> Self {
+        Self { images, by_image: FxHashMap::default(), cache: CacheX86_64::new() }
+    }
+
+    /// Innermost first. Code without frame information is taken to keep a frame pointer.
+    pub fn unwind(&mut self, fields: &Fields, locate: impl Fn(u64) -> Location) -> Vec<Site> {
+        let [Some(ip), Some(sp), bp] =
+            [register::IP, register::SP, register::BP].map(|number| fields.register(number))
+        else {
+            return Vec::new();
+        };
+        let mut registers = UnwindRegsX86_64::new(ip, sp, bp.unwrap_or(0));
+        let mut read = |address: u64| {
+            let word = usize::try_from(address.wrapping_sub(sp))
+                .ok()
+                .and_then(|offset| fields.stack.get(offset..)?.first_chunk());
+            word.map(|&word| u64::from_le_bytes(word)).ok_or(())
+        };
+        let mut sites = vec![Site::Instruction(ip)];
+        while let Some(&site) = sites.last().filter(|_| sites.len() < MAX_FRAMES) {
+            let location = locate(site.inside());
+            if location.image() == ImageId::UNMAPPED && sites.len() > 1 {
+                sites.pop();
+                break;
+            }
+            let elf = self.images.elf(location.image());
+            let unwinder = self.by_image.entry(location.image()).or_insert_with(|| {
+                let mut unwinder = UnwinderX86_64::new();
+                elf.and_then(module).into_iter().for_each(|module| unwinder.add_module(module));
+                unwinder
+            });
+            let address =
+                elf.and_then(|elf| elf.address(location.offset())).unwrap_or(site.inside());
+            let frame = match site {
+                Site::Instruction(_) => Some(FrameAddress::from_instruction_pointer(address)),
+                Site::ReturnAddress(_) => {
+                    FrameAddress::from_return_address(address.wrapping_add(1))
+                }
+            };
+            match frame.map(|frame| {
+                unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read)
+            }) {
+                Some(Ok(Some(caller))) => sites.push(Site::ReturnAddress(caller)),
+                _ => break,
+            }
+        }
+        sites
+    }
+}
