@@ -38,18 +38,8 @@ pub struct Reading {
     #[arg(long)]
     pub strict: bool,
 
-    /// A directory that stands for the recording machine's /
-    #[arg(long, value_name = "DIR", help_heading = CODE)]
-    symfs: Vec<PathBuf>,
-    /// A build-id cache, such as a copy of the recording machine's ~/.debug
-    #[arg(long, value_name = "DIR", help_heading = CODE)]
-    buildid_dir: Vec<PathBuf>,
-    /// A directory with kcore and kallsyms
-    #[arg(long, value_name = "DIR", help_heading = CODE)]
-    kcore_dir: Option<PathBuf>,
-    /// The kernel's ELF file, for want of a kcore; expect decode errors
-    #[arg(long, value_name = "FILE", help_heading = CODE, conflicts_with = "kcore_dir")]
-    vmlinux: Option<PathBuf>,
+    #[command(flatten)]
+    code: CodeSearch,
 
     /// Only these processes
     #[arg(long, value_name = "PIDS", value_parser = parse_ids, help_heading = SELECTION)]
@@ -82,6 +72,33 @@ pub struct Reading {
     /// The PMU's max_nonturbo_ratio, which gives CYC packets their length
     #[arg(long, value_name = "N", requires = "raw", help_heading = RAW)]
     max_nonturbo_ratio: Option<u8>,
+}
+
+#[derive(clap::Args)]
+pub struct CodeSearch {
+    /// A directory that stands for the recording machine's /
+    #[arg(long, value_name = "DIR", help_heading = CODE)]
+    symfs: Vec<PathBuf>,
+    /// A build-id cache, such as a copy of the recording machine's ~/.debug
+    #[arg(long, value_name = "DIR", help_heading = CODE)]
+    buildid_dir: Vec<PathBuf>,
+    /// A directory with kcore and kallsyms
+    #[arg(long, value_name = "DIR", help_heading = CODE)]
+    kcore_dir: Option<PathBuf>,
+    /// The kernel's ELF file, for want of a kcore; expect decode errors
+    #[arg(long, value_name = "FILE", help_heading = CODE, conflicts_with = "kcore_dir")]
+    vmlinux: Option<PathBuf>,
+}
+
+impl CodeSearch {
+    pub fn options(&self) -> OpenOptions {
+        OpenOptions {
+            symfs: self.symfs.clone(),
+            build_id_dirs: self.buildid_dir.clone(),
+            kcore_dir: self.kcore_dir.clone(),
+            vmlinux: self.vmlinux.clone(),
+        }
+    }
 }
 
 fn parse_image(text: &str) -> std::result::Result<RawImage, String> {
@@ -120,13 +137,7 @@ impl Reading {
             };
             return Recording::open_raw(path, &self.image, self.cpu_model, ratios);
         }
-        let options = OpenOptions {
-            symfs: self.symfs.clone(),
-            build_id_dirs: self.buildid_dir.clone(),
-            kcore_dir: self.kcore_dir.clone(),
-            vmlinux: self.vmlinux.clone(),
-        };
-        Recording::open(path, &options)
+        Recording::open(path, &self.code.options())
     }
 
     pub fn options(&self) -> DecodeOptions {

@@ -7,6 +7,7 @@ mod doctor;
 mod dump;
 mod explain;
 mod input;
+mod pack;
 mod progress;
 #[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
 mod record;
@@ -42,7 +43,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Trace a program or whole CPUs, and save the last moments before a trigger or the end
+    /// Trace or sample a program or whole CPUs, and save the last moments before a trigger or the end
     Record(Box<record::Arguments>),
     /// Turn a recording into a timeline that opens in Perfetto
     Decode(decode::Arguments),
@@ -56,6 +57,8 @@ enum Command {
     View(view::Arguments),
     /// List a recording's packets, instructions, branches, calls or samples
     Dump(dump::Arguments),
+    /// Copy a recording together with its code, so that it decodes on any machine
+    Pack(pack::Arguments),
     /// Say what this machine can record, and the remedy for what it cannot
     Doctor(doctor::Arguments),
 }
@@ -77,6 +80,7 @@ pub fn run() -> ExitCode {
         Command::View(arguments) => view::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
+        Command::Pack(arguments) => pack::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
     };
     outcome.unwrap_or_else(|error| match error.downcast_ref() {

@@ -4,6 +4,7 @@ mod explanation;
 mod focus;
 mod listing;
 mod options;
+mod packing;
 mod pipeline;
 mod plan;
 mod profile;

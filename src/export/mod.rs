@@ -7,6 +7,7 @@ mod output;
 mod shaper;
 mod sieve;
 mod slices;
+mod staging;
 
 pub use names::Names;
 pub use output::Output;

@@ -1,15 +1,14 @@
 //! An output file that appears whole or not at all, written in numbered parts from any thread.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tempfile::TempPath;
-
+use super::staging::Staging;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -33,8 +32,8 @@ struct Progress {
 pub struct Output {
     path: PathBuf,
     file: File,
-    /// The file's name until it is whole, and its name after that. Pipes and devices have neither.
-    staging: Option<(TempPath, PathBuf)>,
+    /// `None` for pipes and devices.
+    staging: Option<Staging>,
     compression: Compression,
     progress: Mutex<Progress>,
 }
@@ -133,12 +132,13 @@ impl Output {
     /// Gives the file its name. Dropping it instead leaves nothing behind.
     pub fn commit(self) -> Result<()> {
         self.check()?;
-        let Some((staged, target)) = self.staging else { return Ok(()) };
-        staged.persist(target).map_err(|failure| Error::writing(&self.path)(failure.error))
+        self.staging
+            .map_or(Ok(()), |staging| staging.publish(&self.file))
+            .map_err(Error::writing(&self.path))
     }
 }
 
-fn open(path: &Path) -> io::Result<(File, Option<(TempPath, PathBuf)>)> {
+fn open(path: &Path) -> io::Result<(File, Option<Staging>)> {
     if path == Path::new("-") {
         return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None));
     }
@@ -147,11 +147,5 @@ fn open(path: &Path) -> io::Result<(File, Option<(TempPath, PathBuf)>)> {
     }
     // A symbolic link is written through, not replaced.
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let staged = tempfile::Builder::new()
-        .prefix(".ptrace-rs-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(target.parent().unwrap_or(Path::new("/")))
-        .map_err(|failure| io::Error::from(failure.kind()))?;
-    let (file, staged) = staged.into_parts();
-    Ok((file, Some((staged, target))))
+    Staging::create(target).map(|(file, staging)| (file, Some(staging)))
 }

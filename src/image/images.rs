@@ -50,10 +50,10 @@ pub struct Function {
 }
 
 pub struct Images {
-    paths: SearchPaths,
+    pub(super) paths: SearchPaths,
     is_raw: bool,
     files: Vec<File>,
-    kernel: Kernel,
+    pub(super) kernel: Kernel,
     /// In address order, then in time order.
     generated: Vec<KernelSymbol>,
     jit: Jit,
@@ -71,8 +71,12 @@ impl Images {
             ((1 << Location::IMAGE_BITS) - ImageId::FIRST_FILE as usize)
                 .saturating_sub(files.len()),
         );
+        let mut kernel = Kernel::open(&paths, &history.kernel, warnings)?;
+        if history.samples.iter().any(|sample| is_kernel_address(sample.ip)) {
+            kernel.find_names(&paths, &history.kernel);
+        }
         Ok(Self {
-            kernel: Kernel::open(&paths, &history.kernel, warnings)?,
+            kernel,
             files: files
                 .map(|file| File { recorded: file.clone(), contents: OnceLock::new() })
                 .collect(),

@@ -1,6 +1,7 @@
 //! Code bytes and symbols: ELF files, the vDSO, the kernel and JIT code.
 
 mod binary;
+mod bundle;
 mod code;
 pub mod debug;
 mod demangle;

@@ -4,6 +4,7 @@ use perf_event_open_sys::bindings as abi;
 
 use super::Scope;
 use super::machine::{Obstacle, explain_refusal};
+use super::sampled_event::{Rate, SampledEvent};
 use super::sys::{Attr, Event, attr_bytes, new_attr};
 use crate::recording::write::EventDescription;
 
@@ -49,6 +50,20 @@ impl EventKind {
         kind
     }
 
+    pub fn sampled(event: &SampledEvent, scope: Scope) -> Self {
+        let mut kind = Self::new("a sampled event", event.pmu, event.config);
+        let (user, kernel) = event.modes.unwrap_or((scope != Scope::Kernel, scope != Scope::User));
+        let (Rate::Period(rate) | Rate::Frequency(rate)) = event.rate;
+        kind.attr.sample_period = rate;
+        kind.attr.sample_type |= abi::PERF_SAMPLE_PERIOD as u64;
+        kind.attr.set_freq(matches!(event.rate, Rate::Frequency(_)).into());
+        kind.attr.set_precise_ip(event.precision.into());
+        kind.attr.set_disabled(1);
+        kind.attr.set_exclude_user((!user).into());
+        kind.attr.set_exclude_kernel((!kernel).into());
+        kind
+    }
+
     pub fn context_switches() -> Self {
         let mut kind = Self::dummy();
         kind.attr.set_context_switch(1);
@@ -90,7 +105,16 @@ impl EventKind {
 
     /// `None` means that the thread has exited.
     pub fn open(&self, tid: Option<u32>, cpu: Option<u32>) -> Result<Option<Event>, Obstacle> {
-        match Event::open(&self.attr, tid, cpu) {
+        self.open_in_group(tid, cpu, None)
+    }
+
+    pub fn open_in_group(
+        &self,
+        tid: Option<u32>,
+        cpu: Option<u32>,
+        leader: Option<&Event>,
+    ) -> Result<Option<Event>, Obstacle> {
+        match Event::open(&self.attr, tid, cpu, leader) {
             Ok(event) => Ok(Some(event)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
             Err(error) => Err(explain_refusal(error, self.purpose, &self.attr, tid)),
@@ -99,7 +123,7 @@ impl EventKind {
 
     /// Opens the event on the calling thread, which cannot have exited.
     pub fn open_on_self(&self, cpu: Option<u32>) -> Result<Event, Obstacle> {
-        Event::open(&self.attr, Some(0), cpu)
+        Event::open(&self.attr, Some(0), cpu, None)
             .map_err(|error| explain_refusal(error, self.purpose, &self.attr, Some(0)))
     }
 

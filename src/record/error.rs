@@ -28,6 +28,8 @@ pub(crate) enum RecordError {
     NotAProcess { tid: u32, pid: u32 },
     #[error("the target exited before it could be traced\nLaunch it with `record -- COMMAND`.")]
     SubjectGone,
+    #[error("cannot sample {event}: {error}\n{remedy}")]
+    CannotSample { event: String, error: io::Error, remedy: String },
     #[error("CPU {0} is not online\n/sys/devices/system/cpu/online lists those that are.")]
     CpuOffline(u32),
     #[error("cannot run {command}: {error}\nCheck its name, its permissions and PATH.")]

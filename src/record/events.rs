@@ -3,10 +3,11 @@
 use super::attrs::EventKind;
 use super::machine::{Obstacle, Pmu, RingCounts, RingSizes, locked_memory_allowance};
 use super::pt_config::PtConfig;
+use super::sampling::{MAX_SAMPLE_PAYLOAD, Sampler};
 use super::sideband::{CpuRings, RingError, Wake};
 use super::sys::AuxMode;
 use super::target::{Arrival, Target, for_each_thread};
-use super::tracer::Tracer;
+use super::tracer::{Storage, Tracer};
 use super::tracker::Tracker;
 use super::{ByteSize, Mode, Notice, Observer, Options, RecordError, Scope, procfs};
 
@@ -62,8 +63,30 @@ pub(super) struct Events {
 impl Plan<'_> {
     fn aux_mode(&self) -> AuxMode {
         match self.options.mode {
-            Mode::Snapshot => AuxMode::Overwrite,
-            Mode::Full => AuxMode::Consume,
+            Mode::Full if !self.options.is_mainly_samples() => AuxMode::Consume,
+            _ => AuxMode::Overwrite,
+        }
+    }
+
+    fn storage(&self, sizes: RingSizes, samplers: &[Sampler]) -> Storage {
+        const SAMPLES_IN_ALL: u64 = 512 << 20;
+        let options = self.options;
+        let usual =
+            (SAMPLES_IN_ALL / self.ring_counts().trace.max(1) as u64).clamp(4 << 20, 64 << 20);
+        let sample_limit =
+            options.ring_size.filter(|_| options.is_mainly_samples()).map_or(usual, |size| size.0);
+        // Samples travel in the ring of records, so that is then the large one.
+        let swapped = RingSizes {
+            records: sizes.trace,
+            trace: sizes.records.max(2 * MAX_SAMPLE_PAYLOAD.0.next_power_of_two()),
+        };
+        Storage {
+            sizes: if options.is_mainly_samples() { swapped } else { sizes },
+            mode: self.aux_mode(),
+            sample_limit: (options.mode == Mode::Snapshot).then_some(sample_limit as usize),
+            stack_size: samplers
+                .first()
+                .map_or(0, |sampler| sampler.kind.attr.sample_stack_user as usize),
         }
     }
 
@@ -77,7 +100,7 @@ impl Plan<'_> {
     }
 
     pub fn open(&self, observer: &mut dyn Observer) -> Result<Events, RecordError> {
-        let requested = self.options.ring_size;
+        let requested = self.options.ring_size.filter(|_| !self.options.is_mainly_samples());
         let rounded = requested.map(ByteSize::rounded_for_ring);
         if let Some((requested, used)) =
             requested.zip(rounded).filter(|(asked, used)| asked != used)
@@ -104,12 +127,17 @@ impl Plan<'_> {
         observer: &mut dyn Observer,
     ) -> Result<Events, RingError> {
         let options = self.options;
-        let choose =
-            |pmu| PtConfig::choose(pmu, options.resolution, &options.pt_terms, sizes.trace);
+        let window = options.aux_sample.map_or(sizes.trace, u64::from);
+        let choose = |pmu| PtConfig::choose(pmu, options.resolution, &options.pt_terms, window);
         let config = self.pmu.map(choose).transpose()?;
         let trace = self.pmu.zip(config.as_ref()).map(|(pmu, config)| self.trace_kind(pmu, config));
         let inherit = matches!(self.layout, Layout::SharedPerCpu);
-        let mut tracer = Tracer::new(trace, inherit, self.aux_mode(), sizes);
+        let mut samplers = Sampler::all(options, self.online);
+        samplers
+            .iter_mut()
+            .for_each(|sampler| sampler.kind.attr.set_enable_on_exec(self.starts_at_exec.into()));
+        let storage = self.storage(sizes, &samplers);
+        let mut tracer = Tracer::new(trace, samplers, inherit, storage);
         let mut tracker = Tracker::new(self.online, sizes.records, self.layout.is_cpu_wide())?;
         if options.traces_kernel() {
             // First, because opening the other events itself patches the kernel.
@@ -130,7 +158,7 @@ impl Plan<'_> {
         let terms = config.as_ref().map(PtConfig::terms).unwrap_or_default();
         config.into_iter().flat_map(|config| config.fallbacks).for_each(|n| observer.notice(n));
         let (preferred, used) = (RingSizes::preferred_trace_size(self.aux_mode()), sizes.trace);
-        if options.ring_size.is_none() && used < preferred {
+        if options.ring_size.is_none() && used < preferred && !options.is_mainly_samples() {
             let (preferred, used) = (ByteSize(preferred), ByteSize(used));
             observer.notice(Notice::SizeReduced { preferred, used });
         }
@@ -139,7 +167,12 @@ impl Plan<'_> {
             tracker,
             trigger_rings,
             trace_name: format!("intel_pt/{terms}/{modifiers}"),
-            ring_size: ByteSize(used),
+            ring_size: ByteSize(
+                storage
+                    .sample_limit
+                    .filter(|_| options.is_mainly_samples())
+                    .map_or(used, |limit| limit as u64),
+            ),
         })
     }
 

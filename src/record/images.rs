@@ -12,8 +12,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
+use super::generated::GeneratedCode;
 use super::{procfs, sys};
-use crate::image::ElfFile;
+use crate::image::debug::files::DebugFiles;
+use crate::image::{ElfFile, SearchPaths};
 use crate::recording::write::{ImageIdentity, ImageStore, Mapping};
 
 const VDSO: &str = "[vdso]";
@@ -57,6 +59,7 @@ struct FileKey {
 
 #[derive(Default)]
 pub(super) struct Images {
+    pub generated: GeneratedCode,
     build_ids: HashMap<FileKey, Option<Vec<u8>>>,
     saved_paths: HashSet<PathBuf>,
     vdso_build_id: Option<Vec<u8>>,
@@ -93,6 +96,7 @@ impl Images {
 
     /// Takes hold of a mapping's file, and returns its build id.
     pub fn note(&mut self, pid: u32, mapping: &Mapping) -> Option<&[u8]> {
+        self.generated.note(pid, mapping);
         if mapping.path == Path::new(VDSO) {
             // A 32-bit process has a different one.
             return self.vdso_build_id.as_deref().filter(|_| mapping.start >> 32 != 0);
@@ -150,6 +154,12 @@ impl Images {
                     Some(id) => store.add_by_build_id(id, "elf", &mut job.file),
                     None => store.add_by_path(&job.path, &mut job.file),
                 };
+                let elf = ElfFile::open(&path_of_descriptor(&job.file));
+                let debug_files =
+                    elf.map(|elf| DebugFiles::new(&job.path, &SearchPaths::default()).all(&elf));
+                let add = |(path, file): (PathBuf, ElfFile)| store.add_by_path(&path, file.bytes());
+                let copied =
+                    copied.and_then(|()| debug_files.into_iter().flatten().try_for_each(add));
                 copied.err().map(|error| (job.path, error))
             };
             jobs.into_iter().filter_map(failure).collect()

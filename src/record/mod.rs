@@ -1,8 +1,8 @@
-//! Records Intel PT through `perf_event_open`.
+//! Records Intel PT, or else samples, through `perf_event_open`.
 //!
 //! Three sets of rings feed one recording, and one thread waits on all of them:
 //!
-//! - `tracer`: the trace, and the context switches that say whose it is;
+//! - `tracer`: the trace and the samples, and the context switches that say whose they are;
 //! - `tracker`: mappings, threads and changes to the kernel's code, on every CPU;
 //! - `trigger`: hardware breakpoints.
 //!
@@ -15,6 +15,7 @@ mod control;
 mod error;
 mod events;
 mod filter;
+mod generated;
 mod images;
 mod kernel;
 mod location;
@@ -24,6 +25,8 @@ mod options;
 mod procfs;
 mod pt_config;
 mod records;
+mod sampled_event;
+mod sampling;
 mod session;
 mod sideband;
 mod snapshot;
@@ -36,6 +39,7 @@ mod tests;
 mod tracer;
 mod tracker;
 mod trigger;
+mod wall_clock;
 
 pub(crate) use error::RecordError;
 pub(crate) use filter::Filter;
@@ -43,6 +47,8 @@ pub(crate) use location::{Location, Span};
 pub(crate) use machine::{ByteSize, Finding, MAX_TRACE_RING, TRIGGERS, checkup, parse_cpu_list};
 pub(crate) use notice::{Cause, Ending, Notice, Observer, Summary};
 pub(crate) use options::{Mode, Options, Scope, Subject, TimerResolution};
+pub(crate) use sampled_event::EventList;
+pub(crate) use sampling::{CallGraph, Sampling, parse_payload};
 pub(crate) use session::Recorded;
 pub(crate) use sys::adopt_descriptor;
 pub(crate) use target::{Command, Process, traceable_processes};
@@ -58,6 +64,6 @@ pub(crate) fn record(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<Recorded, RecordError> {
-    let pmu = machine::Pmu::find()?;
-    Ok(start::start(options, Some(&pmu), observer)?.run())
+    let pmu = options.sampling.is_none().then(machine::Pmu::find).transpose()?;
+    Ok(start::start(options, pmu.as_ref(), observer)?.run())
 }

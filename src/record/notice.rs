@@ -86,6 +86,7 @@ pub(crate) enum Ending {
 #[derive(Debug, Default)]
 pub(crate) struct Summary {
     pub trace_bytes: u64,
+    pub samples: u64,
     pub trigger_hits: u32,
     /// How often a full ring stopped the trace.
     pub truncations: u64,

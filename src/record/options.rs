@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::sampled_event::SampledEvent;
+use super::sampling::Sampling;
 use super::{ByteSize, Filter, Location, Span};
 
 /// The program whose life bounds the recording, and in which triggers are looked up.
@@ -53,6 +55,11 @@ pub(crate) struct Options {
     pub ring_size: Option<ByteSize>,
     pub resolution: TimerResolution,
     pub pt_terms: String,
+    /// Take samples instead of a trace.
+    pub sampling: Option<Sampling>,
+    pub events: Vec<SampledEvent>,
+    /// Keep only this much trace before each sample.
+    pub aux_sample: Option<u32>,
     pub filters: Vec<Filter>,
 
     pub triggers: Vec<Location>,
@@ -73,6 +80,11 @@ pub(crate) struct Options {
 impl Options {
     pub(super) fn traces_kernel(&self) -> bool {
         self.scope != Scope::User
+    }
+
+    /// Whether samples are the bulk of the recording.
+    pub fn is_mainly_samples(&self) -> bool {
+        self.sampling.is_some() || self.aux_sample.is_some()
     }
 
     pub fn has_triggers(&self) -> bool {

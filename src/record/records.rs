@@ -64,6 +64,12 @@ impl<'a> Record<'a> {
         }
     }
 
+    pub fn time(self) -> u64 {
+        const SAMPLE_TIME_OFFSET: usize = 32;
+        let is_sample = self.kind() == perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
+        if is_sample { self.u64_at(SAMPLE_TIME_OFFSET) } else { self.sample_id().time }
+    }
+
     /// The body of an MMAP2 record.
     pub fn mapping(self) -> Mapping {
         Mapping {

@@ -244,7 +244,7 @@ impl Session<'_> {
         if hit.is_some() || afterwards == Afterwards::End {
             self.triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(false))?;
         }
-        let captures = self.tracer.capture();
+        let (captures, now) = (self.tracer.capture(), self.tracer.now());
         if !self.progress.is_paused {
             self.tracer.enable()?;
         }
@@ -252,6 +252,8 @@ impl Session<'_> {
         self.drain()?;
 
         let Output { file, images, summary } = &mut self.output;
+        // Soon, since the code may change, but a failure must not cost the trace.
+        let generated = images.generated.save(&self.directory.images(), now);
         if let Some(hit) = hit {
             file.append(&hit.record()).map_err(RecordError::Write)?;
             summary.trigger_hits += 1;
@@ -260,10 +262,11 @@ impl Session<'_> {
             self.tracer.write_captures(captures, hit.map(Hit::moment), file, summary)?;
         file.flush().map_err(RecordError::Write)?;
         images.copy_held();
+        generated.map_err(RecordError::Write)?;
 
         self.progress.snapshots = self.progress.snapshots.saturating_add(1);
-        let size =
-            (self.options.mode == Mode::Snapshot).then_some(ByteSize(summary.trace_bytes - before));
+        let size = (self.options.mode == Mode::Snapshot && !self.options.is_mainly_samples())
+            .then_some(ByteSize(summary.trace_bytes - before));
         self.observer.notice(Notice::Snapshot { number: self.progress.snapshots, cause, size });
         if let Some(notice) =
             hit.zip(collected.lost_before).and_then(|(hit, start)| overwritten(hit, start))

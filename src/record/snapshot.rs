@@ -86,23 +86,37 @@ fn timestamp_in_header(mut header: &[u8]) -> Option<u64> {
     }
 }
 
-/// The context switches of one ring, held back until a snapshot needs them, so that waiting
+/// The context switches or the samples of one ring, held back until a snapshot needs them, so that waiting
 /// hours for a trigger does not fill the disk.
 #[derive(Default)]
-pub(super) struct SwitchBacklog {
+pub(super) struct Backlog {
     bytes: VecDeque<u8>,
     /// Each record's time and size.
     entries: VecDeque<(u64, usize)>,
 }
 
-impl SwitchBacklog {
+impl Backlog {
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
 
     pub fn push(&mut self, record: Record<'_>) {
         self.bytes.extend(record.0);
-        self.entries.push_back((record.sample_id().time, record.0.len()));
+        self.entries.push_back((record.time(), record.0.len()));
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Drops the oldest records, as a ring would, and gives the time of the last that it dropped.
+    pub fn shrink_to(&mut self, limit: usize) -> Option<u64> {
+        let mut dropped = None;
+        while let Some((time, size)) = self.entries.pop_front_if(|_| self.bytes.len() > limit) {
+            self.bytes.drain(..size);
+            dropped = Some(time);
+        }
+        dropped
     }
 
     /// Keeps the last switch before `time` (an out and an in), which names the thread at `time`.
@@ -176,7 +190,7 @@ mod tests {
 
     #[test]
     fn the_backlog_keeps_the_switch_that_names_the_oldest_trace() {
-        let mut backlog = SwitchBacklog::default();
+        let mut backlog = Backlog::default();
         for time in [10, 20, 30, 40, 50] {
             let id = SampleId { time, ..SampleId::default() };
             backlog.push(Record(&Synthetic(id).thread_name(b"any")));

@@ -23,6 +23,7 @@ use super::target::Target;
 use super::tracer::Tracer;
 use super::tracker::{write_existing_mappings, write_existing_threads};
 use super::trigger::{Probes, Reach, Roles, Triggers};
+use super::wall_clock::read_clocks;
 use super::{Location, Mode, Notice, Observer, Options, RecordError, Summary, procfs};
 use crate::recording::format::entry;
 use crate::recording::write::{DataFile, PtDescription, RecordingDirectory};
@@ -54,6 +55,10 @@ pub(super) fn start<'a>(
         && !(layout.is_cpu_wide() || options.needs_symbols() || options.start_paused);
     let plan =
         Plan { options, pmu, online: &online, layout: &layout, pids: &target.pids, starts_at_exec };
+    if let Some(clocks) = read_clocks() {
+        let save = |file| Ok(serde_json::to_writer(file, &clocks)?);
+        directory.create_file(entry::CLOCKS).and_then(save).map_err(RecordError::Write)?;
+    }
     let mut events = plan.open(observer)?;
     if options.needs_symbols() && target.launch.is_some() {
         found = lookup.run_in_command(&mut target, &signals, &events.tracer, observer)?;
@@ -90,7 +95,7 @@ pub(super) fn start<'a>(
     }
     let copier = output.images.start_copier(directory.images());
     copier.map_err(RecordError::while_trying_to("start a thread"))?;
-    if events.tracer.tsc_conversion().is_none() {
+    if events.tracer.tsc_conversion().is_none() && options.sampling.is_none() {
         observer.notice(Notice::Handicap(Obstacle::NoTscClock));
     }
     observer
@@ -242,7 +247,7 @@ fn open_output(
             pmu_type: pmu.type_id,
             term_mask: &|term| pmu.mask(term),
             tsc_conversion: events.tracer.tsc_conversion(),
-            is_snapshot: options.mode == Mode::Snapshot,
+            is_snapshot: options.mode == Mode::Snapshot && options.aux_sample.is_none(),
             has_ring_per_cpu: !matches!(layout, Layout::PerThread(_)),
             is_cpu_wide: layout.is_cpu_wide(),
             tsc_ctc_ratio: pmu.tsc_ctc_ratio,

@@ -3,6 +3,7 @@
 mod attr;
 mod clocks;
 mod cursor;
+pub mod directory;
 pub mod event_names;
 mod features;
 pub mod format;

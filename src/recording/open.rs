@@ -26,6 +26,10 @@ impl Capture {
         let directory = input.is_dir().then(|| input.to_owned());
         let path = if directory.is_some() { input.join(entry::DATA) } else { input.to_owned() };
         if directory.is_some() && !path.exists() {
+            let inner = input.join("perf.data");
+            if inner.is_file() || inner.join(entry::DATA).exists() {
+                return Self::open_perf(&inner);
+            }
             return Err(Error::format(
                 input,
                 "it has no file named `data`; name the perf.data file or directory itself",

@@ -10,9 +10,18 @@ use crate::support::{Sample, visit_stacks};
 
 /// A name as the truth files have it: without parameters, paths, or OCaml's numbers.
 fn plain(name: &str) -> &str {
+    if let Some((_, function)) = name.strip_prefix("caml").and_then(|name| name.split_once("__")) {
+        return function
+            .rsplit_once('_')
+            .filter(|(_, n)| n.parse::<u32>().is_ok())
+            .map_or(function, |(f, _)| f);
+    }
     let name = name.split('(').next().unwrap();
     let name = name.rsplit("::").next().unwrap();
-    name.strip_suffix(".isra.0").unwrap_or(name)
+    let is_ocaml = name.starts_with(char::is_uppercase);
+    name.strip_suffix(".isra.0")
+        .or(name.split_once('.').filter(|_| is_ocaml).map(|(_, f)| f))
+        .unwrap_or(name)
 }
 
 fn rows(text: &str) -> impl Iterator<Item = Vec<&str>> {

@@ -8,11 +8,13 @@ use clap::{ArgGroup, ValueEnum, ValueHint};
 
 use crate::cli::units::parse_duration;
 use crate::record::{
-    self, ByteSize, Filter, Location, MAX_TRACE_RING, Mode, Options, Span, Subject, parse_cpu_list,
+    self, ByteSize, CallGraph, EventList, Filter, Location, MAX_TRACE_RING, Mode, Options,
+    Sampling, Span, Subject, parse_cpu_list, parse_payload,
 };
 
 const TARGET: &str = "What to trace";
 const TRACE: &str = "The trace";
+const SAMPLES: &str = "Samples";
 const TRIGGERS: &str = "When to take a snapshot";
 const SCRIPTS: &str = "Scripting";
 
@@ -39,6 +41,8 @@ struct CpuList(Vec<u32>);
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("subject").args(["command", "pid", "tid"]))]
 #[command(group = ArgGroup::new("whole_cpus").args(["cpu", "all_cpus"]).conflicts_with_all(["tid", "per_thread"]))]
+#[command(group = ArgGroup::new("pt_only").args(["pt", "filter", "timer_resolution", "pt_config", "aux_sample"]).multiple(true))]
+#[command(group = ArgGroup::new("sampling_only").args(["sampling", "frequency", "call_graph"]).multiple(true).conflicts_with("pt_only"))]
 #[command(after_help = "Examples:
   ptrace-rs record --decode -- ./server          the last moments before exit or Ctrl-C
   ptrace-rs record -p 4711 --trigger Cart::add   the moments before a call
@@ -53,7 +57,10 @@ pub struct Arguments {
     output: PathBuf,
     /// Write the timeline as soon as the recording ends
     #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "trace.fxt")]
-    pub decode: Option<PathBuf>,
+    decode: Option<PathBuf>,
+    /// Write the timeline, and show it in Perfetto as `view` does
+    #[arg(long)]
+    pub open: bool,
 
     /// Attach to these processes: all their threads, and all that they start
     #[arg(short, long, value_delimiter = ',', help_heading = TARGET)]
@@ -81,15 +88,35 @@ pub struct Arguments {
     /// Save the whole trace as it is produced, instead of snapshots
     #[arg(long, help_heading = TRACE)]
     full: bool,
-    /// The size of each ring [default: 4M, or 16M with --full; less if memory cannot be locked]
+    /// The size of each ring [default: 4M, 16M with --full, or 64M of samples; less if memory is short]
     #[arg(long, visible_alias = "ring-size", value_name = "SIZE", value_parser = parse_ring_size, help_heading = TRACE)]
     snapshot_size: Option<ByteSize>,
-    /// How finely the trace is timed
-    #[arg(long, value_name = "LEVEL", default_value = "normal", help_heading = TRACE)]
-    timer_resolution: Resolution,
+    /// How finely the trace is timed [default: normal]
+    #[arg(long, value_name = "LEVEL", help_heading = TRACE)]
+    timer_resolution: Option<Resolution>,
     /// Terms of the intel_pt event that override the resolution's, such as cyc_thresh=4,ptw
     #[arg(long, value_name = "TERMS", help_heading = TRACE)]
     pt_config: Option<String>,
+    /// Fail where there is no Intel PT, instead of sampling
+    #[arg(long, help_heading = TRACE)]
+    pt: bool,
+
+    /// Also take samples of these events, such as cache-misses,branch-misses/period=50/pp
+    #[arg(short, long, value_name = "EVENTS", help_heading = SAMPLES)]
+    events: Vec<EventList>,
+    /// Keep only the trace just before each sample, for the whole run [default size: 8K]
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, require_equals = true, default_missing_value = "8K")]
+    #[arg(value_parser = parse_payload, help_heading = SAMPLES)]
+    aux_sample: Option<u32>,
+    /// Take samples of the stack instead of a trace; this needs no Intel PT
+    #[arg(long, help_heading = SAMPLES)]
+    sampling: bool,
+    /// Samples per second of running time [default: 997]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..1 << 32), help_heading = SAMPLES)]
+    frequency: Option<u64>,
+    /// How samples find the stack: fp, dwarf, dwarf,SIZE or lbr [default: dwarf,16K]
+    #[arg(long, value_name = "METHOD", help_heading = SAMPLES)]
+    call_graph: Option<CallGraph>,
 
     /// When any thread reaches FUNCTION, 0xADDRESS or FILE:LINE, with @BINARY if it is loaded
     /// later. `.` is the marker in ptrace_rs.h, and `?` opens a picker. May be repeated
@@ -138,6 +165,18 @@ fn parse_ring_size(text: &str) -> Result<ByteSize, String> {
 }
 
 impl Arguments {
+    pub fn timeline(&self) -> Option<PathBuf> {
+        self.decode.clone().or(self.open.then(|| "trace.fxt".into()))
+    }
+
+    pub fn needs_intel_pt(&self) -> bool {
+        self.pt
+            || !self.filter.is_empty()
+            || self.timer_resolution.is_some()
+            || self.pt_config.is_some()
+            || self.aux_sample.is_some()
+    }
+
     pub fn to_options(&self) -> Options {
         let subject = match (&self.command[..], &self.pid[..], &self.tid[..]) {
             ([_, ..], ..) => Subject::Command(self.command.clone()),
@@ -155,14 +194,25 @@ impl Arguments {
                 Scope::Kernel => record::Scope::Kernel,
                 Scope::Both => record::Scope::Both,
             },
-            mode: if self.full { Mode::Full } else { Mode::Snapshot },
+            mode: if self.full || (self.aux_sample.is_some() && self.snapshot_size.is_none()) {
+                Mode::Full
+            } else {
+                Mode::Snapshot
+            },
             ring_size: self.snapshot_size,
-            resolution: match self.timer_resolution {
+            resolution: match self.timer_resolution.unwrap_or(Resolution::Normal) {
                 Resolution::Low => record::TimerResolution::Low,
                 Resolution::Normal => record::TimerResolution::Normal,
                 Resolution::High => record::TimerResolution::High,
             },
             pt_terms: self.pt_config.clone().unwrap_or_default(),
+            sampling: (self.sampling || self.frequency.is_some() || self.call_graph.is_some())
+                .then(|| Sampling {
+                    frequency: self.frequency,
+                    call_graph: self.call_graph.unwrap_or_default(),
+                }),
+            events: self.events.iter().flat_map(|list| list.0.clone()).collect(),
+            aux_sample: self.aux_sample,
             filters: self.filter.clone(),
             triggers: self.trigger.clone(),
             span: self.trigger_span.clone().zip(self.slower_than),

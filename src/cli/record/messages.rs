@@ -141,7 +141,7 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
     }
     if summary.lost_records > 0 {
         say(format!(
-            "warning: the kernel dropped {} of mappings and context switches, so some trace may not \
+            "warning: the kernel dropped {} of mappings, switches or samples, so some trace may not \
              decode or may show in the wrong thread\nGive the recorder an idle CPU, or allow more locked memory.",
             count(summary.lost_records, "record")
         ));
@@ -160,9 +160,21 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
             "warning: {files} could not be saved, so decoding needs the originals (--symfs):{listed}"
         ));
     }
-    if summary.trace_bytes == 0 && recorded.error.is_none() {
-        say("warning: nothing was traced: the target was idle, paused, filtered out or setuid");
+    if summary.trace_bytes == 0 && summary.samples == 0 && recorded.error.is_none() {
+        say(
+            "warning: nothing was recorded: the target was too brief, idle, paused, filtered out or setuid",
+        );
     }
-    let (path, size) = (recorded.path.display(), ByteSize(summary.trace_bytes));
-    say(format!("Wrote {path} with {size} of trace: {}.", describe_ending(recorded.ending)));
+    let (trace, samples) =
+        (format!("{} of trace", ByteSize(summary.trace_bytes)), count(summary.samples, "sample"));
+    let content = match (options.is_mainly_samples(), options.events.is_empty()) {
+        (true, _) => samples,
+        (false, true) => trace,
+        (false, false) => format!("{trace} and {samples}"),
+    };
+    say(format!(
+        "Wrote {} with {content}: {}.",
+        recorded.path.display(),
+        describe_ending(recorded.ending)
+    ));
 }

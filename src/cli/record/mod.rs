@@ -6,8 +6,8 @@ mod picker;
 
 use std::process::ExitCode;
 
-use super::{Outcome, say};
-use crate::record::{self, Location, Options, RecordError, Subject, adopt_descriptor};
+use super::{Outcome, say, view};
+use crate::record::{self, Location, Options, RecordError, Sampling, Subject, adopt_descriptor};
 pub use arguments::Arguments;
 use messages::Reporter;
 
@@ -26,7 +26,19 @@ pub fn run(arguments: Arguments) -> Outcome {
     };
     let ready = arguments.ready_fd.map(adopt).transpose()?;
     let mut options = arguments.to_options();
-    record::require_intel_pt()?;
+    let timeline = arguments.timeline();
+    timeline.iter().filter(|_| arguments.open).try_for_each(|path| view::check_viewable(path))?;
+    if let (None, Err(reason)) = (options.sampling, record::require_intel_pt()) {
+        if arguments.needs_intel_pt() {
+            return Err(reason.into());
+        }
+        say(format!(
+            "note: sampling instead of tracing, because {}\n\
+             Times will be estimates, and short calls will be missed. --pt refuses this, and `ptrace-rs doctor` says more.",
+            reason.to_string().lines().next().unwrap_or_default()
+        ));
+        options.sampling = Some(Sampling::default());
+    }
     let has_target = options.cpus.is_some() || !matches!(options.subject, Subject::None);
     if !picker::is_available() {
         if !has_target {
@@ -55,11 +67,12 @@ pub fn run(arguments: Arguments) -> Outcome {
         }
     };
     messages::summarise(&recorded, &options);
-    let mut outcome = match (recorded.error.take(), &arguments.decode) {
+    let mut outcome = match (recorded.error.take(), &timeline) {
         (Some(error), _) => refuse(&error.to_string(), 1),
         (None, Some(timeline)) => super::decode::decode_recording(&recorded.path, timeline),
         (None, None) => Ok(ExitCode::SUCCESS),
     };
+    let has_timeline = outcome.as_ref().is_ok_and(|&code| code == ExitCode::SUCCESS);
     if let Some(mut command) = recorded.command {
         if command.is_running() {
             say(format!("Waiting for the command (pid {}) to exit.", command.pid()));
@@ -69,6 +82,10 @@ pub fn run(arguments: Arguments) -> Outcome {
             outcome = Ok(status.into());
         }
     }
+    timeline
+        .iter()
+        .filter(|_| arguments.open && has_timeline)
+        .try_for_each(|path| view::show(path))?;
     outcome
 }
 

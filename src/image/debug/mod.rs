@@ -89,7 +89,9 @@ impl DebugInfo {
     }
 
     fn or_note<T>(&self, result: Result<T, impl ToString>) -> Option<T> {
-        result.map_err(|problem| drop(lock(&self.problem).get_or_insert(problem.to_string()))).ok()
+        result
+            .inspect_err(|problem| _ = lock(&self.problem).get_or_insert(problem.to_string()))
+            .ok()
     }
 
     /// Gives `read` the frames at a linked address, innermost first.

@@ -67,20 +67,12 @@ pub struct Jit {
 
 impl Jit {
     pub fn load(capture: &Capture, paths: &SearchPaths) -> Self {
-        let (mut jit, spaces) = (Self::default(), &capture.history.tasks.spaces);
-        for file in &spaces.files {
-            if let Some(pid) = jitdump_owner(&file.path) {
-                find(paths, &file.path).map(|(_, dump)| jit.add_dump(pid, dump, capture));
-            }
+        let mut jit = Self::default();
+        for (pid, _, dump) in dumps(capture, paths) {
+            jit.add_dump(pid, dump, capture);
         }
-        for pid in spaces.owners(|file| is_anonymous(&file.path)) {
-            // What this machine has under that name has nothing to do with a self-contained recording.
-            let is_usable = |(path, _): &(PathBuf, Mmap)| {
-                *path != perf_map_path(pid) || !capture.is_self_contained()
-            };
-            if let Some((_, map)) = find(paths, &perf_map_path(pid)).filter(is_usable) {
-                jit.add_perf_map(pid, &map);
-            }
+        for (pid, _, map) in perf_maps(capture, paths) {
+            jit.add_perf_map(pid, &map);
         }
         for (copy, path) in capture.directory.as_deref().map(MemoryCopy::list).unwrap_or_default() {
             map_file(&path).map(|bytes| jit.add_copy(copy, bytes)).ok();
@@ -220,6 +212,36 @@ impl Piece {
     fn size(&self) -> u64 {
         self.addresses.end - self.addresses.start
     }
+}
+
+/// A process, the path at which it wrote a file, and what that holds.
+type Log = (u32, PathBuf, Mmap);
+
+pub(super) fn dumps(capture: &Capture, paths: &SearchPaths) -> Vec<Log> {
+    let files = capture.history.tasks.spaces.files.iter();
+    files
+        .filter_map(|file| {
+            Some((jitdump_owner(&file.path)?, file.path.clone(), find(paths, &file.path)?.1))
+        })
+        .collect()
+}
+
+pub(super) fn perf_maps(capture: &Capture, paths: &SearchPaths) -> Vec<Log> {
+    let look_up = |pid| {
+        let path = perf_map_path(pid);
+        // What this machine has under that name has nothing to do with a self-contained recording.
+        let (_, map) = find(paths, &path)
+            .filter(|(found, _)| *found != path || !capture.is_self_contained())?;
+        Some((pid, path, map))
+    };
+    capture
+        .history
+        .tasks
+        .spaces
+        .owners(|file| is_anonymous(&file.path))
+        .into_iter()
+        .filter_map(look_up)
+        .collect()
 }
 
 fn find(paths: &SearchPaths, path: &Path) -> Option<(PathBuf, Mmap)> {

@@ -28,6 +28,8 @@ enum Text {
         elf: ElfFile,
         slide: u64,
     },
+    /// A copy of kallsyms, which is all that samples need.
+    Names(Vec<u8>),
     Absent,
 }
 
@@ -36,7 +38,7 @@ impl Text {
         match self {
             Self::Kcore { kcore, .. } => kcore.bytes_at(address),
             Self::Vmlinux { elf, slide } => elf.bytes_at(address.wrapping_sub(*slide)),
-            Self::Absent => None,
+            Self::Names(_) | Self::Absent => None,
         }
     }
 
@@ -45,6 +47,7 @@ impl Text {
         match self {
             Self::Kcore { kallsyms: Some(kallsyms), .. } => kallsyms,
             Self::Vmlinux { elf, .. } => elf.bytes(),
+            Self::Names(kallsyms) => kallsyms,
             _ => &[],
         }
     }
@@ -115,6 +118,34 @@ impl Kernel {
         }
     }
 
+    /// For want of the kernel's code, looks for the names that it had in the recorded boot.
+    pub fn find_names(&mut self, paths: &SearchPaths, history: &KernelHistory) {
+        let (Text::Absent, Some(id), Some((name, address))) =
+            (&self.text, &history.build_id, &history.reference)
+        else {
+            return;
+        };
+        let has = |bytes: &[u8], part: &[u8]| memchr::memmem::find(bytes, part).is_some();
+        let cached = paths.build_id_dirs.iter().filter_map(|cache| {
+            map_file(&super::search::build_id_link(cache, id).join("kallsyms")).ok()
+        });
+        let running = || {
+            std::fs::read("/sys/kernel/notes")
+                .ok()
+                .filter(|notes| has(notes, id))
+                .and_then(|_| std::fs::read("/proc/kallsyms").ok())
+        };
+        let anchor = format!("{address:016x} T {name}\n");
+        let mut copies =
+            cached.map(|copy| copy.to_vec()).chain(std::iter::once_with(running).flatten());
+        self.text =
+            copies.find(|copy| has(copy, anchor.as_bytes())).map_or(Text::Absent, Text::Names);
+    }
+
+    pub fn bare_names(&self) -> Option<&[u8]> {
+        matches!(self.text, Text::Names(_)).then(|| self.text.names())
+    }
+
     fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| match &self.text {
             Text::Vmlinux { elf, slide } => Symbols::of_elf(elf, |address| {
@@ -141,7 +172,7 @@ impl Kernel {
 
     pub fn explain_missing(&self) -> String {
         match self.text {
-            Text::Absent => "the kernel's code is not in the recording; record with kcore (`perf record --kcore`), \
+            Text::Names(_) | Text::Absent => "the kernel's code is not in the recording; record with kcore (`perf record --kcore`), \
                 or pass --kcore-dir DIR or --vmlinux FILE",
             Text::Vmlinux { .. } => "kernel code outside vmlinux ran; pass --kcore-dir DIR",
             Text::Kcore { .. } => "kernel code that is not in kcore ran; if a module was loaded while recording, record again",

@@ -28,12 +28,18 @@ pub(crate) struct Event(OwnedFd);
 
 impl Event {
     /// Opens an event on one thread (0 is the caller) or all, and on one CPU or all.
-    pub fn open(attr: &Attr, tid: Option<u32>, cpu: Option<u32>) -> io::Result<Self> {
+    pub fn open(
+        attr: &Attr,
+        tid: Option<u32>,
+        cpu: Option<u32>,
+        leader: Option<&Event>,
+    ) -> io::Result<Self> {
         let mut attr = *attr;
         let or_all = |id: Option<u32>| id.map_or(-1, |id| id as i32);
+        let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
         let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: `attr` outlives the call, and its size field is within the struct.
-        let fd = unsafe { perf_event_open(&mut attr, or_all(tid), or_all(cpu), -1, flags) };
+        let fd = unsafe { perf_event_open(&mut attr, or_all(tid), or_all(cpu), leader, flags) };
         super::new_descriptor(fd.into()).map(Self)
     }
 

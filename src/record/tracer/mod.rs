@@ -7,37 +7,52 @@ use std::io;
 use std::os::fd::BorrowedFd;
 
 use super::attrs::{EventKind, ids_of};
-use super::machine::{Obstacle, RingSizes};
+use super::machine::Obstacle;
+use super::sampling::Sampler;
 use super::sideband::RingError;
 use super::sys::AuxMode;
 use super::{RecordError, Summary};
 use crate::recording::write::{DataFile, EventDescription, SampleId, TscConversion};
-pub(super) use stream::{Capture, Collected};
+pub(super) use stream::{Capture, Collected, Storage};
 use stream::{Member, Stream};
 
 pub(super) struct Tracer {
-    /// `None` records context switches alone, and needs no PT.
+    /// `None` needs no PT.
     trace_kind: Option<EventKind>,
     switch_kind: EventKind,
-    mode: AuxMode,
-    sizes: RingSizes,
+    samplers: Vec<Sampler>,
+    /// False if samples carry all the trace that is kept.
+    saves_trace: bool,
+    storage: Storage,
     streams: Vec<Stream>,
 }
 
 impl Tracer {
-    pub fn new(trace: Option<EventKind>, inherit: bool, mode: AuxMode, sizes: RingSizes) -> Self {
+    pub fn new(
+        trace: Option<EventKind>,
+        mut samplers: Vec<Sampler>,
+        inherit: bool,
+        storage: Storage,
+    ) -> Self {
         let with_watermark = |mut kind: EventKind| {
-            if mode == AuxMode::Consume {
-                kind.attr.aux_watermark = (sizes.trace / 4) as u32;
+            if storage.mode == AuxMode::Consume {
+                kind.attr.aux_watermark = (storage.sizes.trace / 4) as u32;
             }
             kind.inherited(inherit)
         };
+        samplers.iter_mut().for_each(|sampler| sampler.kind = sampler.kind.inherited(inherit));
+        // An event of its own, because a disabled PT event would miss switches. Samples need none.
+        let switch_kind = if trace.is_none() && !samplers.is_empty() {
+            EventKind::dummy()
+        } else {
+            EventKind::context_switches()
+        };
         Self {
+            saves_trace: trace.is_some() && !samplers.iter().any(Sampler::carries_trace),
             trace_kind: trace.map(with_watermark),
-            // An event of its own, because a disabled PT event would miss switches.
-            switch_kind: EventKind::context_switches().inherited(inherit),
-            mode,
-            sizes,
+            switch_kind: switch_kind.inherited(inherit),
+            samplers,
+            storage,
             streams: Vec::new(),
         }
     }
@@ -52,13 +67,23 @@ impl Tracer {
             Some(None) => return Ok(()),
             trace => trace.flatten(),
         };
-        let member = Member { tid, trace, switches };
+        let mut samplers = Vec::new();
+        for sampler in &self.samplers {
+            let leader = trace.as_ref().filter(|_| sampler.carries_trace());
+            samplers.extend(
+                sampler
+                    .kind
+                    .open_in_group(tid, cpu, leader)
+                    .map_err(|obstacle| sampler.explain(obstacle))?,
+            );
+        }
+        let member = Member { tid, trace, switches, samplers };
         let shared = |stream: &&mut Stream| cpu.is_some() && stream.cpu == cpu;
         match self.streams.iter_mut().find(shared) {
             Some(stream) => stream.join(member)?,
             None => {
                 let index = self.streams.len() as u32;
-                let stream = Stream::map(index, cpu, member, self.sizes, self.mode)?;
+                let stream = Stream::map(index, cpu, member, self.storage)?;
                 self.streams.push(stream);
             }
         }
@@ -73,6 +98,13 @@ impl Tracer {
         self.streams.first()?.tsc_conversion
     }
 
+    /// The time on perf's clock, if there is a trace whose code may need saving.
+    pub fn now(&self) -> Option<u64> {
+        self.trace_kind
+            .and(self.tsc_conversion())
+            .map(|clock| clock.nanoseconds(super::sys::read_tsc()))
+    }
+
     fn members(&self) -> impl Iterator<Item = &Member> {
         self.streams.iter().flat_map(|stream| &stream.members)
     }
@@ -82,7 +114,13 @@ impl Tracer {
         let switch_ids = ids_of(self.members().map(|member| &member.switches))?;
         let trace = self.trace_kind.map(|kind| kind.describe(trace_name, trace_ids));
         let switches = self.switch_kind.describe("dummy:u", switch_ids);
-        Ok(trace.into_iter().chain([switches]).collect())
+        let mut descriptions = Vec::from_iter(trace);
+        for (index, sampler) in self.samplers.iter().enumerate() {
+            let ids = ids_of(self.members().filter_map(|member| member.samplers.get(index)))?;
+            descriptions.push(sampler.kind.describe(&sampler.name, ids));
+        }
+        descriptions.push(switches);
+        Ok(descriptions)
     }
 
     pub fn set_filter(&self, filter: &CStr) -> Result<(), Obstacle> {
@@ -134,7 +172,7 @@ impl Tracer {
         summary: &mut Summary,
         restart: bool,
     ) -> Result<(), RecordError> {
-        self.streams.iter_mut().try_for_each(|stream| match self.mode {
+        self.streams.iter_mut().try_for_each(|stream| match self.storage.mode {
             AuxMode::Overwrite => stream.drain_records(file, summary),
             AuxMode::Consume => stream.drain_trace(file, summary, restart),
         })
@@ -142,10 +180,8 @@ impl Tracer {
 
     /// Copies the rings of a snapshot recording to memory. Tracing must be disabled.
     pub fn capture(&self) -> Vec<Capture> {
-        match self.mode {
-            AuxMode::Overwrite => self.streams.iter().map(Stream::capture).collect(),
-            AuxMode::Consume => Vec::new(),
-        }
+        let has_rings = self.saves_trace && self.storage.mode == AuxMode::Overwrite;
+        self.streams.iter().filter(|_| has_rings).map(Stream::capture).collect()
     }
 
     /// Writes what [`Tracer::capture`] copied, and says what became of the ring that holds `hit`.
@@ -157,8 +193,14 @@ impl Tracer {
         summary: &mut Summary,
     ) -> Result<Collected, RecordError> {
         let mut of_hit = Collected::default();
-        for (stream, capture) in self.streams.iter_mut().zip(captures) {
-            let collected = stream.write_capture(&capture, file, summary)?;
+        let mut captures = captures.into_iter();
+        for stream in &mut self.streams {
+            let of_trace = captures
+                .next()
+                .map(|capture| stream.write_capture(&capture, file, summary))
+                .transpose()?;
+            let of_samples = stream.write_backlogs(file, summary)?;
+            let collected = of_trace.unwrap_or(of_samples);
             if hit.is_some_and(|hit| stream.holds(hit)) {
                 of_hit = collected;
             }

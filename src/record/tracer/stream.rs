@@ -7,8 +7,9 @@ use perf_event_open_sys::bindings as abi;
 
 use crate::record::machine::RingSizes;
 use crate::record::records::{Record, records};
+use crate::record::sampling::without_padding;
 use crate::record::sideband::RingError;
-use crate::record::snapshot::{SnapshotHistory, SwitchBacklog, sync_times};
+use crate::record::snapshot::{Backlog, SnapshotHistory, sync_times};
 use crate::record::sys::{AuxMode, Event, Ring, read_tsc};
 use crate::record::{RecordError, Summary};
 use crate::recording::write::{DataFile, SampleId, Synthetic, TraceHeader, TscConversion};
@@ -21,12 +22,29 @@ pub(super) struct Member {
     pub tid: Option<u32>,
     pub trace: Option<Event>,
     pub switches: Event,
+    pub samplers: Vec<Event>,
 }
 
 impl Member {
+    /// Those that are started and stopped.
+    fn producers(&self) -> impl Iterator<Item = &Event> {
+        self.trace.iter().chain(&self.samplers)
+    }
+
     fn ring_owner(&self) -> &Event {
         self.trace.as_ref().unwrap_or(&self.switches)
     }
+}
+
+/// How a stream keeps what its events produce.
+#[derive(Clone, Copy)]
+pub(crate) struct Storage {
+    pub sizes: RingSizes,
+    pub mode: AuxMode,
+    /// How many bytes of samples wait for a snapshot. Without a limit, they are written at once.
+    pub sample_limit: Option<usize>,
+    /// The size of the stack that samples ask for.
+    pub stack_size: usize,
 }
 
 /// A copy of a stopped ring, oldest byte first.
@@ -54,7 +72,11 @@ pub(super) struct Stream {
     scratch: Vec<u8>,
 
     history: SnapshotHistory,
-    backlog: SwitchBacklog,
+    backlog: Backlog,
+    storage: Storage,
+    samples: Backlog,
+    /// The time of the last sample that was dropped to make room, since the last snapshot.
+    samples_lost_until: Option<u64>,
 
     /// How much of a full trace has been written.
     consumed: u64,
@@ -70,9 +92,9 @@ impl Stream {
         index: u32,
         cpu: Option<u32>,
         member: Member,
-        sizes: RingSizes,
-        mode: AuxMode,
+        storage: Storage,
     ) -> Result<Self, RingError> {
+        let Storage { sizes, mode, .. } = storage;
         let owner = member.ring_owner();
         let mut ring = Ring::map(owner, sizes.records as usize).map_err(RingError::from_mmap)?;
         if let Some(trace) = &member.trace {
@@ -80,6 +102,7 @@ impl Stream {
             mapped.map_err(RingError::from_mmap)?;
             redirect(&member.switches, trace)?;
         }
+        member.samplers.iter().try_for_each(|sampler| redirect(sampler, owner))?;
         Ok(Self {
             index,
             cpu,
@@ -89,7 +112,10 @@ impl Stream {
             ring,
             scratch: Vec::new(),
             history: SnapshotHistory::default(),
-            backlog: SwitchBacklog::default(),
+            backlog: Backlog::default(),
+            storage,
+            samples: Backlog::default(),
+            samples_lost_until: None,
             consumed: 0,
             last_aux: SampleId::default(),
             last_truncated_offset: None,
@@ -99,7 +125,7 @@ impl Stream {
     }
 
     pub fn join(&mut self, member: Member) -> Result<(), RecordError> {
-        for event in member.trace.iter().chain([&member.switches]) {
+        for event in member.producers().chain([&member.switches]) {
             redirect(event, self.members[0].ring_owner())?;
         }
         self.members.push(member);
@@ -129,7 +155,7 @@ impl Stream {
     }
 
     pub fn enable(&self) -> Result<(), RecordError> {
-        let mut events = self.live_members().iter().flat_map(|member| &member.trace);
+        let mut events = self.live_members().iter().flat_map(Member::producers);
         let result = events.try_for_each(Event::enable);
         result.map_err(RecordError::while_trying_to("start the trace"))
     }
@@ -138,7 +164,7 @@ impl Stream {
         let members = self.live_members().iter();
         let urgent = members.clone().filter(|member| member.tid == urgent_tid);
         let others = members.filter(|member| member.tid != urgent_tid);
-        let mut events = urgent.chain(others).flat_map(|member| &member.trace);
+        let mut events = urgent.chain(others).flat_map(Member::producers);
         let result = events.try_for_each(Event::disable);
         result.map_err(RecordError::while_trying_to("stop the trace"))
     }
@@ -167,6 +193,7 @@ impl Stream {
                 abi::PERF_RECORD_SWITCH | abi::PERF_RECORD_SWITCH_CPU_WIDE => {
                     self.backlog.push(record);
                 }
+                abi::PERF_RECORD_SAMPLE => self.keep_sample(record, file, summary)?,
                 // One comes with every stop, and says only that the ring is being overwritten.
                 abi::PERF_RECORD_AUX if !has_flag(record, abi::PERF_AUX_FLAG_PARTIAL) => {}
                 _ => file.append(record.0).map_err(RecordError::Write)?,
@@ -174,6 +201,36 @@ impl Stream {
         }
         self.scratch = drained;
         self.prune_backlog(file)
+    }
+
+    fn keep_sample(
+        &mut self,
+        sample: Record<'_>,
+        file: &mut DataFile,
+        summary: &mut Summary,
+    ) -> Result<(), RecordError> {
+        let trimmed = without_padding(sample, self.storage.stack_size);
+        let sample = trimmed.as_deref().map_or(sample, Record);
+        let Some(limit) = self.storage.sample_limit else {
+            summary.samples += 1;
+            return file.append(sample.0).map_err(RecordError::Write);
+        };
+        self.samples.push(sample);
+        self.samples_lost_until = self.samples.shrink_to(limit).or(self.samples_lost_until);
+        Ok(())
+    }
+
+    /// Writes the samples and the switches that were held back.
+    pub fn write_backlogs(
+        &mut self,
+        file: &mut DataFile,
+        summary: &mut Summary,
+    ) -> Result<Collected, RecordError> {
+        summary.samples += self.samples.count() as u64;
+        for backlog in [&mut self.backlog, &mut self.samples] {
+            file.append(&backlog.take()).map_err(RecordError::Write)?;
+        }
+        Ok(Collected { lost_before: self.samples_lost_until.take() })
     }
 
     fn prune_backlog(&mut self, file: &mut DataFile) -> Result<(), RecordError> {
@@ -207,7 +264,6 @@ impl Stream {
         file: &mut DataFile,
         summary: &mut Summary,
     ) -> Result<Collected, RecordError> {
-        file.append(&self.backlog.take()).map_err(RecordError::Write)?;
         let Some(added) = self.history.advance(&capture.bytes, capture.head) else {
             return Ok(Collected::default());
         };
@@ -216,7 +272,9 @@ impl Stream {
         summary.trace_bytes += added.trace.len() as u64;
         let start = sync_times(added.trace, capture.tsc).next();
         let start = start.filter(|_| added.follows_loss).zip(self.tsc_conversion);
-        Ok(Collected { lost_before: start.map(|(tsc, clock)| clock.nanoseconds(tsc)) })
+        let lost_before = start.map(|(tsc, clock)| clock.nanoseconds(tsc));
+        lost_before.into_iter().for_each(|time| self.samples.forget_before(time));
+        Ok(Collected { lost_before })
     }
 
     /// Full mode: writes out the records and the new trace, and makes room for more.
@@ -231,6 +289,7 @@ impl Stream {
         let mut bytes = self.take_records();
         for record in records(&bytes) {
             count_damage(record, summary);
+            summary.samples += u64::from(record.kind() == abi::PERF_RECORD_SAMPLE);
             if record.kind() == abi::PERF_RECORD_AUX {
                 self.last_aux = record.sample_id();
                 if has_flag(record, abi::PERF_AUX_FLAG_TRUNCATED) {

@@ -1,14 +1,13 @@
 //! Writes a self-contained recording, laid out as `docs/recording-format.md` describes.
 
 mod data_file;
-mod directory;
 mod encoder;
 mod features;
 mod kcore;
 mod records;
 
+pub(crate) use super::directory::{DirectoryError, ImageStore, RecordingDirectory};
 pub(crate) use data_file::{DataFile, EventDescription, TraceHeader};
-pub(crate) use directory::{DirectoryError, ImageStore, RecordingDirectory};
 pub(crate) use features::{Host, ImageIdentity};
 pub(crate) use kcore::{CodeSegment, write_kcore};
 pub(crate) use records::{Mapping, PtDescription, SampleId, Synthetic, TscConversion};

@@ -11,16 +11,16 @@ use nix::fcntl::{Flock, FlockArg};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::recording::format::MAGIC;
-use crate::recording::format::entry::{BUILD_IDS, DATA, KCORE_DIR, SYMFS};
+use crate::recording::format::entry::{BUILD_IDS, CLOCKS, DATA, KCORE_DIR, MEMORY, SYMFS};
 
 const OWNER_ONLY_DIRECTORY: u32 = 0o700;
 const OWNER_ONLY_FILE: u32 = 0o600;
 /// Where the recording before last waits to be deleted, so that deleting does not delay the start.
 const DISCARDED: &str = ".discarded";
-const OWN_ENTRIES: [&str; 5] = [DATA, KCORE_DIR, SYMFS, BUILD_IDS, DISCARDED];
+const OWN_ENTRIES: [&str; 7] = [DATA, KCORE_DIR, SYMFS, BUILD_IDS, MEMORY, CLOCKS, DISCARDED];
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum DirectoryError {
+pub enum DirectoryError {
     #[error(
         "{0} is in the way, and is not just a recording\nMove it, or choose another name with -o."
     )]
@@ -32,7 +32,7 @@ pub(crate) enum DirectoryError {
 }
 
 /// Built under a temporary name, so that a start that fails leaves earlier recordings alone.
-pub(crate) struct RecordingDirectory {
+pub struct RecordingDirectory {
     destination: PathBuf,
     staging: Option<TempDir>,
     _lock: Option<Flock<File>>,
@@ -102,7 +102,7 @@ impl RecordingDirectory {
 }
 
 /// Adds code to a recording's directory. Each file appears whole or not at all.
-pub(crate) struct ImageStore(PathBuf);
+pub struct ImageStore(PathBuf);
 
 impl ImageStore {
     /// Deletes the recording before last, which [`RecordingDirectory::publish`] only set aside.
@@ -111,25 +111,31 @@ impl ImageStore {
         let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
     }
 
-    pub fn add_by_path(&self, recorded_path: &Path, content: &mut File) -> io::Result<()> {
+    pub fn add_by_path(&self, recorded_path: &Path, content: impl io::Read) -> io::Result<()> {
         let is_name = |part: &Component| matches!(part, Component::Normal(_));
         let relative: PathBuf = recorded_path.components().filter(is_name).collect();
         self.add(&self.0.join(SYMFS).join(relative), content)
     }
 
     /// Adds an entry as perf's build-id cache has it. `kind` is `elf` or `vdso`.
-    pub fn add_by_build_id(&self, id: &[u8], kind: &str, content: &mut File) -> io::Result<()> {
+    pub fn add_by_build_id(&self, id: &[u8], kind: &str, content: impl io::Read) -> io::Result<()> {
         let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
         let (head, tail) = hex.split_at_checked(2).ok_or(io::ErrorKind::InvalidInput)?;
         let entry = self.0.join(format!("{BUILD_IDS}/.build-id/{head}/{tail}/{kind}"));
         self.add(&entry, content)
     }
 
-    fn add(&self, path: &Path, content: &mut File) -> io::Result<()> {
+    #[cfg(recorder)]
+    pub fn create_memory_copy(&self, copy: super::memory::MemoryCopy) -> io::Result<File> {
+        create_directories(&self.0.join(MEMORY))?;
+        File::create(self.0.join(MEMORY).join(copy.file_name()))
+    }
+
+    fn add(&self, path: &Path, mut content: impl io::Read) -> io::Result<()> {
         let parent = path.parent().unwrap_or(&self.0);
         create_directories(parent)?;
         let mut copy = NamedTempFile::new_in(parent)?;
-        io::copy(content, copy.as_file_mut())?;
+        io::copy(&mut content, copy.as_file_mut())?;
         copy.persist(path)?;
         Ok(())
     }

@@ -1,0 +1,130 @@
+//! Events to take samples of, written as perf has them: `branch-misses/period=50/pp`.
+
+use std::str::FromStr;
+
+use crate::recording::event_names::{self, RAW, SOFTWARE, measures_time};
+
+/// Prime, so that samples do not fall in step with the program's own timers.
+pub(crate) const DEFAULT_FREQUENCY: u64 = 997;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rate {
+    Period(u64),
+    Frequency(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SampledEvent {
+    /// As it was written.
+    pub name: String,
+    pub pmu: u32,
+    pub config: u64,
+    pub rate: Rate,
+    pub precision: u8,
+    /// Whether to sample user and kernel code, if not what `--scope` says.
+    pub modes: Option<(bool, bool)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct EventList(pub Vec<SampledEvent>);
+
+impl FromStr for EventList {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut is_in_terms = false;
+        let events = text.split(|character| {
+            is_in_terms ^= character == '/';
+            character == ',' && !is_in_terms
+        });
+        events.map(|event| event.trim().parse()).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl FromStr for SampledEvent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, terms, modifiers) = match text.split('/').collect::<Vec<_>>()[..] {
+            [plain] => plain
+                .split_once(':')
+                .map_or((plain, "", ""), |(name, modifiers)| (name, "", modifiers)),
+            [name, terms, modifiers] => (name, terms, modifiers.trim_start_matches(':')),
+            _ => {
+                return Err(format!(
+                    "`{text}` needs a slash on each side of its terms, as in branch-misses/period=50/pp"
+                ));
+            }
+        };
+        let (pmu, config) = look_up(name)?;
+        let is_rare = pmu == SOFTWARE && !measures_time(name);
+        let usual = if is_rare { Rate::Period(1) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
+        let rate = terms
+            .split(',')
+            .filter(|term| !term.is_empty())
+            .try_fold(usual, |_, term| parse_rate(term))?;
+        let precision = modifiers.matches('p').count();
+        if precision > 3 || modifiers.contains(|modifier| !"puk".contains(modifier)) {
+            return Err(format!("`{modifiers}`: the modifiers are u, k, and p up to three times"));
+        }
+        let modes = Some((modifiers.contains('u'), modifiers.contains('k')))
+            .filter(|&(user, kernel)| user || kernel);
+        Ok(Self { name: text.into(), pmu, config, rate, precision: precision as u8, modes })
+    }
+}
+
+fn look_up(name: &str) -> Result<(u32, u64), String> {
+    let generic = event_names::generic().find(|&(known, ..)| known == event_names::short(name));
+    let raw = || Some((RAW, u64::from_str_radix(name.strip_prefix('r')?, 16).ok()?));
+    generic.map(|(_, pmu, config)| (pmu, config)).or_else(raw).ok_or_else(|| {
+        let known: Vec<_> = event_names::generic().map(|(known, ..)| known).collect();
+        format!(
+            "`{name}` is no event; write a raw one such as r20d1, or one of {}",
+            known.join(", ")
+        )
+    })
+}
+
+fn parse_rate(term: &str) -> Result<Rate, String> {
+    match term.split_once('=').map(|(key, value)| (key.trim(), value.trim().parse::<i64>())) {
+        Some(("period", Ok(period @ 1..))) => Ok(Rate::Period(period as u64)),
+        Some(("freq", Ok(frequency @ 1..))) => Ok(Rate::Frequency(frequency as u64)),
+        _ => Err(format!("`{term}`: the terms are period=N and freq=N, with N from 1")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn perfs_syntax_gives_the_numbers_in_perf_event_h() {
+        let list: EventList =
+            "cache-misses,branch-misses/freq=9,period=50/pp,r20d1:k,faults".parse().unwrap();
+        let read: Vec<_> =
+            list.0.iter().map(|e| (e.pmu, e.config, e.rate, e.precision, e.modes)).collect();
+        let usual = Rate::Frequency(DEFAULT_FREQUENCY);
+        assert_eq!(
+            read,
+            [
+                (0, 3, usual, 0, None),
+                (0, 5, Rate::Period(50), 2, None),
+                (4, 0x20d1, usual, 0, Some((false, true))),
+                (1, 2, Rate::Period(1), 0, None)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_mistake_is_answered_with_what_would_do() {
+        for (text, hint) in [
+            ("cache-miss", "cache-misses"),
+            ("cycles/period=5", "slash"),
+            ("cycles/period=0/", "from 1"),
+            ("cycles:pppp", "three"),
+            ("", "no event"),
+        ] {
+            assert!(text.parse::<EventList>().err().unwrap().contains(hint), "{text}");
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Reads perf's clock, the time of day and the monotonic clock at one moment.
+
+use nix::sys::prctl;
+use nix::time::{ClockId, clock_gettime};
+
+use super::attrs::EventKind;
+use super::records::records;
+use super::sys::Ring;
+use crate::recording::Clocks;
+
+/// No system call reads perf's clock, and only some machines convert the TSC to it. But every
+/// record has it, and renaming this thread makes one.
+pub(super) fn read_clocks() -> Option<Clocks> {
+    const PAGE_SIZE: usize = 4096;
+    let event = EventKind::mappings_and_threads().open_on_self(None).ok()?;
+    let mut ring = Ring::map(&event, PAGE_SIZE).ok()?;
+    let name = prctl::get_name().ok()?;
+    let now = |clock| {
+        clock_gettime(clock).ok().map(|time| std::time::Duration::from(time).as_nanos() as u64)
+    };
+    let attempt = |_| {
+        let before = now(ClockId::CLOCK_MONOTONIC)?;
+        prctl::set_name(&name).ok()?;
+        let (unix_ns, after) = (now(ClockId::CLOCK_REALTIME)?, now(ClockId::CLOCK_MONOTONIC)?);
+        let mut drained = Vec::new();
+        ring.drain(&mut drained);
+        let (perf_ns, half) = (records(&drained).last()?.sample_id().time, (after - before) / 2);
+        Some((
+            half,
+            Clocks {
+                perf_ns,
+                unix_ns: unix_ns.saturating_sub(half),
+                monotonic_ns: Some(before + half),
+            },
+        ))
+    };
+    // The quickest attempt is the one that nothing interrupted.
+    (0..5).filter_map(attempt).min_by_key(|&(half, _)| half).map(|(_, clocks)| clocks)
+}
