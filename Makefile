@@ -3,7 +3,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 INSTALL := scripts/install-packages
 
 BUILD_PACKAGES := build-essential cmake libclang-dev xz-utils
-TEST_PACKAGES := binutils zstd
+TEST_PACKAGES := binutils zstd curl linux-perf chromium golang-go
 
 .PHONY: build demo test test-vm bench lint set-up
 
@@ -30,5 +30,5 @@ lint: set-up
 	scripts/lint
 
 set-up:
-	@command -v cargo >/dev/null || { echo 'Rust 1.88 or later is needed: see https://rustup.rs' >&2; exit 1; }
+	@command -v cargo >/dev/null || { echo 'Rust 1.93 or later is needed: see https://rustup.rs' >&2; exit 1; }
 	@$(INSTALL) $(BUILD_PACKAGES)

@@ -18,7 +18,12 @@ fn run(folder: &Path, arguments: &str) -> (i32, String) {
 fn a_machine_without_pt_says_so_and_runs_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let has_pt = Path::new("/sys/bus/event_source/devices/intel_pt").exists();
-    for arguments in ["record -- touch ran", "doctor", "doctor --self-test"] {
+    for arguments in [
+        "record --pt -- touch ran",
+        "record --filter main -- touch ran",
+        "doctor",
+        "doctor --self-test",
+    ] {
         let (status, text) = run(folder.path(), arguments);
         assert_eq!(text.contains("no Intel PT here"), !has_pt, "{text}");
         if !has_pt {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::pipeline::{Pipeline, Progress, Stopwatch};
 use super::shaping::{Shape, write_shaped};
 use super::stats::Stats;
-use super::stitching::{DEFAULT_CHUNK_SIZE, Wanted, stitch};
+use super::stitching::{DEFAULT_CHUNK_SIZE, Replay, Wanted, stitch};
 use super::{DecodeOptions, Recording};
 use crate::error::Result;
 use crate::export::fxt::{self, Encoder};
@@ -67,8 +67,13 @@ impl Recording {
         let (mut output, mut pipeline) = start()?;
         let budget = shape.max_slices.unwrap_or(u64::MAX);
         // Most timelines fit, so the fast way is tried first, unless it cannot be taken back.
+        let fits = || {
+            Replay::survey(&pipeline, wanted(options), progress)
+                .map(|survey| survey.slices <= budget)
+        };
         let mut whole = None;
-        if shape.is_plain() && (output.is_staged() || shape.max_slices.is_none()) {
+        if shape.is_plain() && (output.is_staged() || shape.max_slices.is_none() || fits()?) {
+            let budget = if output.is_staged() { budget } else { u64::MAX };
             whole = write_whole(&pipeline, &wanted(options), budget, &names, &output, progress)?;
             if whole.is_none() {
                 (output, pipeline) = (start()?.0, pipeline.resumed());

@@ -1,8 +1,19 @@
 //! The product, through its command line and its public API.
 
+mod browser;
+mod chains;
+mod damage;
+mod debug_info;
 mod decoding;
+mod explain;
+mod forms;
 mod gaps;
+mod jit;
+mod notes;
 mod packets;
+mod reports;
 mod samples;
+mod sampling;
+mod shaping;
 mod stacks;
 mod support;

@@ -10,18 +10,25 @@ use crate::support::{Sample, visit_stacks};
 
 /// A name as the truth files have it: without parameters, paths, or OCaml's numbers.
 fn plain(name: &str) -> &str {
-    if let Some((_, function)) = name.strip_prefix("caml").and_then(|name| name.split_once("__")) {
-        return function
-            .rsplit_once('_')
-            .filter(|(_, n)| n.parse::<u32>().is_ok())
-            .map_or(function, |(f, _)| f);
-    }
     let name = name.split('(').next().unwrap();
     let name = name.rsplit("::").next().unwrap();
-    let is_ocaml = name.starts_with(char::is_uppercase);
-    name.strip_suffix(".isra.0")
-        .or(name.split_once('.').filter(|_| is_ocaml).map(|(_, f)| f))
-        .unwrap_or(name)
+    name.strip_suffix(".isra.0").unwrap_or(name)
+}
+
+/// The truth has OCaml's symbols, such as `camlRaises__fail_115` for `Raises.fail`.
+fn as_written(truth: String) -> String {
+    let readable = |word: &str| {
+        let (module, function) = word.strip_prefix("caml")?.split_once("__")?;
+        let (name, stamp) = function
+            .rsplit_once('_')
+            .filter(|(_, rest)| rest.starts_with(char::is_numeric))
+            .unwrap_or((function, ""));
+        Some(format!("{module}.{name}{}", stamp.trim_start_matches(char::is_numeric)))
+    };
+    truth
+        .split_inclusive(['\t', '\n', ';'])
+        .map(|word| readable(word).unwrap_or(word.into()))
+        .collect()
 }
 
 fn rows(text: &str) -> impl Iterator<Item = Vec<&str>> {
@@ -38,7 +45,7 @@ fn check_truth(name: &str) {
     }
 
     let [functions, marks, counts] =
-        ["functions.txt", "marks.tsv", "counts.tsv"].map(|name| sample.text(name));
+        ["functions.txt", "marks.tsv", "counts.tsv"].map(|name| as_written(sample.text(name)));
     let functions: HashSet<&str> = functions.lines().collect();
     let marks: HashMap<&str, Vec<&str>> = rows(&marks).map(|row| (row[0], row)).collect();
     let mut entries: HashMap<&str, usize> = HashMap::new();

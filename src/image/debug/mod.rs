@@ -111,8 +111,12 @@ impl DebugInfo {
     }
 
     fn load_split(&self, load: &SplitDwarfLoad<Bytes>) -> Result<Dwarf<Bytes>, String> {
-        if let Some(Ok(Some(unit))) =
-            self.package.as_ref().map(|package| package.find_cu(load.dwo_id, &load.parent))
+        let packaged =
+            self.package.as_ref().map(|package| package.find_cu(load.dwo_id, &load.parent));
+        if let Some(unit) = packaged
+            .transpose()
+            .map_err(|error| format!("its .dwp file is damaged ({error})"))?
+            .flatten()
         {
             return Ok(unit);
         }

@@ -48,10 +48,12 @@ pub fn text(bytes: Option<&Bytes>) -> String {
 /// A section that is absent, or of no use for lines and inlining, is empty.
 fn read(elf: &ElfFile, id: SectionId, name: Option<&str>) -> Result<Bytes, String> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
-    let is_needed = !matches!(
-        id,
-        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes
-    );
+    // A package is cut up by its index, which counts on every section being there.
+    let is_needed = name.is_some_and(|name| name.ends_with(".dwo"))
+        || !matches!(
+            id,
+            DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes
+        );
     let damaged = |error: &dyn std::error::Error| format!("{}: {error}", id.name());
     let object = object::File::parse(elf.bytes()).map_err(|error| damaged(&error))?;
     let find = |name: &str| {

@@ -11,6 +11,7 @@ mod timeline;
 
 pub use command::{Run, ptrace_rs};
 pub use program::Program;
+pub use program::number;
 pub use samples::Sample;
 pub use script::START_TIME;
 pub use stacks::{outline, visit_stacks};

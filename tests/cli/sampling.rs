@@ -1,0 +1,79 @@
+//! Recording without Intel PT, on this machine's own kernel.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+use crate::support::*;
+
+pub fn workload(flags: &str) -> Sample {
+    let sample = Sample::empty();
+    sample.write("split.c", include_str!("../record/split.c"));
+    sample.shell(&format!("gcc -g {flags} -o split split.c")).succeeds();
+    sample
+}
+
+/// The samples are a count and not a stopwatch, so a busy machine does not change their shares.
+pub fn assert_split(sample: &Sample) {
+    let chains = sample.run("dump --samples --fields chain").succeeds().stdout;
+    let [heavy, light] = ["heavy", "light"]
+        .map(|name| chains.matches(&format!("main > {name} > spin")).count() as f64);
+    assert!(
+        (2.7..=3.3).contains(&(heavy / light))
+            && heavy + light >= 0.9 * chains.lines().count() as f64,
+        "{heavy} to {light}"
+    );
+}
+
+#[test]
+fn stacks_need_no_frame_pointers_and_no_files_afterwards() {
+    let sample = workload("-O2 -fomit-frame-pointer");
+    sample.shell("objcopy --only-keep-debug split split.debug && strip split && objcopy --add-gnu-debuglink=split.debug split").succeeds();
+    let logged: f64 =
+        sample.run("record --sampling -- ./split").succeeds().stdout.trim().parse().unwrap();
+    sample.shell("rm split split.debug").succeeds();
+    assert_split(&sample);
+    let report = sample.run("report").succeeds().says("sampled, not traced").stdout;
+    assert!(report.contains("heavy") && !report.contains("Calls"), "{report}");
+    sample.run("explain heavy").fails(1, "sampled");
+
+    let timeline = sample.timeline("");
+    let anchor = timeline.instants.iter().find(|instant| instant.name == "wall clock").unwrap();
+    let time_of_day =
+        |time: u64| (time - anchor.start + number(&anchor.arguments["unix_ns"])) as f64 / 1e9;
+    let (heavy, light) =
+        (timeline.named("heavy").last().unwrap(), timeline.named("light").next().unwrap());
+    assert!((time_of_day(heavy.end) - 1e-3..time_of_day(light.start) + 3e-3).contains(&logged));
+}
+
+#[test]
+fn frame_pointers_work_with_a_full_recording_and_another_event() {
+    let sample = workload("-O0");
+    sample.run("record --full --call-graph fp --frequency 2000 -- ./split").succeeds();
+    assert_split(&sample);
+    sample.run("record --sampling --events page-faults -- true").succeeds();
+    assert!(sample.run("report --event faults").succeeds().stdout.contains("ld-linux"));
+}
+
+#[test]
+fn a_trigger_saves_the_end_of_a_small_ring() {
+    let sample = workload("-O2");
+    sample.run("record --sampling --snapshot-size 64K --trigger light -- ./split").succeeds();
+    let chains = sample.run("dump --samples --fields chain").succeeds().stdout;
+    assert!(chains.contains("heavy") && sample.read("perf.data/data").len() < 1 << 20);
+    assert!(sample.timeline("").instants.iter().any(|instant| instant.name == "trigger"));
+}
+
+#[test]
+fn record_falls_back_with_a_notice_and_needs_no_perf() {
+    let has_pt = std::path::Path::new("/sys/bus/event_source/devices/intel_pt").exists();
+    let run = Sample::empty()
+        .shell("own=$(command -v ptrace-rs); PATH=/nowhere $own record -- /bin/true")
+        .succeeds();
+    assert_eq!(run.stderr.contains("sampling instead of tracing"), !has_pt);
+}
+
+#[test]
+fn an_impossible_request_is_refused_before_anything_runs() {
+    let sample = Sample::empty();
+    sample.run("record --frequency 99999999 -- touch ran").fails(1, "perf_event_max_sample_rate");
+    sample.run("record --sampling --filter main -- touch ran").fails(2, "cannot be used with");
+    assert!(!sample.path("ran").exists());
+}
