@@ -1,18 +1,21 @@
 # Each target first installs the Debian packages that it lacks, and names them.
+SHELL := bash
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 INSTALL := scripts/install-packages
 
 BUILD_PACKAGES := build-essential cmake libclang-dev xz-utils
 TEST_PACKAGES := binutils zstd curl linux-perf chromium golang-go
 
-.PHONY: build demo test test-vm bench lint set-up
+.PHONY: build demo test test-vm bench dist test-dist vendor lint set-up
 
 build: set-up
 	cargo build --release --locked
 
-demo: build
-	mkdir -p $(TARGET)/samples
-	tar xf samples/demo.tar.xz -C $(TARGET)/samples --no-same-owner
+$(TARGET)/samples/%: samples/%.tar.xz
+	mkdir -p $(@D)
+	tar xmf $< -C $(@D) --no-same-owner
+
+demo: build $(TARGET)/samples/demo
 	$(TARGET)/release/ptrace-rs decode $(TARGET)/samples/demo/perf.data -o trace.fxt
 	@echo 'At https://ui.perfetto.dev, choose "Open trace file" and pick trace.fxt. W and S zoom, A and D pan.'
 
@@ -23,6 +26,29 @@ test: set-up
 test-vm: set-up
 	tests/vm/check-pmu
 	tests/vm/scenarios/run
+
+# RECORDINGS names more folders that have a perf.data.
+bench: build $(addprefix $(TARGET)/samples/,calls demo exceptions processes)
+	$(INSTALL) valgrind
+	set -o pipefail; cargo bench --locked --quiet --bench compare -- \
+		$(abspath $(TARGET)/samples/calls $(TARGET)/samples/demo $(RECORDINGS)) | tee $(TARGET)/bench.md
+	benches/count-instructions $(TARGET)/release/ptrace-rs $(TARGET)/samples
+
+dist: build
+	$(INSTALL) jq
+	rm -rf $(TARGET)/dist
+	scripts/dist $(TARGET)/release/ptrace-rs $(TARGET)/dist
+
+test-dist: dist
+	mkdir $(TARGET)/dist/tarball
+	tar xf $(TARGET)/dist/*.tar.gz -C $(TARGET)/dist/tarball --strip-components 1
+	dpkg-deb --extract $(TARGET)/dist/*.deb $(TARGET)/dist/deb
+	tests/installed $(TARGET)/dist/tarball
+	tests/installed $(TARGET)/dist/deb/usr
+
+vendor:
+	cargo vendor --locked --respect-source-config vendor/crates >/dev/null
+	scripts/list-licences >vendor/licences.tsv
 
 lint: set-up
 	cargo fmt --check

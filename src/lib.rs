@@ -23,6 +23,8 @@ mod dump;
 mod error;
 mod export;
 mod flow;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod image;
 mod pt;
 #[cfg(recorder)]

@@ -1,23 +1,20 @@
 name: CI
-
 on:
   push:
     branches: [main]
   pull_request:
-
 permissions:
   contents: read
-
 jobs:
   ci:
     runs-on: ubuntu-latest
     timeout-minutes: 45
-    # The virtual machine needs Debian 12, and the instruction baseline is for this compiler.
     container:
+      # The compiler that benches/baseline.tsv was counted with.
       image: rust:1.95-bookworm
-      # Docker's default profile forbids perf_event_open, which the recorder's tests use.
-      options: --cap-add PERFMON --cap-add SYS_PTRACE --cap-add IPC_LOCK --security-opt seccomp=unconfined
+      # The sampling tests call perf_event_open, which containers forbid by default.
+      options: --privileged
     steps:
       - uses: actions/checkout@v4
-      - run: rustup component add rustfmt clippy
+      - run: rustup component add clippy rustfmt
       - run: .ci/run

@@ -7,6 +7,7 @@ mod doctor;
 mod dump;
 mod explain;
 mod input;
+mod internal;
 mod pack;
 mod progress;
 #[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
@@ -61,6 +62,8 @@ enum Command {
     Pack(pack::Arguments),
     /// Say what this machine can record, and the remedy for what it cannot
     Doctor(doctor::Arguments),
+    #[command(subcommand, hide = true)]
+    Internal(internal::Command),
 }
 
 /// Prints a message. Unlike `eprintln!`, it survives a closed standard error.
@@ -81,6 +84,7 @@ pub fn run() -> ExitCode {
         Command::Diff(arguments) => diff::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
+        Command::Internal(command) => internal::run(command),
         Command::Doctor(arguments) => doctor::run(arguments),
     };
     outcome.unwrap_or_else(|error| match error.downcast_ref() {

@@ -17,6 +17,7 @@ mod stats;
 mod stitching;
 mod timeline;
 mod verification;
+mod yardstick;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

@@ -72,13 +72,21 @@ impl<'r> Pipeline<'r> {
         progress: Progress,
         mut visit: impl FnMut(&Sample, Chain) -> Result<()>,
     ) -> Result<Stats> {
+        let symbolizer = self.symbolizer();
+        // A stub has no frame, but a chain must end where its sample was taken.
+        let mut visit = |sample: &Sample, mut chain: Chain| {
+            let place = symbolizer.place(sample);
+            if place.role.is_plumbing() && chain.last() != Some(&place.function.into()) {
+                chain.push(place.function.into());
+            }
+            visit(sample, chain)
+        };
         if self.recording.capture.is_sampled() {
             self.visit_own_chains(samples, progress, visit)?;
             let times =
                 samples.first().zip(samples.last()).map(|(first, last)| (first.time, last.time));
             return Stats::new(self, &Tally { times, ..Tally::default() });
         }
-        let symbolizer = self.symbolizer();
         let mut finder =
             ChainFinder::new(samples.iter().map(|&sample| (sample, symbolizer.place(sample))));
         let wanted = Wanted { max_depth: usize::MAX, instruction_counts: false, cpu_tracks: false };

@@ -6,7 +6,7 @@ use super::event::{Branch, BranchKind, Cause, Event, FlowSink, Run};
 use super::graph::Graph;
 use super::tally::Tally;
 use super::walker::{Trail, walk};
-use crate::pt::{Segment, decode_blocks};
+use crate::pt::{OracleCode, Segment, decode_blocks};
 use crate::recording::PSB;
 
 const PSBEND: [u8; 2] = [0x02, 0x23];
@@ -92,7 +92,7 @@ pub fn verify(trail: &Trail, segment: &Segment, graph: &mut Graph) -> Verdict {
         bytes = [&PSB[..], &PSBEND, &bytes].concat().into();
     }
     let mut stray = None;
-    decode_blocks(&bytes, trail.segments.errata, &memory, |block| {
+    decode_blocks(&bytes, trail.segments.errata, &OracleCode::Callback(&memory), |block| {
         let (first, last) = (address(agreed.get()), address(agreed.get() + block.count - 1));
         // libipt runs on past the end of the segment.
         let is_beyond = first.is_none() && (ours.has_failed || next_start == Some(block.first));

@@ -30,3 +30,12 @@ pub use location::{ImageId, Location, is_kernel_address};
 pub use role::{Role, SPECULATION_TRAP};
 pub use scopes::ScopeId;
 pub use search::{SearchPaths, hex, under};
+
+#[cfg(fuzzing)]
+pub fn parse_symbol_files(bytes: &[u8]) {
+    drop((
+        jit::dump::parse(bytes),
+        jit::perf_map::parse(bytes).count(),
+        kernel::kallsyms::parse(bytes),
+    ));
+}

@@ -11,7 +11,7 @@ mod segments;
 
 pub use clock::Clock;
 pub use errata::Errata;
-pub use oracle::decode_blocks;
+pub use oracle::{OracleCode, Section, decode_blocks};
 pub use packet::{Mode, Packet, PacketError};
 pub use packets::{Packets, Short};
 pub use segments::{Segment, Segments, SyncPoint};

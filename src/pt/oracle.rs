@@ -1,6 +1,6 @@
 //! libipt's block decoder: slow, but written by others, so our walk is checked against it.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::mem::{size_of, zeroed};
 
 use libipt_sys as ipt;
@@ -26,7 +26,7 @@ unsafe extern "C" fn read_memory(
     ip: u64,
     context: *mut c_void,
 ) -> c_int {
-    // SAFETY: `decode_blocks` registered a pointer to its `memory`, which outlives the decoder.
+    // SAFETY: `decode_blocks` registered a pointer to its callback, which outlives the decoder.
     let code = unsafe { (*context.cast::<Memory>())(ip) };
     let size = size.min(code.len());
     // SAFETY: libipt's buffer has room for `size` bytes, and is not part of the code.
@@ -34,23 +34,55 @@ unsafe extern "C" fn read_memory(
     if size == 0 { -(ipt::pt_error_code_pte_nomap as c_int) } else { size as c_int }
 }
 
+/// Code that libipt maps by itself, which lets it cache the blocks.
+pub struct Section {
+    pub address: u64,
+    pub offset: u64,
+    pub size: u64,
+}
+
+pub enum OracleCode<'a, 'code> {
+    Callback(Memory<'a, 'code>),
+    File(&'a CStr, &'a [Section]),
+}
+
 /// Decodes from the PSB at the start of `bytes`, until `visit` returns false, or to their end or
 /// the first error.
 pub fn decode_blocks(
     bytes: &[u8],
     errata: Errata,
-    memory: Memory,
+    code: &OracleCode,
     mut visit: impl FnMut(OracleBlock) -> bool,
 ) {
-    // SAFETY: `bytes` and `memory` outlive the decoder, which is freed here on every path and owns
+    // SAFETY: `bytes` and `code` outlive the decoder, which is freed here on every path and owns
     // the image. Blocks and events are integers, and are passed with their true sizes.
     unsafe {
         let decoder = ipt::pt_blk_alloc_decoder(&config(bytes, errata));
         if decoder.is_null() {
             return;
         }
-        let context = (&raw const memory).cast_mut().cast();
-        ipt::pt_image_set_callback(ipt::pt_blk_get_image(decoder), Some(read_memory), context);
+        let image = ipt::pt_blk_get_image(decoder);
+        match code {
+            OracleCode::Callback(memory) => {
+                ipt::pt_image_set_callback(
+                    image,
+                    Some(read_memory),
+                    std::ptr::from_ref(memory).cast_mut().cast(),
+                );
+            }
+            OracleCode::File(path, sections) => {
+                for &Section { address, offset, size } in *sections {
+                    ipt::pt_image_add_file(
+                        image,
+                        path.as_ptr(),
+                        offset,
+                        size,
+                        std::ptr::null(),
+                        address,
+                    );
+                }
+            }
+        }
         let mut status = ipt::pt_blk_sync_set(decoder, 0);
         while status >= 0 {
             if status as u32 & ipt::pt_status_flag_pts_event_pending != 0 {

@@ -296,10 +296,8 @@ fn continue_thread(mut thread: Thread, time: u64, event: Event) {
         Event::Transfer(transfer) => thread.transfer(transfer),
         Event::Leave(exit) => thread.leave(exit),
         Event::Trap { trap, to } => thread.trap(trap, to),
-        Event::TrapReturn { runner, to, from_system_call } => {
-            if thread.arrive(time, runner, to) {
-                thread.return_from_trap(to, from_system_call);
-            }
+        Event::TrapReturn { runner, to, from_system_call } if thread.arrive(time, runner, to) => {
+            thread.return_from_trap(to, from_system_call);
         }
         Event::TransactionBegin => thread.begin_transaction(),
         Event::TransactionAbort(to) => {

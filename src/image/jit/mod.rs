@@ -3,8 +3,8 @@
 //! One address can hold many functions in turn, so each is given a range of offsets of its own in
 //! one made-up image.
 
-mod dump;
-mod perf_map;
+pub(super) mod dump;
+pub(super) mod perf_map;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};

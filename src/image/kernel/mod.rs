@@ -1,6 +1,6 @@
 //! The kernel's code as it ran: a copy of its memory, and the changes made during the trace.
 
-mod kallsyms;
+pub(super) mod kallsyms;
 mod patches;
 
 use std::path::Path;

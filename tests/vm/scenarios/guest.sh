@@ -53,7 +53,7 @@ run_scenarios() {
     mkdir -p /dev/pts
     mount -t devpts devpts /dev/pts
     # The recorder must not need it.
-    rm /bin/perf
+    mv /bin/perf /bin/stock-perf
     for name in "$@"; do
         mkdir -m 777 "/out/$name"
         cd "/out/$name" || return
