@@ -54,14 +54,15 @@ pub fn decode_blocks(
     code: &OracleCode,
     mut visit: impl FnMut(OracleBlock) -> bool,
 ) {
-    // SAFETY: `bytes` and `code` outlive the decoder, which is freed here on every path and owns
+    // SAFETY: `bytes` and `code` outlive the decoder, which like the cache is freed here and owns
     // the image. Blocks and events are integers, and are passed with their true sizes.
     unsafe {
         let decoder = ipt::pt_blk_alloc_decoder(&config(bytes, errata));
         if decoder.is_null() {
             return;
         }
-        let image = ipt::pt_blk_get_image(decoder);
+        let (image, cache) =
+            (ipt::pt_blk_get_image(decoder), ipt::pt_iscache_alloc(std::ptr::null()));
         match code {
             OracleCode::Callback(memory) => {
                 ipt::pt_image_set_callback(
@@ -71,15 +72,11 @@ pub fn decode_blocks(
                 );
             }
             OracleCode::File(path, sections) => {
+                // Without a cache, libipt maps a section anew each time the code enters it.
+                ipt::pt_iscache_set_limit(cache, u64::MAX / 2);
                 for &Section { address, offset, size } in *sections {
-                    ipt::pt_image_add_file(
-                        image,
-                        path.as_ptr(),
-                        offset,
-                        size,
-                        std::ptr::null(),
-                        address,
-                    );
+                    let id = ipt::pt_iscache_add_file(cache, path.as_ptr(), offset, size, address);
+                    ipt::pt_image_add_cached(image, cache, id, std::ptr::null());
                 }
             }
         }
@@ -103,5 +100,6 @@ pub fn decode_blocks(
             }
         }
         ipt::pt_blk_free_decoder(decoder);
+        ipt::pt_iscache_free(cache);
     }
 }

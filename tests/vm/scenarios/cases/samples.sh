@@ -15,11 +15,11 @@ record_events() { ptrace-rs record --events page-faults,cpu-clock/period=20000/ 
 check_events() {
     ends_in_the_sample perf.data
     grep -qE '"main".*"alpha"' chains
-    equal samples "$(wc -l <chains)" "$(stock_perf script -i perf.data/data --itrace=e -F event | wc -l)"
+    equal samples "$(wc -l <chains)" "$(stock_perf script -i perf.data/data --no-itrace -F event | wc -l)"
     ptrace-rs report --event page-faults | grep -q ld-linux
 }
 
-copy="dd if=/dev/zero of=/dev/null bs=64 count=20000"
+copy="dd if=/dev/zero of=/dev/null bs=16k count=3000"
 record_aux_samples() {
     # shellcheck disable=SC2086 # it is a command with its arguments
     ptrace-rs record --aux-sample --scope both --events cpu-clock/period=100000/ -- $copy &&
@@ -29,8 +29,8 @@ record_aux_samples() {
 check_aux_samples() {
     for recording in perf.data packed; do
         ends_in_the_sample $recording
-        grep -q '"read_zero"' chains
-        equal "read_zero outside its system call" "$(grep '"read_zero"' chains | grep -cvE '"\[system call\]".*"vfs_read","read_zero"')" 0
+        grep -qE '"\[system call\]".*"ksys_read","vfs_read","read_zero"' chains
+        equal "read_zero under another caller" "$(grep -E '\[.*,"read_zero"' chains | grep -cv '"vfs_read","read_zero"')" 0
     done
 }
 
@@ -48,12 +48,13 @@ check_generated_code() {
     done
 }
 
+# CYC packets time them, since the emulated CPU gives perf no ratio for MTC packets.
 record_perf_forms() {
     trace() { stock-perf record --no-bpf-event "$@" -- workload alpha=300 beta; }
-    trace -e intel_pt//u -o plain.raw
-    trace -e intel_pt//u -o - >pipe.raw
-    trace -e intel_pt//u -z -o zstd.raw
-    trace -e intel_pt//u -z -o - >zstd-pipe.raw
+    trace -e intel_pt/cyc/u -o plain.raw
+    trace -e intel_pt/cyc/u -o - >pipe.raw
+    trace -e intel_pt/cyc/u -z -o zstd.raw
+    trace -e intel_pt/cyc/u -z -o - >zstd-pipe.raw
     trace -e intel_pt/tsc=0,mtc=0/u --per-thread --no-timestamp -o untimed.raw
     for raw in *.raw; do ptrace-rs pack "$raw" -o "${raw%.raw}"; done
 }
