@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
 use super::input::Input;
@@ -15,6 +15,11 @@ use super::{Cli, Outcome};
 pub enum Command {
     /// Write the man pages and the shell completions, laid out as under /usr/share
     Manual { directory: PathBuf },
+    /// Check the syntax of a command line, without running it
+    Parse {
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
     /// Print the instructions that a bare libipt loop counts, and the seconds that it takes
     TimeLibipt(Box<Input>),
 }
@@ -36,6 +41,7 @@ pub fn run(command: Command) -> Outcome {
                 fs::write(made(folder)?.join(name), script)?;
             }
         }
+        Command::Parse { words } => drop(Cli::try_parse_from(words)?),
         Command::TimeLibipt(input) => {
             let (instructions, time) = input.open()?.time_libipt()?;
             writeln!(std::io::stdout(), "{instructions} {}", time.as_secs_f64())?;

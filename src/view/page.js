@@ -28,13 +28,18 @@ function whenListening(perfetto, origin) {
   });
 }
 
+/** @param {string} title */
+function nameTab(title) {
+  document.title = title;
+}
+
 /** @returns {Promise<void>} */
 async function handOver() {
   const frame = /** @type {HTMLIFrameElement} */ (document.querySelector("iframe"));
   const notice = /** @type {HTMLElement} */ (document.querySelector("p"));
   try {
     const { ui, title } = await (await fetchOwn("settings")).json();
-    document.title = title;
+    nameTab(title);
     frame.src = ui;
     const perfetto = /** @type {Window} */ (frame.contentWindow);
     const origin = new URL(frame.src).origin;

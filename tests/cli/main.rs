@@ -9,6 +9,7 @@ mod explain;
 mod forms;
 mod gaps;
 mod jit;
+mod manual;
 mod notes;
 mod packets;
 mod reports;

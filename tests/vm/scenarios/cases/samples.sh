@@ -2,7 +2,7 @@
 # Samples beside a trace, generated code, and the forms in which stock perf writes a trace.
 
 # stacks RECORDING: each stack with its number of calls.
-stacks() { ptrace-rs report "$1" --strict --format folded --weight calls; }
+stacks() { ptrace-rs report "$1" --format folded --weight calls --stats stats.json && grep -q '"errors": 0,' stats.json; }
 
 # ends_in_the_sample RECORDING: there are enough samples, and each has a chain down to its function.
 ends_in_the_sample() {
@@ -22,8 +22,8 @@ check_events() {
 copy="dd if=/dev/zero of=/dev/null bs=16k count=3000"
 record_aux_samples() {
     # shellcheck disable=SC2086 # it is a command with its arguments
-    ptrace-rs record --aux-sample --scope both --events cpu-clock/period=100000/ -- $copy &&
-        stock-perf record --no-bpf-event --kcore --aux-sample=8192 -e '{intel_pt//,cpu-clock/period=100000/}' -o stock -- $copy &&
+    ptrace-rs record --aux-sample --scope both --events cpu-clock/period=40000/ -- $copy &&
+        stock-perf record --no-bpf-event --kcore --aux-sample=8192 -e '{intel_pt//,cpu-clock/period=40000/}' -o stock -- $copy &&
         ptrace-rs pack stock -o packed
 }
 check_aux_samples() {
