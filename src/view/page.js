@@ -40,7 +40,8 @@ async function handOver() {
   try {
     const { ui, title } = await (await fetchOwn("settings")).json();
     nameTab(title);
-    frame.src = ui;
+    // Given no page, some builds of the UI go looking for a trace of their own.
+    frame.src = `${ui}#!/viewer`;
     const perfetto = /** @type {Window} */ (frame.contentWindow);
     const origin = new URL(frame.src).origin;
     const buffer = await (await fetchOwn("trace")).arrayBuffer();

@@ -55,6 +55,10 @@ fn saved_memory_gives_the_code_and_a_perf_map_the_names() {
 fn a_recording_of_version_1_still_opens_whole() {
     let sample = Sample::unpack("recorded-v1");
     let folded = sample.run("report --strict --format folded --weight calls").succeeds().stdout;
-    assert!(folded.contains("main;first version;callback 3\n") && folded.contains("main;second version;[signal];on_trap 5\n"), "{folded}");
+    assert!(
+        folded.contains("main;first version;callback 3\n")
+            && folded.contains("main;second version;[signal];on_trap 5\n"),
+        "{folded}"
+    );
     assert!(sample.timeline("").instants.iter().any(|instant| instant.name == "wall clock"));
 }

@@ -23,12 +23,18 @@ fn the_commands_in_the_docs_run() {
     let mut count = 0;
     for page in pages() {
         let (sample, text) = (Sample::unpack("stalls"), fs::read_to_string(page).unwrap());
-        let blocks = text.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines());
+        let blocks = text
+            .split("```sh\n")
+            .skip(1)
+            .flat_map(|block| block.split("```").next().unwrap().lines());
         for command in blocks.filter(|line| line.starts_with("ptrace-rs ")) {
-            let is_own = ["record", "view", "doctor", "--open"].iter().any(|word| command.split(' ').any(|other| other == *word));
+            let is_own = ["record", "view", "doctor", "--open"]
+                .iter()
+                .any(|word| command.split(' ').any(|other| other == *word));
             let records_ls = command.contains("-- ls ") && cfg!(target_os = "linux");
             let scratch = records_ls.then(Sample::empty);
-            let command = if is_own { command.split([';', '|', '&']).next().unwrap() } else { command };
+            let command =
+                if is_own { command.split([';', '|', '&']).next().unwrap() } else { command };
             check(scratch.as_ref().unwrap_or(&sample), command, !is_own || records_ls);
             count += 1;
         }
