@@ -13,34 +13,50 @@ pub struct Bucket {
 }
 
 #[derive(Clone, Default)]
-pub struct Histogram(FxHashMap<u16, Bucket>);
+pub struct Histogram {
+    /// Counts by duration. Most calls are this short, and an index is faster than a hash.
+    short: Vec<u64>,
+    long: FxHashMap<u16, Bucket>,
+}
 
 impl Histogram {
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, duration: u64) {
-        self.add(Bucket { count: 1, longest: duration });
+        match self.short.get_mut(duration as usize) {
+            Some(count) => *count += 1,
+            None => self.add(Bucket { count: 1, longest: duration }),
+        }
     }
 
-    #[inline]
     fn add(&mut self, added: Bucket) {
+        if added.longest < 2 << PRECISION {
+            self.short.resize(self.short.len().max(added.longest as usize + 1), 0);
+            self.short[added.longest as usize] += added.count;
+            return;
+        }
         let shift = (added.longest | 1 << PRECISION).ilog2() - PRECISION;
         let index = (u64::from(shift) << PRECISION) + (added.longest >> shift);
-        let bucket = self.0.entry(index as u16).or_default();
+        let bucket = self.long.entry(index as u16).or_default();
         bucket.count += added.count;
         bucket.longest = bucket.longest.max(added.longest);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.0.values().for_each(|&bucket| self.add(bucket));
+        other.unsorted().for_each(|bucket| self.add(bucket));
+    }
+
+    fn unsorted(&self) -> impl Iterator<Item = Bucket> {
+        let short = (0..).zip(&self.short).map(|(longest, &count)| Bucket { count, longest });
+        short.filter(|bucket| bucket.count > 0).chain(self.long.values().copied())
     }
 
     pub fn count(&self) -> u64 {
-        self.0.values().map(|bucket| bucket.count).sum()
+        self.unsorted().map(|bucket| bucket.count).sum()
     }
 
     /// Shortest first.
     pub fn buckets(&self) -> Vec<Bucket> {
-        let mut buckets: Vec<Bucket> = self.0.values().copied().collect();
+        let mut buckets: Vec<Bucket> = self.unsorted().collect();
         buckets.sort_unstable_by_key(|bucket| bucket.longest);
         buckets
     }

@@ -88,8 +88,16 @@ impl<K: Copy + Eq + Hash> CallTree<K> {
     }
 
     /// Finds or makes a child.
-    #[inline]
+    #[inline(always)]
     pub fn child(&mut self, parent: NodeId, key: K) -> NodeId {
+        match self.children.get(&(parent as u32, key)) {
+            Some(&id) => id as NodeId,
+            None => self.add_child(parent, key),
+        }
+    }
+
+    #[inline(never)]
+    fn add_child(&mut self, parent: NodeId, key: K) -> NodeId {
         let id = self.children.entry((parent as u32, key)).or_insert_with(|| {
             self.nodes.push(Node { parent, key, own: Cost::default() });
             self.nodes.len() as u32 - 1
