@@ -106,6 +106,8 @@ impl Sampler {
         }
         if options.sampling.is_some() {
             attr.sample_type |= abi::PERF_SAMPLE_CALLCHAIN as u64;
+            // Without this, newer kernels want privileges even though no sample is in the kernel.
+            attr.set_exclude_callchain_kernel(attr.exclude_kernel());
         }
         match options.sampling.map(|sampling| sampling.call_graph) {
             Some(CallGraph::Dwarf(size)) => {

@@ -77,3 +77,17 @@ fn an_impossible_request_is_refused_before_anything_runs() {
     sample.run("record --sampling --filter main -- touch ran").fails(2, "cannot be used with");
     assert!(!sample.path("ran").exists());
 }
+
+#[test]
+fn sampling_needs_no_privileges() {
+    let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    let sample = workload("-O2");
+    let as_nobody = "$([ $EUID != 0 ] || echo setpriv --reuid=65534 --regid=65534 --clear-groups)";
+    let run = sample.shell(&format!("chmod 777 .; cp $(command -v ptrace-rs) .; {as_nobody} ./ptrace-rs record --sampling -- ./split"));
+    if paranoid.trim().parse::<i32>().unwrap() > 2 {
+        run.fails(1, "paranoid");
+    } else {
+        run.succeeds();
+        assert_split(&sample);
+    }
+}
