@@ -32,6 +32,7 @@ mod record;
 mod recording;
 mod samples;
 mod stack;
+mod units;
 mod view;
 
 pub use decode::{DecodeOptions, OpenOptions, Recording, Stats};

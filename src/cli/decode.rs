@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use super::input::Input;
 use super::progress::with_progress;
-use super::units::{duration, grouped, parse_nanoseconds};
 use super::{Outcome, say, trust, view};
 use crate::decode::{Shape, Subjects};
+use crate::units::{duration, grouped, parse_nanoseconds};
 use crate::{DecodeOptions, OpenOptions, Recording, Result, Stats};
 
 /// What the Perfetto UI imports in about half a minute and 2 GiB.

@@ -9,13 +9,13 @@ use std::process::ExitCode;
 use super::input::Reading;
 use super::progress::with_progress;
 use super::report::table::aligned;
-use super::units::{duration, grouped, parse_percent};
 use super::{NOT_MET, Outcome, say, trust};
 use crate::analysis::formats::json::Report;
 use crate::analysis::{Change, Comparison, Metric};
 use crate::dump::printable;
 use crate::export::Output;
 use crate::image::query::{closeness, unknown_function};
+use crate::units::{duration, grouped, parse_percent};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

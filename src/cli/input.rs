@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::decode::{RawImage, cores};
 use crate::recording::{ClockRatios, CpuModel};
+use crate::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::{DecodeOptions, OpenOptions, Recording, Result};
 
 const CODE: &str = "Finding the code";

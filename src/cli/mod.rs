@@ -14,7 +14,6 @@ mod progress;
 mod record;
 mod report;
 mod trust;
-mod units;
 mod view;
 
 use std::error::Error;

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::input::Input;
-use super::units::{duration, grouped, seconds};
 use super::{NOT_MET, Outcome, say};
+use crate::units::{duration, grouped, seconds};
 use crate::{Recording, Stats};
 
 const MAX_WARNINGS: usize = 12;

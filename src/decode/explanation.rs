@@ -14,7 +14,7 @@ use crate::analysis::calls::{Call, Ranking, Timer, Windows};
 use crate::analysis::parting::{BranchLog, Parting, Path};
 use crate::error::{Error, Result};
 use crate::export::Names;
-use crate::flow::{Graph, Place, Tally, Trail, walk};
+use crate::flow::{Graph, Place, Tally, Trail};
 use crate::recording::event_names::is_page_fault;
 use crate::stack::{Mark, Seen, Track};
 
@@ -140,10 +140,7 @@ impl Recording {
         let Ok(pipeline) = Pipeline::new(self, &options, CHUNK_SIZE) else { return Ok(None) };
         let list = |chunk: &Chunk, trail: &Trail, graph: &mut Graph, tally: &mut Tally| {
             let mut log = BranchLog::default();
-            trail
-                .segments
-                .within(chunk.offsets.clone())
-                .for_each(|segment| walk(trail, &segment, graph, &mut log, tally));
+            chunk.walk(trail, graph, &mut log, tally);
             log
         };
         let mut log = BranchLog::default();

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::selection::Selection;
 use crate::error::{Error, Result};
-use crate::flow::{Cause, END_OF_TIME, Scope, Trail};
+use crate::flow::{Cause, END_OF_TIME, FlowSink, Graph, Scope, Tally, Trail, walk};
 use crate::pt::{Segments, SyncPoint};
 use crate::recording::{Capture, Ending, Source};
 use crate::stack::{Coverage, Covered, Turn};
@@ -23,6 +23,18 @@ pub struct Chunk {
 impl Chunk {
     pub fn turn(&self) -> Turn {
         (self.start_time, self.stream)
+    }
+
+    pub fn walk<'code>(
+        &self,
+        trail: &Trail,
+        graph: &mut Graph<'code>,
+        sink: &mut impl FlowSink<'code>,
+        tally: &mut Tally,
+    ) {
+        for segment in trail.segments.within(self.offsets.clone()) {
+            walk(trail, &segment, graph, sink, tally);
+        }
     }
 
     pub fn trail<'a>(&self, capture: &'a Capture, scope: &'a Scope) -> Trail<'a> {

@@ -10,7 +10,7 @@ use super::plan::Chunk;
 use super::sampling::draw_samples;
 use super::stats::Stats;
 use crate::error::Result;
-use crate::flow::{Graph, Tally, Trail, walk};
+use crate::flow::{Graph, Tally, Trail};
 use crate::stack::{
     Batch, ChunkStacks, Fills, Inliner, LAST_TURN, Part, SettledChunk, Stitch, Track,
 };
@@ -34,9 +34,7 @@ fn settle<const COUNTS: bool, const SCOPES: bool>(
 ) -> SettledChunk {
     let mut stacks =
         ChunkStacks::<COUNTS, SCOPES>::new(chunk.offsets.len().min(DEFAULT_CHUNK_SIZE) / 2);
-    for segment in trail.segments.within(chunk.offsets.clone()) {
-        walk(trail, &segment, graph, &mut stacks, tally);
-    }
+    chunk.walk(trail, graph, &mut stacks, tally);
     stacks.finish()
 }
 

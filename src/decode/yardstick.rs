@@ -10,7 +10,7 @@ use super::pipeline::Pipeline;
 use super::plan::Chunk;
 use super::stitching::DEFAULT_CHUNK_SIZE;
 use super::{DecodeOptions, Recording};
-use crate::flow::{Event, FlowSink, Graph, Run, Tally, Trail, walk};
+use crate::flow::{Event, FlowSink, Graph, Run, Tally, Trail};
 use crate::image::Location;
 use crate::pt::{OracleCode, Section, Segments, decode_blocks};
 
@@ -41,10 +41,7 @@ impl Recording {
         let pipeline = Pipeline::new(self, &DecodeOptions::default(), DEFAULT_CHUNK_SIZE)?;
         let measure = |chunk: &Chunk, trail: &Trail, graph: &mut Graph, tally: &mut Tally| {
             let mut extents = Extents::default();
-            trail
-                .segments
-                .within(chunk.offsets.clone())
-                .for_each(|segment| walk(trail, &segment, graph, &mut extents, tally));
+            chunk.walk(trail, graph, &mut extents, tally);
             extents
         };
         let mut ran: BTreeMap<_, (Location, BTreeSet<u64>)> = BTreeMap::new();

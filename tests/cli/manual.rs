@@ -14,7 +14,8 @@ fn pages() -> Vec<std::path::PathBuf> {
 /// Those that need a process, a CPU or a browser of the reader's can only have their syntax checked.
 fn check(sample: &Sample, command: &str, can_run: bool) {
     let prefix = if can_run { "" } else { "ptrace-rs internal parse -- " };
-    let run = sample.shell(&format!("({prefix}{command}\n) >/dev/null && echo 0 || echo $?"));
+    let run =
+        sample.shell(&format!("pid=1; ({prefix}{command}\n) >/dev/null && echo 0 || echo $?"));
     assert!(["0\n", "3\n"].contains(&run.stdout.as_str()), "{command}: {}", run.stderr);
 }
 

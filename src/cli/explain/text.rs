@@ -4,10 +4,10 @@ use crate::Recording;
 use crate::analysis::Histogram;
 use crate::analysis::anatomy::{Activity, Excess};
 use crate::analysis::parting::Parting;
-use crate::cli::units::{duration, grouped, seconds};
 use crate::decode::{Explanation, SlowCall};
 use crate::dump::printable;
 use crate::stack::{Label, Subject};
+use crate::units::{duration, grouped, seconds};
 
 const BAR_WIDTH: u64 = 40;
 const MAX_CALLEES: usize = 8;

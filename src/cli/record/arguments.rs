@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum, ValueHint};
 
-use crate::cli::units::parse_duration;
 use crate::record::{
     self, ByteSize, CallGraph, EventList, Filter, Location, MAX_TRACE_RING, Mode, Options,
     Sampling, Span, Subject, parse_cpu_list, parse_payload,
 };
+use crate::units::parse_duration;
 
 const TARGET: &str = "What to trace";
 const TRACE: &str = "The trace";

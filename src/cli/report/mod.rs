@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use super::input::Input;
 use super::progress::with_progress;
-use super::units::{grouped, parse_percent};
 use super::{NOT_MET, Outcome, say, trust};
 use crate::DecodeOptions;
 use crate::analysis::formats::{folded, html, json, pprof};
 use crate::analysis::{Grouping, Metric, Profile, Rule, Section, SortKey};
 use crate::image::query::{closeness, unknown_function};
+use crate::units::{grouped, parse_percent};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {

@@ -1,8 +1,8 @@
 //! The report as a table of functions.
 
 use crate::analysis::{Cost, Kind, Metric, Profile, Row, Section};
-use crate::cli::units::{duration, grouped};
 use crate::dump::printable;
+use crate::units::{duration, grouped};
 
 const TRACE_HEADINGS: &[&str] =
     &["Self%", "Self", "Total%", "Total", "Calls", "Instructions", "p50", "p99", "Max"];

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::table::{aligned, amount, describe, share, title};
 use crate::analysis::{Metric, Profile, ROOT};
-use crate::cli::units::grouped;
+use crate::units::grouped;
 
 /// `cutoff` is the share of the whole below which a branch is left out.
 pub fn render(profile: &Profile, weight: Metric, callers: bool, cutoff: f64) -> String {

@@ -37,13 +37,9 @@ impl CpuInfo {
 
 /// Parses a list such as `8,9-11` into sorted, distinct numbers.
 pub(crate) fn parse_cpu_list(text: &str) -> Result<Vec<u32>, String> {
-    let mut cpus = Vec::new();
-    for item in text.split(',') {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        match (first.trim().parse::<u32>(), last.trim().parse()) {
-            (Ok(first), Ok(last)) if first <= last && last < MAX_CPUS => cpus.extend(first..=last),
-            _ => return Err(format!("`{item}` is not a CPU or a range; write as in 8,9-11")),
-        }
+    let mut cpus = crate::units::parse_ids(text)?.0;
+    if let Some(cpu) = cpus.iter().find(|&&cpu| cpu >= MAX_CPUS) {
+        return Err(format!("no machine has a CPU {cpu}"));
     }
     cpus.sort_unstable();
     cpus.dedup();

@@ -37,20 +37,7 @@ impl FromStr for ByteSize {
 
     /// Every unit is a power of 1024, however it is spelled.
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = text.trim_end_matches(char::is_alphabetic);
-        let unit = match text[number.len()..].to_lowercase().as_str() {
-            "" | "b" => Some(1),
-            "k" | "kb" | "kib" => Some(KIB),
-            "m" | "mb" | "mib" => Some(MIB),
-            "g" | "gb" | "gib" => Some(GIB),
-            _ => None,
-        };
-        match (number.trim().parse::<f64>(), unit) {
-            (Ok(number), Some(unit)) if number > 0.0 => {
-                Ok(Self((number * unit as f64).ceil() as u64))
-            }
-            _ => Err("write a size above zero, such as 4M, 4MiB or 4096K".to_owned()),
-        }
+        crate::units::parse_size(text).map(Self)
     }
 }
 

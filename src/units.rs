@@ -19,7 +19,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     bytes
         .filter(|&bytes| bytes >= 1.0)
         .map(|bytes| bytes as u64)
-        .ok_or_else(|| "expected a size such as 64K or 4M".into())
+        .ok_or_else(|| "expected a size such as 4M, 4MiB or 4096K".into())
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
