@@ -102,7 +102,10 @@ function drawFlames() {
   byId("matched").textContent = search.value && `${share(matched)} matched`;
 }
 
-/** One bar per power of two. @param {number} index */
+/**
+ * One bar per power of two.
+ * @param {number} index
+ */
 function drawHistogram(index) {
   const buckets = data.histograms[index] || [];
   byId("latency").hidden = buckets.length === 0;
