@@ -6,9 +6,14 @@ INSTALL := scripts/install-packages
 BUILD_PACKAGES := build-essential cmake libclang-dev xz-utils
 TEST_PACKAGES := binutils zstd curl linux-perf chromium golang-go
 
+# libipt-sys watches a header that its own first build writes. Unless that build is over beforehand,
+# the next cargo command compiles it, and so all of ptrace-rs, a second time.
+BUILD_LIBIPT := cargo build --locked -p libipt-sys
+
 .PHONY: build demo test test-vm bench dist test-dist vendor lint set-up
 
 build: set-up
+	$(BUILD_LIBIPT) --release
 	cargo build --release --locked
 
 $(TARGET)/samples/%: samples/%.tar.xz
@@ -21,6 +26,7 @@ demo: build $(TARGET)/samples/demo
 
 test: set-up
 	$(INSTALL) $(TEST_PACKAGES)
+	$(BUILD_LIBIPT)
 	cargo test --locked
 
 test-vm: set-up
