@@ -34,7 +34,7 @@ test-vm: set-up
 	tests/vm/scenarios/run
 
 # RECORDINGS names more folders that have a perf.data.
-bench: build $(addprefix $(TARGET)/samples/,calls demo exceptions processes)
+bench: build $(addprefix $(TARGET)/samples/,calls demo exceptions fibers)
 	$(INSTALL) valgrind
 	set -o pipefail; cargo bench --locked --quiet --bench compare -- \
 		$(abspath $(TARGET)/samples/calls $(TARGET)/samples/demo $(RECORDINGS)) | tee $(TARGET)/bench.md

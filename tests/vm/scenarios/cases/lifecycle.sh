@@ -121,10 +121,15 @@ check_huge_command_line() {
     called alpha=10
 }
 
-record_decode_at_once() { ptrace-rs record --decode=guest.fxt -- workload alpha=10; }
+# Both timelines are made in the guest, since the host's debug files may give more names.
+record_decode_at_once() {
+    ptrace-rs record --decode=at-once.fxt -- workload alpha=10
+    ptrace-rs decode -o later.fxt
+}
 check_decode_at_once() {
     decodes
-    cmp guest.fxt trace.fxt
+    called alpha=10
+    cmp at-once.fxt later.fxt
 }
 
 record_missing_command() {
