@@ -9,6 +9,8 @@ use crate::recording::{ClockRatios, CpuModel};
 use crate::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::{DecodeOptions, OpenOptions, Recording, Result};
 
+pub const DEFAULT_INPUT: &str = "perf.data";
+
 const CODE: &str = "Finding the code";
 const SELECTION: &str = "Selection";
 const RAW: &str = "Bare packets";
@@ -16,7 +18,7 @@ const RAW: &str = "Bare packets";
 #[derive(clap::Args)]
 pub struct Input {
     /// A perf.data file or directory, or - for standard input
-    #[arg(value_name = "INPUT", default_value = "perf.data")]
+    #[arg(value_name = "INPUT", default_value = DEFAULT_INPUT)]
     pub path: PathBuf,
     /// Write the counts and the gaps as JSON
     #[arg(long, value_name = "FILE")]

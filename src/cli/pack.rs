@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use nix::sys::signal::{SigSet, Signal};
 
-use super::input::CodeSearch;
+use super::input::{CodeSearch, DEFAULT_INPUT};
 use super::{NOT_MET, Outcome, say};
 use crate::recording::directory::RecordingDirectory;
 use crate::{Error, Recording};
@@ -18,7 +18,7 @@ use crate::{Error, Recording};
   ptrace-rs pack their.data --symfs their-root -o stall.data")]
 pub struct Arguments {
     /// A perf.data file or directory
-    #[arg(value_name = "INPUT", default_value = "perf.data")]
+    #[arg(value_name = "INPUT", default_value = DEFAULT_INPUT)]
     input: PathBuf,
     /// The self-contained recording, a directory. An earlier one is kept as DIR.old
     #[arg(short, long, value_name = "DIR")]

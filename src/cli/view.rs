@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use super::decode::default_shape;
-use super::input::Reading;
+use super::input::{DEFAULT_INPUT, Reading};
 use super::progress::with_progress;
 use super::{NOT_MET, Outcome, say, trust};
 use crate::export::fxt;
@@ -44,7 +44,7 @@ struct Serving {
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments { path, serving, reading } = arguments;
     let changed = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
-    let newest = ["trace.fxt", "perf.data"].map(PathBuf::from).into_iter().max_by_key(changed);
+    let newest = ["trace.fxt", DEFAULT_INPUT].map(PathBuf::from).into_iter().max_by_key(changed);
     let path = path.or(newest).unwrap_or_default();
     if is_timeline(&path) {
         serving.serve(open(&path)?, &path)?;

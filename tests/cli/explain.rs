@@ -44,12 +44,13 @@ fn preemption_is_named() {
 #[test]
 fn the_export_has_just_the_slow_calls() {
     let sample = Sample::unpack("stalls");
-    sample.run("explain perf.data price_order -n 2 -o slow.fxt").succeeds();
+    sample.run("explain perf.data -n 2 price_order -o slow.fxt").succeeds();
     let timeline = Timeline::parse(&sample.read("slow.fxt"));
     assert_eq!(
         [timeline.named("price_order").count(), timeline.named("rebuild_tiers").count()],
         [2, 1]
     );
+    sample.run("explain --top 1").fails(2, "<FUNCTION>");
     sample.run("explain price_ordr").fails(1, "price_order");
 }
 

@@ -32,6 +32,8 @@ fn stacks_need_no_frame_pointers_and_no_files_afterwards() {
     assert_split(&sample);
     let report = sample.run("report").succeeds().says("sampled, not traced").stdout;
     assert!(report.contains("heavy") && !report.contains("Calls"), "{report}");
+    let top_row = report.lines().find(|row| row.contains(" spin ")).unwrap();
+    assert!(top_row.contains("s  "), "it has no time: {top_row}");
     sample.run("explain heavy").fails(1, "sampled");
 
     let timeline = sample.timeline("");

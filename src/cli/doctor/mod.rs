@@ -26,7 +26,10 @@ pub fn run(arguments: Arguments) -> Outcome {
     let findings = checkup();
     findings.iter().for_each(|finding| print_row(finding.subject, &finding.verdict));
     if findings.iter().any(|finding| finding.is_essential && finding.verdict.is_err()) {
-        let _ = writeln!(io::stdout(), "\nNothing can be recorded here. Decoding works.");
+        let _ = writeln!(
+            io::stdout(),
+            "\nNothing can be traced here. `record --sampling` needs no PT, and decoding works anywhere."
+        );
         return Ok(ExitCode::FAILURE);
     }
     if arguments.self_test {

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use super::decode::{default_shape, write_timeline};
-use super::input::Input;
+use super::input::{DEFAULT_INPUT, Input};
 use super::progress::with_progress;
 use super::{Outcome, trust};
 use crate::DecodeOptions;
@@ -14,7 +14,7 @@ use crate::decode::{Shape, Subjects};
 
 #[derive(clap::Args)]
 #[command(
-    allow_missing_positional = true,
+    override_usage = "ptrace-rs explain [OPTIONS] [INPUT] <FUNCTION>",
     after_help = "Examples:
   ptrace-rs explain handle_order
   ptrace-rs explain their.data Cart::add --top 10 -o slow.fxt"
@@ -23,7 +23,8 @@ pub struct Arguments {
     #[command(flatten)]
     input: Input,
     /// The function; its namespaces and parameters may be left out
-    function: String,
+    #[arg(required_unless_present = "path")]
+    function: Option<String>,
     /// How many of the slowest calls to explain
     #[arg(short = 'n', long, value_name = "N", default_value = "3")]
     top: NonZeroU16,
@@ -36,7 +37,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { input, function, top, inlines, output } = arguments;
+    let Arguments { mut input, function, top, inlines, output } = arguments;
+    // A lone word is the function. clap can skip INPUT itself, but then takes no flag between the two.
+    let function = function.unwrap_or_else(|| {
+        std::mem::replace(&mut input.path, DEFAULT_INPUT.into()).to_string_lossy().into_owned()
+    });
     let standard_output = Path::new("-");
     if output.as_deref() == Some(standard_output) {
         return Err("the explanation goes to standard output; give -o a file".into());

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum, ValueHint};
 
+use crate::cli::input::DEFAULT_INPUT;
 use crate::record::{
     self, ByteSize, CallGraph, EventList, Filter, Location, MAX_TRACE_RING, Mode, Options,
     Sampling, Span, Subject, parse_cpu_list, parse_payload,
@@ -53,7 +54,7 @@ pub struct Arguments {
     #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     /// The recording, a directory. An earlier one is kept as DIR.old
-    #[arg(short, long, value_name = "DIR", default_value = "perf.data")]
+    #[arg(short, long, value_name = "DIR", default_value = DEFAULT_INPUT)]
     output: PathBuf,
     /// Write the timeline as soon as the recording ends
     #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "trace.fxt")]

@@ -34,9 +34,9 @@ pub fn aligned(lines: &[Vec<String>]) -> String {
 pub fn amount(profile: &Profile, metric: Metric, value: u64) -> String {
     match profile.resolution {
         _ if metric != Metric::Time => grouped(value),
-        None => "-".into(),
+        None if !profile.is_sampled => "-".into(),
         Some(step) if value < step => format!("<{}", duration(step)),
-        Some(_) => duration(value),
+        _ => duration(value),
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) const TRIGGERS: &str = "triggers";
 
 pub(crate) struct Finding {
     pub subject: &'static str,
-    /// Without it nothing can be recorded.
+    /// Without it nothing can be traced.
     pub is_essential: bool,
     pub verdict: Result<String, Obstacle>,
 }
