@@ -9,14 +9,11 @@ use super::images::Images;
 use super::kernel::Kernel;
 use super::sys::{self, Request, Signals};
 use super::target::{Command, Target};
-use super::tracer::Tracer;
+use super::tracer::{STALL_RECHECK, Tracer};
 use super::tracker::Tracker;
 use super::trigger::{Hit, Triggers};
 use super::{ByteSize, Cause, Ending, Mode, Notice, Observer, Options, RecordError, Summary};
 use crate::recording::write::{DataFile, Host, RecordingDirectory};
-
-/// How soon a ring that may have stopped its trace unseen is looked at again.
-const STALL_RECHECK: Duration = Duration::from_millis(10);
 
 /// Where everything that is collected goes.
 pub(super) struct Output {

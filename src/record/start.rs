@@ -61,7 +61,7 @@ pub(super) fn start<'a>(
     }
     let mut events = plan.open(observer)?;
     if options.needs_symbols() && target.launch.is_some() {
-        found = lookup.run_in_command(&mut target, &signals, &events.tracer, observer)?;
+        found = lookup.run_in_command(&mut target, &signals, &mut events.tracer, observer)?;
     }
     apply_filters(&found.ranges, pmu, &layout, &events.tracer)?;
 
@@ -181,7 +181,7 @@ impl<'a> Lookup<'a> {
         &mut self,
         target: &mut Target,
         signals: &Signals,
-        tracer: &Tracer,
+        tracer: &mut Tracer,
         observer: &mut dyn Observer,
     ) -> Result<Found, RecordError> {
         let Some(launch) = &mut target.launch else {

@@ -5,6 +5,7 @@ mod stream;
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
 
 use super::attrs::{EventKind, ids_of};
 use super::machine::Obstacle;
@@ -16,6 +17,9 @@ use crate::recording::write::{DataFile, EventDescription, SampleId, TscConversio
 pub(super) use stream::{Capture, Collected, Storage};
 use stream::{Member, Stream};
 
+/// How soon events that may have stopped unseen are looked at again.
+pub(super) const STALL_RECHECK: Duration = Duration::from_millis(10);
+
 pub(super) struct Tracer {
     /// `None` needs no PT.
     trace_kind: Option<EventKind>,
@@ -25,6 +29,8 @@ pub(super) struct Tracer {
     saves_trace: bool,
     storage: Storage,
     streams: Vec<Stream>,
+    /// When inherited events were enabled, until that has been repeated.
+    enabled_at: Option<Instant>,
 }
 
 impl Tracer {
@@ -54,6 +60,7 @@ impl Tracer {
             samplers,
             storage,
             streams: Vec::new(),
+            enabled_at: None,
         }
     }
 
@@ -130,7 +137,19 @@ impl Tracer {
         result.map_err(|error| Obstacle::Refused { what, error })
     }
 
-    pub fn enable(&self) -> Result<(), RecordError> {
+    /// The kernel's `inherit_event` reads the parent's state before it links the copy, so a thread
+    /// that is being created may miss this for good. It is therefore repeated: at once, and again
+    /// in [`Tracer::drain`], in case the creator was preempted.
+    pub fn enable(&mut self) -> Result<(), RecordError> {
+        self.enable_once()?;
+        if self.switch_kind.attr.inherit() != 0 {
+            self.enable_once()?;
+            self.enabled_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    fn enable_once(&self) -> Result<(), RecordError> {
         self.streams.iter().try_for_each(Stream::enable)
     }
 
@@ -162,7 +181,7 @@ impl Tracer {
 
     /// Whether [`Tracer::drain`] must be called again soon, even if no ring asks for it.
     pub fn may_have_stalled(&self) -> bool {
-        self.streams.iter().any(|stream| stream.may_have_stalled)
+        self.enabled_at.is_some() || self.streams.iter().any(|stream| stream.may_have_stalled)
     }
 
     /// Empties the rings that must not fill up. With `restart`, revives a trace that one stopped.
@@ -175,7 +194,9 @@ impl Tracer {
         self.streams.iter_mut().try_for_each(|stream| match self.storage.mode {
             AuxMode::Overwrite => stream.drain_records(file, summary),
             AuxMode::Consume => stream.drain_trace(file, summary, restart),
-        })
+        })?;
+        let is_due = self.enabled_at.take_if(|time| time.elapsed() >= STALL_RECHECK).is_some();
+        if is_due && restart { self.enable_once() } else { Ok(()) }
     }
 
     /// Copies the rings of a snapshot recording to memory. Tracing must be disabled.
