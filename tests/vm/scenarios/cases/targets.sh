@@ -44,16 +44,25 @@ check_attach() {
 }
 
 # Threads are born before, while and after the recorder attaches. Each must be traced just once.
+# It is a race, so it is run several times.
 record_attach_while_spawning() {
-    workload tell=told spawn=200 await=go join-spawned &
-    read -r target <told
-    start_recorder -p "$target"
-    go
-    wait "$recorder"
+    for round in 1 2 3 4; do
+        mkdir $round
+        workload tell=told spawn=200 await=go join-spawned &
+        read -r target <told
+        start_recorder -p "$target" -o $round/perf.data
+        go
+        wait "$recorder"
+    done
 }
 check_attach_while_spawning() {
-    decodes_like_perf
-    called beta=200
+    for round in 1 2 3 4; do
+        (
+            cd $round || exit
+            decodes_like_perf
+            called beta=200
+        )
+    done
 }
 
 record_rebuilt_library() {
