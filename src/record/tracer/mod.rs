@@ -143,7 +143,9 @@ impl Tracer {
     pub fn enable(&mut self) -> Result<(), RecordError> {
         self.enable_once()?;
         if self.switch_kind.attr.inherit() != 0 {
-            self.enable_once()?;
+            // A pass can lose the race too, but only if every one before it did.
+            const REPEATS: usize = 3;
+            (0..REPEATS).try_for_each(|_| self.enable_once())?;
             self.enabled_at = Some(Instant::now());
         }
         Ok(())

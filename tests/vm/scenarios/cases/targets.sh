@@ -44,11 +44,11 @@ check_attach() {
 }
 
 # Threads are born before, while and after the recorder attaches. Each must be traced just once.
-# It is a race, so it is run several times.
+# It is a race, so it is run several times. The sleep outlasts the 10 ms that such a thread may miss.
 record_attach_while_spawning() {
     for round in 1 2 3 4; do
         mkdir $round
-        workload tell=told spawn=200 await=go join-spawned &
+        workload tell=told spawn=200 await=go sleep-ms=30 join-spawned &
         read -r target <told
         start_recorder -p "$target" -o $round/perf.data
         go
