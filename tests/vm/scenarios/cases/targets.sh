@@ -47,10 +47,9 @@ check_attach() {
 # It is a race, so it is run several times. The sleep outlasts the 10 ms that such a thread may miss.
 record_attach_while_spawning() {
     for round in 1 2 3 4; do
-        mkdir $round
         workload tell=told spawn=200 await=go sleep-ms=30 join-spawned &
         read -r target <told
-        start_recorder -p "$target" -o $round/perf.data
+        start_recorder -p "$target" -o $round
         go
         wait "$recorder"
     done
@@ -58,7 +57,7 @@ record_attach_while_spawning() {
 check_attach_while_spawning() {
     for round in 1 2 3 4; do
         (
-            cd $round || exit
+            look_at $round
             decodes_like_perf
             called beta=200
         )
