@@ -16,6 +16,7 @@
 //! ```
 
 mod analysis;
+mod calls;
 #[doc(hidden)]
 pub mod cli;
 mod decode;
@@ -26,6 +27,7 @@ mod flow;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod image;
+mod output;
 mod pt;
 #[cfg(recorder)]
 mod record;
@@ -35,7 +37,7 @@ mod stack;
 mod units;
 mod view;
 
+pub use calls::Category;
 pub use decode::{DecodeOptions, OpenOptions, Recording, Stats};
 pub use error::{Error, Result};
 pub use export::Slice;
-pub use stack::Category;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 
 use super::tree::{CallTree, NodeId, ROOT};
-use crate::stack::{Category, Label, Mark, Name, Subject};
+use crate::calls::{Category, FrameEvent, Label, Name, Subject};
 
 /// Each nanosecond of a call is spent on exactly one of these.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,7 +79,7 @@ impl Default for Dissector {
 }
 
 /// Without the kernel's trace a fault looks like any interrupt, unless a sample of it says otherwise.
-pub fn name_faults(marks: &mut [Mark], has_fault: impl Fn(RangeInclusive<u64>) -> bool) {
+pub fn name_faults(marks: &mut [FrameEvent], has_fault: impl Fn(RangeInclusive<u64>) -> bool) {
     let mut open = Vec::new();
     for index in 0..marks.len() {
         if marks[index].is_begin() {
@@ -88,13 +88,14 @@ pub fn name_faults(marks: &mut [Mark], has_fault: impl Fn(RangeInclusive<u64>) -
             && marks[begin].begins().is_some_and(|(name, _)| name == Label::Untraced.into())
             && has_fault(marks[begin].time..=marks[index].time)
         {
-            marks[begin] = Mark::begin(marks[begin].time, Label::Fault.into(), Category::Context);
+            marks[begin] =
+                FrameEvent::begin(marks[begin].time, Label::Fault.into(), Category::Context);
         }
     }
 }
 
 impl Dissector {
-    pub fn dissect(&mut self, marks: &[Mark]) -> Anatomy {
+    pub fn dissect(&mut self, marks: &[FrameEvent]) -> Anatomy {
         let (mut anatomy, mut now) = (Anatomy::default(), 0);
         let mut open: Vec<(NodeId, Activity, u64)> = Vec::new();
         for (index, mark) in marks.iter().enumerate() {

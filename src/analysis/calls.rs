@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::histogram::Histogram;
-use crate::stack::{Category, Focus, Lens, Mark, Name, Part, Seen, Track};
+use crate::calls::{Category, FrameEvent, Name, Track};
+use crate::stack::{Focus, Lens, Part, Seen};
 
 /// The median is picked from at most this many calls, spread evenly over all.
 const MAX_CANDIDATES: usize = 1 << 17;
@@ -55,8 +56,8 @@ pub struct Timer {
 impl Timer {
     /// Gives the call before, when another begins.
     pub fn see(&mut self, track: Track, seen: Seen) -> Option<Call> {
-        let mark: Mark = match seen {
-            Seen::Mark(mark) => mark,
+        let mark: FrameEvent = match seen {
+            Seen::FrameEvent(mark) => mark,
             Seen::Opening(number) => {
                 self.opening = Some(number);
                 return None;

@@ -9,8 +9,9 @@ use super::histogram::Histogram;
 use super::profile::ProfileBuilder;
 use super::stretch::{Observer, Step, Stretch};
 use super::tree::ROOT;
+use crate::calls::{FrameEvent, Name, Track};
 use crate::recording::ThreadId;
-use crate::stack::{Batch, Mark, Name, Part, Track};
+use crate::stack::{Batch, Part};
 
 /// Picks the functions that stay in the tree when they leave by a tail call.
 pub type Watch<'a> = &'a (dyn Fn(Name) -> bool + Sync);
@@ -46,7 +47,7 @@ struct Strand {
     /// Each with the time of the hole before it.
     rest: Vec<(u64, Stretch)>,
     /// The marks of holes that came before the strand.
-    late: Vec<(u64, Vec<Mark>)>,
+    late: Vec<(u64, Vec<FrameEvent>)>,
 }
 
 impl Strand {
@@ -64,7 +65,7 @@ impl Strand {
         }
     }
 
-    fn fill(&mut self, hole: u64, marks: &[Mark], observer: &mut impl Observer) {
+    fn fill(&mut self, hole: u64, marks: &[FrameEvent], observer: &mut impl Observer) {
         let Some(index) = self.rest.iter().rposition(|&(time, _)| time == hole) else {
             return self.late.push((hole, marks.to_vec()));
         };

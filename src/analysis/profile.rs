@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::histogram::Histogram;
 use super::tree::{CallTree, Cost, Metric, NodeId, ROOT};
-use crate::export::Names;
+use crate::calls::Names;
+use crate::calls::{Category, Label, Name, Subject, Track};
 use crate::image::Images;
 use crate::recording::ThreadId;
-use crate::stack::{Category, Label, Name, Subject, Track};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {

@@ -4,7 +4,7 @@
 //! then the frames left open. Two neighbouring stretches join into one of the same form.
 
 use super::tree::{CallTree, Cost, NodeId, ROOT};
-use crate::stack::{Category, Mark, Name};
+use crate::calls::{Category, FrameEvent, Name};
 
 /// What a node of a stretch's tree stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ struct Level {
     root: NodeId,
     has_gap: bool,
     /// The end of that frame. The last level has none.
-    end: Option<Mark>,
+    end: Option<FrameEvent>,
 }
 
 pub struct Stretch {
@@ -68,7 +68,7 @@ impl Default for Stretch {
 
 impl Stretch {
     /// `work` has the instructions that ran before each mark, or is empty.
-    pub fn extend(&mut self, marks: &[Mark], work: &[u32], observer: &mut impl Observer) {
+    pub fn extend(&mut self, marks: &[FrameEvent], work: &[u32], observer: &mut impl Observer) {
         let Some(first) = marks.first() else { return };
         let (start, mut now) = self.times.unwrap_or((first.time, first.time));
         for (index, &mark) in marks.iter().enumerate() {
@@ -85,7 +85,7 @@ impl Stretch {
     }
 
     /// As [`Self::extend`], for a hole's marks. The frames that they leave open began before them.
-    pub fn extend_late(&mut self, marks: &[Mark], observer: &mut impl Observer) {
+    pub fn extend_late(&mut self, marks: &[FrameEvent], observer: &mut impl Observer) {
         self.extend(marks, &[], observer);
         self.gapped = self.open.len();
     }
@@ -113,7 +113,7 @@ impl Stretch {
     }
 
     #[inline(always)]
-    fn end(&mut self, mark: Mark, observer: &mut impl Observer) {
+    fn end(&mut self, mark: FrameEvent, observer: &mut impl Observer) {
         let Some(frame) = self.open.pop() else { return self.end_level(mark) };
         if self.open.len() < self.gapped {
             self.gapped = self.open.len();
@@ -133,7 +133,7 @@ impl Stretch {
     }
 
     #[cold]
-    fn end_level(&mut self, mark: Mark) {
+    fn end_level(&mut self, mark: FrameEvent) {
         self.level().end = Some(mark);
         (self.top, self.ended) = (self.tree.add_root(), None);
         self.levels.push(Level { root: self.top, has_gap: false, end: None });

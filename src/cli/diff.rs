@@ -13,8 +13,8 @@ use super::{NOT_MET, Outcome, say, trust};
 use crate::analysis::formats::json::Report;
 use crate::analysis::{Change, Comparison, Metric};
 use crate::dump::printable;
-use crate::export::Output;
 use crate::image::query::{closeness, unknown_function};
+use crate::output::Output;
 use crate::units::{duration, grouped, parse_percent};
 
 #[derive(clap::Args)]

@@ -12,11 +12,12 @@ use crate::analysis::Histogram;
 use crate::analysis::anatomy::{Anatomy, Dissector, Excess, name_faults};
 use crate::analysis::calls::{Call, Ranking, Timer, Windows};
 use crate::analysis::parting::{BranchLog, Parting, Path};
+use crate::calls::Names;
+use crate::calls::{FrameEvent, Track};
 use crate::error::{Error, Result};
-use crate::export::Names;
 use crate::flow::{Graph, Place, Tally, Trail};
 use crate::recording::event_names::is_page_fault;
-use crate::stack::{Mark, Seen, Track};
+use crate::stack::Seen;
 
 pub struct SlowCall {
     pub call: Call,
@@ -112,7 +113,7 @@ impl Recording {
         }
     }
 
-    fn name_faults(&self, track: Track, marks: &mut [Mark], slack: u64) {
+    fn name_faults(&self, track: Track, marks: &mut [FrameEvent], slack: u64) {
         let samples = self.capture.history.samples.iter();
         let faults = samples.filter(|sample| {
             Track::Thread(sample.thread) == track && is_page_fault(self.capture.event_name(sample))
@@ -180,14 +181,14 @@ fn extract(
     replay: &Replay,
     chosen: &Subjects,
     names: &Names,
-) -> Result<BTreeMap<CallId, Vec<Mark>>> {
+) -> Result<BTreeMap<CallId, Vec<FrameEvent>>> {
     let mut windows = Windows::new(NamedFocus::new(chosen, names));
-    let (mut calls, mut current) = (BTreeMap::<CallId, Vec<Mark>>::new(), BTreeMap::new());
+    let (mut calls, mut current) = (BTreeMap::<CallId, Vec<FrameEvent>>::new(), BTreeMap::new());
     replay.run(|track, part| {
         let number = current.entry(track).or_insert(0);
         windows.add(track, part, |seen| match seen {
             Seen::Opening(opened) => *number = opened,
-            Seen::Mark(mark) => calls.entry((track, *number)).or_default().push(mark),
+            Seen::FrameEvent(mark) => calls.entry((track, *number)).or_default().push(mark),
         });
     })?;
     Ok(calls)

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::calls::Names;
+use crate::calls::{Name, Track};
 use crate::error::{Error, Result};
-use crate::export::Names;
 use crate::image::query::{closeness, unknown_function};
-use crate::stack::{Focus, Name, Track};
+use crate::stack::Focus;
 
 /// A call, by its track and its number among the outermost calls of its function there.
 pub type CallId = (Track, u64);

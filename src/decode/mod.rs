@@ -31,9 +31,10 @@ pub use raw::RawImage;
 pub use shaping::Shape;
 pub use stats::Stats;
 
+use crate::calls::Names;
 use crate::error::{Error, Result};
-use crate::export::{Names, Output};
 use crate::image::{Images, SearchPaths};
+use crate::output::Output;
 use crate::recording::Capture;
 
 /// An Intel PT recording, memory-mapped and ready to decode any number of times.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::selection::Selection;
 use crate::error::{Error, Result};
-use crate::flow::{Cause, END_OF_TIME, FlowSink, Graph, Scope, Tally, Trail, walk};
+use crate::flow::{Cause, END_OF_TIME, FlowSink, Graph, Selected, Tally, Trail, walk};
 use crate::pt::{Segments, SyncPoint};
 use crate::recording::{Capture, Ending, Source};
 use crate::stack::{Coverage, Covered, Turn};
@@ -37,18 +37,18 @@ impl Chunk {
         }
     }
 
-    pub fn trail<'a>(&self, capture: &'a Capture, scope: &'a Scope) -> Trail<'a> {
+    pub fn trail<'a>(&self, capture: &'a Capture, scope: &'a Selected) -> Trail<'a> {
         trail(capture, scope, self.stream, self.span)
     }
 }
 
-fn trail<'a>(capture: &'a Capture, scope: &'a Scope, stream: usize, span: usize) -> Trail<'a> {
+fn trail<'a>(capture: &'a Capture, scope: &'a Selected, stream: usize, span: usize) -> Trail<'a> {
     let stream = &capture.streams[stream];
     Trail {
         capture,
         segments: Segments::new(capture, &stream.spans[span]),
         source: stream.source,
-        scope,
+        selected: scope,
     }
 }
 
@@ -96,7 +96,7 @@ impl Plan {
         first: SyncPoint,
         chunk_size: usize,
     ) {
-        let times = &trail.scope.times;
+        let times = &trail.selected.times;
         let end = first_after(trail, *times.end());
         let mut next = Some(last_until(trail, *times.start()).unwrap_or_else(|| first.clone()))
             .filter(|start| start.offset < end);
@@ -149,7 +149,7 @@ fn widen(from: u64, to: u64) -> std::ops::RangeInclusive<u64> {
 }
 
 fn covered(trail: &Trail, start: &SyncPoint) -> Covered {
-    let (span, times) = (trail.segments.span, &trail.scope.times);
+    let (span, times) = (trail.segments.span, &trail.selected.times);
     let from = trail.time_of(start).unwrap_or(0).max(*times.start());
     let copied = trail.capture.parameters.time_scale.map(|scale| scale.nanoseconds(span.reference));
     let to = span.lost_at.or(copied).filter(|&to| to >= from).unwrap_or(END_OF_TIME);

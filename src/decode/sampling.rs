@@ -10,11 +10,12 @@ use super::Recording;
 use super::pipeline::{Pipeline, Progress};
 use super::stats::Stats;
 use super::stitching::{Replay, Wanted};
+use crate::calls::Track;
 use crate::error::Result;
 use crate::flow::Tally;
 use crate::recording::Sample;
 use crate::samples::{BranchStacks, Chain, ChainFinder, Painter, Symbolizer};
-use crate::stack::{Batch, Track};
+use crate::stack::Batch;
 
 const SAMPLES_PER_TASK: usize = 256;
 const SAMPLES_PER_ROUND: usize = 64 * SAMPLES_PER_TASK;

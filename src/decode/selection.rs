@@ -4,11 +4,11 @@ use rustc_hash::FxHashSet;
 
 use super::options::DecodeOptions;
 use crate::error::{Error, Result};
-use crate::flow::{END_OF_TIME, Scope};
+use crate::flow::{END_OF_TIME, Selected};
 use crate::recording::{Capture, Sample, Stream};
 
 pub struct Selection {
-    pub scope: Scope,
+    pub scope: Selected,
     /// By thread: selected, or able to hand a stack to one that is, by a fork or as a fiber.
     pub needed: Vec<bool>,
     cpus: Vec<u32>,
@@ -71,7 +71,7 @@ impl Selection {
             return Err(Error::Selection("the selected time ends before it starts".into()));
         }
         let needed = tasks.ids().map(|id| processes.contains(&tasks[id].pid)).collect();
-        Ok(Self { scope: Scope { times, threads }, needed, cpus: options.cpus.clone() })
+        Ok(Self { scope: Selected { times, threads }, needed, cpus: options.cpus.clone() })
     }
 
     pub fn has_stream(&self, stream: &Stream) -> bool {

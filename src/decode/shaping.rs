@@ -6,11 +6,13 @@ use super::stats::Thinning;
 use super::stitching::{Replay, Wanted};
 use super::timeline::Body;
 use crate::analysis::Histogram;
+use crate::calls::Names;
+use crate::calls::Track;
 use crate::error::Result;
 use crate::export::fxt::{self, Encoder};
-use crate::export::{Extras, Kept, Names, Output, Shaped, Shaper};
+use crate::export::{Extras, Kept, Shaped, Shaper};
 use crate::flow::Note;
-use crate::stack::Track;
+use crate::output::Output;
 
 #[derive(Clone, Default)]
 pub struct Shape {

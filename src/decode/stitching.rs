@@ -9,11 +9,10 @@ use super::pipeline::{Pipeline, Progress, Stopwatch};
 use super::plan::Chunk;
 use super::sampling::draw_samples;
 use super::stats::Stats;
+use crate::calls::Track;
 use crate::error::Result;
 use crate::flow::{Graph, Tally, Trail};
-use crate::stack::{
-    Batch, ChunkStacks, Fills, Inliner, LAST_TURN, Part, SettledChunk, Stitch, Track,
-};
+use crate::stack::{Batch, ChunkStacks, Fills, Inliner, LAST_TURN, Part, SettledChunk, Stitch};
 
 /// Small enough for a chunk's marks to stay in cache, and for a 4 MiB snapshot to keep 16 cores busy.
 pub const DEFAULT_CHUNK_SIZE: usize = 128 << 10;
@@ -53,13 +52,8 @@ pub fn stitch<'s>(
     }
     let inline_room = if pipeline.detail.inlines { wanted.max_depth / 4 } else { 0 };
     let mut inliner = pipeline.detail.inlines.then(|| Inliner::new(images, inline_room));
-    let mut stitch = Stitch::new(
-        capture,
-        images,
-        &pipeline.plan.coverage,
-        &pipeline.selection.scope,
-        wanted.max_depth - inline_room,
-    );
+    let mut stitch =
+        Stitch::new(capture, images, &pipeline.plan.coverage, &pipeline.selection.scope);
     let stitching = Stopwatch::default();
     let deliver = |chunk: &Chunk, settled, next, scope: &ScopeFifo<'s>| {
         stitching.time(|| {

@@ -9,10 +9,13 @@ use super::shaping::{Shape, write_shaped};
 use super::stats::Stats;
 use super::stitching::{DEFAULT_CHUNK_SIZE, Replay, Wanted, stitch};
 use super::{DecodeOptions, Recording};
+use crate::calls::Names;
+use crate::calls::Track;
 use crate::error::Result;
 use crate::export::fxt::{self, Encoder};
-use crate::export::{Names, Output, Slice, SliceCollector};
-use crate::stack::{Batch, Part, Track};
+use crate::export::{Slice, SliceCollector};
+use crate::output::Output;
+use crate::stack::{Batch, Part};
 
 pub(super) fn wanted(options: &DecodeOptions) -> Wanted {
     // Perfetto nests 512 slices, and a gap with time off the CPU in it takes two more.

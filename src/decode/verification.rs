@@ -4,7 +4,7 @@ use super::pipeline::{Pipeline, Progress};
 use super::plan::Chunk;
 use super::{DecodeOptions, Recording};
 use crate::error::Result;
-use crate::flow::{END_OF_TIME, Graph, Scope, Tally, Trail, Verdict, verify};
+use crate::flow::{END_OF_TIME, Graph, Selected, Tally, Trail, Verdict, verify};
 
 const DEFAULT_CHUNK_SIZE: usize = 32 << 10;
 
@@ -23,8 +23,10 @@ impl Recording {
         progress: Progress,
     ) -> Result<Verification> {
         let pipeline = Pipeline::new(self, options, DEFAULT_CHUNK_SIZE)?;
-        let everything =
-            Scope { times: 0..=END_OF_TIME, threads: vec![true; pipeline.selection.needed.len()] };
+        let everything = Selected {
+            times: 0..=END_OF_TIME,
+            threads: vec![true; pipeline.selection.needed.len()],
+        };
         let check =
             |chunk: &Chunk, _: &Trail, graph: &mut Graph, _: &mut Tally| -> Vec<(u64, Verdict)> {
                 let trail = chunk.trail(&self.capture, &everything);

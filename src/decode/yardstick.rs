@@ -10,7 +10,7 @@ use super::pipeline::Pipeline;
 use super::plan::Chunk;
 use super::stitching::DEFAULT_CHUNK_SIZE;
 use super::{DecodeOptions, Recording};
-use crate::flow::{Event, FlowSink, Graph, Run, Tally, Trail};
+use crate::flow::{Event, FlowSink, Graph, Instructions, Tally, Trail};
 use crate::image::Location;
 use crate::pt::{OracleCode, Section, Segments, decode_blocks};
 
@@ -23,7 +23,7 @@ impl FlowSink<'_> for Extents {
 
     fn event(&mut self, _: u64, _: Event) {}
 
-    fn run(&mut self, _: u64, Run { start, .. }: Run) {
+    fn run(&mut self, _: u64, Instructions { start, .. }: Instructions) {
         let key = (start.location.image().0, start.address.wrapping_sub(start.location.offset()));
         let (first, last) = self.0.entry(key).or_insert((start.location, start.location));
         (*first, *last) = (

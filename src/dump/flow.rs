@@ -4,11 +4,11 @@ use iced_x86::{Formatter, Instruction, IntelFormatter};
 
 use super::Listing;
 use super::line::{Field, Format, Lines, Value};
-use crate::export::Names;
-use crate::flow::{Branch, BranchKind, Event, FlowSink, Place, Run};
+use crate::calls::Name;
+use crate::calls::Names;
+use crate::flow::{Branch, BranchKind, Event, FlowSink, Instructions, Place};
 use crate::image::Images;
 use crate::recording::{Capture, Sample, ThreadId};
-use crate::stack::Name;
 
 pub struct FlowDump<'a> {
     listing: Listing,
@@ -154,7 +154,7 @@ impl FlowSink<'_> for FlowDump<'_> {
         self.thread = event.runner().map_or(self.thread, |runner| runner.thread);
     }
 
-    fn run(&mut self, time: u64, run: Run) {
+    fn run(&mut self, time: u64, run: Instructions) {
         if self.listing != Listing::Instructions {
             return;
         }

@@ -83,7 +83,7 @@ pub fn dump_packets(
             *tally.gaps.entry(Cause::Overflow).or_default() += 1;
         }
         let thread = trail.thread_at(now);
-        if !trail.scope.times.contains(&now) || !trail.scope.threads[thread.0 as usize] {
+        if !trail.selected.times.contains(&now) || !trail.selected.threads[thread.0 as usize] {
             continue;
         }
         tally.cover((now, now));

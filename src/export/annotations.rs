@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::fxt::{Argument, Encoder, Event, Phase};
+use crate::calls::{Category, Track};
 use crate::flow::Note;
 use crate::recording::{Capture, Clocks, Sample, Trigger};
-use crate::stack::{Category, Track};
 
 impl Encoder<'_> {
     fn put_instant(&mut self, track: Track, time: u64, name: &str, arguments: &[(&str, Argument)]) {

@@ -2,15 +2,10 @@
 
 mod annotations;
 pub mod fxt;
-mod names;
-mod output;
 mod shaper;
 mod sieve;
 mod slices;
-mod staging;
 
-pub use names::Names;
-pub use output::Output;
 pub use shaper::{Extras, Shaped, Shaper};
 pub use sieve::Kept;
 pub use slices::{Slice, SliceCollector};

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::fxt::{Argument, Encoder, Event, Phase};
 use super::sieve::{Counts, Kept, Sieve};
+use crate::calls::{FrameEvent, Track};
 use crate::flow::Note;
-use crate::stack::{Focus, Lens, Mark, Part, Seen, Track, with_work};
+use crate::stack::{Focus, Lens, Part, Seen, with_work};
 
 pub enum Shaped {
     Kept(Kept),
@@ -62,7 +63,7 @@ impl<F: Focus> Shaper<F> {
                     state.counts.instructions += u64::from(instructions);
                     state.advance(mark.time);
                     state.lens.look(mark, &mut self.focus, |seen| {
-                        if let Seen::Mark(mark) = seen {
+                        if let Seen::FrameEvent(mark) = seen {
                             state.sieve.add(mark, state.counts, keep);
                         }
                     });
@@ -139,7 +140,7 @@ impl Encoder<'_> {
                     &Event { phase: Phase::End, time, category: "", name: "", arguments },
                 );
             }
-            Kept::End { time, .. } => self.put_marks(track, &[Mark::end(time)]),
+            Kept::End { time, .. } => self.put_marks(track, &[FrameEvent::end(time)]),
             Kept::Loop(run) => {
                 let functions: Vec<_> =
                     run.functions.iter().flatten().map(|&name| self.names.of(name)).collect();
@@ -157,7 +158,7 @@ impl Encoder<'_> {
                         arguments,
                     },
                 );
-                self.put_marks(track, &[Mark::end(run.end)]);
+                self.put_marks(track, &[FrameEvent::end(run.end)]);
             }
         }
     }

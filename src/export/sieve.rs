@@ -1,7 +1,7 @@
 //! Drops one track's short slices, and folds long runs of them into loops, without holding any back
 //! for longer than they are open.
 
-use crate::stack::{Category, Mark, Name};
+use crate::calls::{Category, FrameEvent, Name};
 
 /// Fewer calls than this are no loop.
 const MIN_LOOP_CALLS: u64 = 16;
@@ -24,7 +24,7 @@ pub struct Run {
 
 /// What gets through.
 pub enum Kept {
-    Begin(Mark),
+    Begin(FrameEvent),
     /// No threshold up to `rank` would drop it.
     End {
         time: u64,
@@ -35,7 +35,7 @@ pub enum Kept {
 }
 
 struct Frame {
-    begin: Mark,
+    begin: FrameEvent,
     counts_before: Counts,
     /// It is a gap, or has a gap or an instant in it.
     is_essential: bool,
@@ -57,7 +57,7 @@ impl Sieve {
 
     /// `counts` are the track's so far.
     #[inline(always)]
-    pub fn add(&mut self, mark: Mark, counts: Counts, keep: &mut impl FnMut(Kept)) {
+    pub fn add(&mut self, mark: FrameEvent, counts: Counts, keep: &mut impl FnMut(Kept)) {
         if let Some((_, category)) = mark.begins() {
             let is_essential = category == Category::Gap;
             return self.open.push(Frame {
@@ -123,7 +123,7 @@ impl Sieve {
     }
 
     #[inline(always)]
-    fn extend_run(&mut self, begin: Mark, end: u64, keep: &mut impl FnMut(Kept)) {
+    fn extend_run(&mut self, begin: FrameEvent, end: u64, keep: &mut impl FnMut(Kept)) {
         let Some((name, Category::Call | Category::Tail)) = begin.begins() else { return };
         let depth = self.open.len();
         let functions = &self.run_at(depth).functions;

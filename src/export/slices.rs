@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::names::Names;
-use crate::stack::{Batch, Category, Mark, Track};
+use crate::calls::Names;
+use crate::calls::{Category, FrameEvent, Track};
+use crate::stack::Batch;
 
 /// One box on the timeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +28,7 @@ pub struct Slice {
 }
 
 #[derive(Default)]
-pub struct SliceCollector(BTreeMap<Track, Vec<Mark>>);
+pub struct SliceCollector(BTreeMap<Track, Vec<FrameEvent>>);
 
 impl SliceCollector {
     pub fn add(&mut self, batch: &Batch) {

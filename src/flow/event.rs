@@ -1,5 +1,7 @@
 //! What the walk reports: the control transfers that bear on a call stack.
 
+use serde::{Deserialize, Serialize};
+
 use crate::image::{ImageId, Location, Role, ScopeId, is_kernel_address};
 use crate::pt::Mode;
 use crate::recording::{SpaceId, ThreadId};
@@ -86,7 +88,7 @@ pub struct Trap {
     pub at_entry: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TrapKind {
     SystemCall,
     /// The system call that ends a signal handler.
@@ -110,7 +112,7 @@ pub enum Exit {
 }
 
 /// Why a part of the trace is missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Cause {
     /// The CPU made packets faster than it could write them.
     Overflow,
@@ -208,7 +210,7 @@ pub struct Branch {
 }
 
 /// Instructions that ran one after another.
-pub struct Run<'code> {
+pub struct Instructions<'code> {
     pub start: Place,
     pub count: usize,
     pub mode: Mode,
@@ -251,7 +253,7 @@ pub trait FlowSink<'code> {
 
     fn enter_scope(&mut self, _time: u64, _scope: ScopeId) {}
 
-    fn run(&mut self, _time: u64, _run: Run<'code>) {}
+    fn run(&mut self, _time: u64, _run: Instructions<'code>) {}
 
     fn branch(&mut self, _time: u64, _branch: Branch) {}
 }

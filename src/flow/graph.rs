@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::block::{Block, Detail};
 use super::classify::{self, Ending};
-use super::event::{CallStyle, Run};
+use super::event::{CallStyle, Instructions};
 use super::steps::{Action, Fork, Step};
 use crate::image::{Code, Images, Location, ScopeId};
 use crate::pt::Mode;
@@ -252,9 +252,14 @@ impl<'code> Graph<'code> {
     }
 
     /// A block's first `count` instructions.
-    pub fn run(&self, id: BlockId, count: usize) -> Run<'code> {
+    pub fn run(&self, id: BlockId, count: usize) -> Instructions<'code> {
         let block = &self[id].block;
-        Run { start: block.start, count, mode: block.mode, code: self.sources[id as usize].bytes }
+        Instructions {
+            start: block.start,
+            count,
+            mode: block.mode,
+            code: self.sources[id as usize].bytes,
+        }
     }
 
     /// How many of a block's instructions come before the one at `address`, if it has one there.
@@ -271,7 +276,7 @@ impl<'code> Graph<'code> {
     }
 }
 
-impl<'code> Run<'code> {
+impl<'code> Instructions<'code> {
     pub fn instructions(&self) -> impl Iterator<Item = iced_x86::Instruction> + use<'code> {
         classify::decoder(self.code, self.start.address, self.mode).into_iter().take(self.count)
     }

@@ -14,10 +14,10 @@ mod walker;
 
 pub use block::Detail;
 pub use event::{
-    Branch, BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Note, Place, Run, Runner,
+    Branch, BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Instructions, Note, Place, Runner,
     Transfer, Trap, TrapKind,
 };
 pub use graph::Graph;
 pub use tally::Tally;
 pub use verify::{Verdict, verify};
-pub use walker::{END_OF_TIME, Scope, Trail, walk};
+pub use walker::{END_OF_TIME, Selected, Trail, walk};

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::event::{Branch, BranchKind, Cause, Event, FlowSink, Run};
+use super::event::{Branch, BranchKind, Cause, Event, FlowSink, Instructions};
 use super::graph::Graph;
 use super::tally::Tally;
 use super::walker::{Trail, walk};
@@ -41,7 +41,7 @@ impl<'code> FlowSink<'code> for Transcript<'code> {
             matches!(event, Event::Gap(Cause::MissingCode(_) | Cause::Mismatch(_) | Cause::Damage));
     }
 
-    fn run(&mut self, _: u64, run: Run<'code>) {
+    fn run(&mut self, _: u64, run: Instructions<'code>) {
         if !self.has_failed {
             let code_at = |address: u64| {
                 (address, &run.code[address.wrapping_sub(run.start.address) as usize..])

@@ -1,9 +1,11 @@
 //! Places in code, independent of where the code was loaded.
 
+use serde::{Deserialize, Serialize};
+
 use crate::recording::FileId;
 
 /// One body of code with one set of names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ImageId(pub u32);
 
 impl ImageId {
@@ -26,7 +28,7 @@ impl ImageId {
 }
 
 /// An image and an offset: into its file, or for kernel code the low bits of the address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location(u64);
 
 impl Location {

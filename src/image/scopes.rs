@@ -3,12 +3,13 @@
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::debug::{Inlined, SourceLine};
 use super::location::{ImageId, Location};
 
 /// The innermost inlined function around an instruction. Numbers differ from run to run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ScopeId(pub u32);
 
 impl ScopeId {

@@ -6,9 +6,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::own_chain::Chain;
+use crate::calls::{Category, FrameEvent, Name, Track};
 use crate::flow::Place;
 use crate::recording::Sample;
-use crate::stack::{Category, Mark, Name, Part, Track};
+use crate::stack::Part;
 
 /// How long before its time a sample can have been taken.
 const MAX_SKID_NS: u64 = 1_000_000;
@@ -93,7 +94,7 @@ impl ThreadState {
             .is_some_and(|&(name, _)| name == function)
     }
 
-    fn follow(&mut self, mark: Mark) {
+    fn follow(&mut self, mark: FrameEvent) {
         let depth = self.stack.len();
         if let Some(next) = self.pending.front().filter(|next| next.time - mark.time <= MAX_SKID_NS)
         {

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::unwind::Unwinder;
+use crate::calls::{Label, Name};
 use crate::flow::{Detail, Place};
 use crate::image::{Images, Location, is_kernel_address};
 use crate::recording::{Capture, Sample};
-use crate::stack::{Label, Name};
 
 /// Outermost first.
 pub type Chain = Vec<Name>;

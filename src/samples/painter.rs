@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::own_chain::Chain;
+use crate::calls::{Category, FrameEvent, Subject, Track};
 use crate::recording::{Capture, Sample, ThreadId};
-use crate::stack::{Batch, Category, Mark, Subject, Track};
+use crate::stack::Batch;
 
 #[derive(Default)]
 struct Canvas {
@@ -67,13 +68,13 @@ impl<'a> Painter<'a> {
             .zip(&chain)
             .take_while(|(old, new)| is_continuous && old == new)
             .count();
-        canvas.open[kept..].iter().for_each(|_| batch.push(track, Mark::cut(canvas.until)));
+        canvas.open[kept..].iter().for_each(|_| batch.push(track, FrameEvent::cut(canvas.until)));
         for &name in &chain[kept..] {
             let category = match name.subject() {
                 Subject::Function(_) => Category::Inferred,
                 Subject::Label(label) => label.category(),
             };
-            batch.push(track, Mark::begin(start, name, category));
+            batch.push(track, FrameEvent::begin(start, name, category));
         }
         *canvas = Canvas { open: chain, until: end };
         self.times = Some(
@@ -87,7 +88,7 @@ impl<'a> Painter<'a> {
             canvas
                 .open
                 .iter()
-                .for_each(|_| batch.push(Track::Thread(thread), Mark::cut(canvas.until)));
+                .for_each(|_| batch.push(Track::Thread(thread), FrameEvent::cut(canvas.until)));
         }
         self.threads.into_keys().map(Track::Thread)
     }

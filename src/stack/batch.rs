@@ -7,23 +7,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::ChunkMarks;
-use super::mark::Mark;
+use super::chunk::SettledEvents;
+use crate::calls::FrameEvent;
+use crate::calls::Track;
 use crate::flow::Note;
-use crate::recording::ThreadId;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Track {
-    Thread(ThreadId),
-    Cpu(u32),
-}
 
 /// A part of one track.
 #[derive(Clone, Copy)]
 pub enum Part<'a> {
     /// `work` has the instructions that ran just before each mark. It may be shorter, or empty.
     Marks {
-        marks: &'a [Mark],
+        marks: &'a [FrameEvent],
         work: &'a [u32],
     },
     /// Instructions that ran in the innermost open slice.
@@ -35,7 +29,7 @@ pub enum Part<'a> {
     /// The marks of a hole, perhaps none.
     Late {
         hole: u64,
-        marks: &'a [Mark],
+        marks: &'a [FrameEvent],
     },
     Note {
         time: u64,
@@ -50,12 +44,16 @@ pub enum Part<'a> {
 
 /// A chunk's marks, with what the stitch has learnt about them.
 pub(super) struct Placement {
-    pub chunk: Arc<ChunkMarks>,
+    pub chunk: Arc<SettledEvents>,
     pub marks: Range<usize>,
     /// Earlier times are raised to this one.
     pub floor: u64,
-    /// If they nest too deep to draw: how many levels do fit.
-    pub room: Option<usize>,
+}
+
+pub(super) struct QueuedChunk {
+    pub events: Arc<SettledEvents>,
+    pub open: Vec<super::frames::Frame>,
+    pub residue: Vec<super::chunk::Residue>,
 }
 
 enum Piece {
@@ -68,12 +66,12 @@ enum Piece {
 #[derive(Default)]
 pub struct Batch {
     pieces: Vec<(Track, Piece)>,
-    own: Vec<Mark>,
+    own: Vec<FrameEvent>,
     own_work: Vec<u32>,
 }
 
 impl Batch {
-    pub fn push(&mut self, track: Track, mark: Mark) {
+    pub fn push(&mut self, track: Track, mark: FrameEvent) {
         self.own.push(mark);
         let end = self.own.len();
         match self.pieces.last_mut() {
@@ -82,7 +80,7 @@ impl Batch {
         }
     }
 
-    pub(super) fn push_counted(&mut self, track: Track, mark: Mark, work: u32) {
+    pub(super) fn push_counted(&mut self, track: Track, mark: FrameEvent, work: u32) {
         if work > 0 {
             self.own_work.resize(self.own.len(), 0);
             self.own_work.push(work);
@@ -113,7 +111,12 @@ impl Batch {
         self.pieces.push((track, Piece::Settled(placement)));
     }
 
-    pub(super) fn fill_hole(&mut self, track: Track, hole: u64, marks: impl Iterator<Item = Mark>) {
+    pub(super) fn fill_hole(
+        &mut self,
+        track: Track,
+        hole: u64,
+        marks: impl Iterator<Item = FrameEvent>,
+    ) {
         let start = self.own.len();
         self.own.extend(marks);
         self.pieces.push((track, Piece::Late(hole, start..self.own.len())));
@@ -163,7 +166,7 @@ impl Batch {
     }
 
     /// For those who sort by time, and so need not know about holes.
-    pub fn visit_marks(&self, mut visit: impl FnMut(Track, &[Mark])) {
+    pub fn visit_marks(&self, mut visit: impl FnMut(Track, &[FrameEvent])) {
         self.visit(|track, part| match part {
             Part::Marks { marks, .. } | Part::Late { marks, .. } => visit(track, marks),
             _ => {}
@@ -173,34 +176,22 @@ impl Batch {
 
 /// The marks of a [`Part::Marks`], each with the instructions before it.
 #[inline(always)]
-pub fn with_work<'a>(marks: &'a [Mark], work: &'a [u32]) -> impl Iterator<Item = (Mark, u32)> + 'a {
+pub fn with_work<'a>(
+    marks: &'a [FrameEvent],
+    work: &'a [u32],
+) -> impl Iterator<Item = (FrameEvent, u32)> + 'a {
     marks.iter().enumerate().map(|(index, &mark)| (mark, work.get(index).copied().unwrap_or(0)))
 }
 
 impl Placement {
     fn visit(&self, mut visit: impl FnMut(Part)) {
-        let marks = &self.chunk.marks[self.marks.clone()];
+        let marks = &self.chunk.events[self.marks.clone()];
         let work = self.chunk.work.get(self.marks.clone()).unwrap_or_default();
-        if self.room.is_none() && marks.first().is_none_or(|first| first.time >= self.floor) {
+        if marks.first().is_none_or(|first| first.time >= self.floor) {
             return visit(Part::Marks { marks, work });
         }
-        let (mut kept, mut kept_work) =
-            (Vec::with_capacity(marks.len()), Vec::with_capacity(work.len()));
-        let (mut depth, mut instructions) = (0, 0_u32);
-        for (mark, before) in with_work(marks, work) {
-            // An inlined function needs a level of its own, above the frame that it is in.
-            let goes_up = mark.is_begin() || mark.moves_to().is_some();
-            let level = depth + usize::from(goes_up);
-            depth = level - usize::from(!mark.is_begin());
-            instructions = instructions.saturating_add(before);
-            if self.room.is_none_or(|room| level <= room) {
-                kept.push(Mark { time: mark.time.max(self.floor), ..mark });
-                kept_work.extend((!work.is_empty()).then(|| std::mem::take(&mut instructions)));
-            }
-        }
-        visit(Part::Marks { marks: &kept, work: &kept_work });
-        if instructions > 0 {
-            visit(Part::Work(instructions.into()));
-        }
+        let raised =
+            marks.iter().map(|&mark| FrameEvent { time: mark.time.max(self.floor), ..mark });
+        visit(Part::Marks { marks: &Vec::from_iter(raised), work });
     }
 }

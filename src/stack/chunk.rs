@@ -4,21 +4,18 @@
 //! the frames that were open when it came.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::frames::{Canvas, Frame, Frames, Kind};
-use super::mark::{Category, Mark, Name};
+use crate::calls::{Category, FrameEvent, Name};
 use crate::flow::{Event, FlowSink, Note};
 use crate::image::{Location, ScopeId};
 
-/// Marks that need nothing from the stack below them, and the event that came after them.
+/// Frame events that need nothing from the stack below them, and what interrupted them.
 pub struct Residue {
-    pub marks: Range<usize>,
-    /// The frames that those marks leave open.
+    pub events: Range<usize>,
+    /// The frames that those events leave open.
     pub open: Range<usize>,
-    /// How deep those marks nest.
-    pub peak: usize,
-    /// Instructions that ran after those marks, if they are counted.
+    /// Instructions that ran after those events, if they are counted.
     pub work: u64,
     pub time: u64,
     /// `None` at the end of the chunk.
@@ -26,65 +23,60 @@ pub struct Residue {
 }
 
 impl Residue {
-    /// Nothing ran before its event.
+    /// No frame began or ended before its event.
     pub fn is_empty(&self) -> bool {
-        self.marks.is_empty() && self.open.is_empty() && self.work == 0
+        self.events.is_empty() && self.open.is_empty()
     }
 }
 
-pub struct ChunkMarks {
-    pub marks: Vec<Mark>,
-    /// The instructions that ran just before each mark. Empty unless they are counted.
+#[derive(Default)]
+pub struct SettledEvents {
+    pub events: Vec<FrameEvent>,
+    /// The instructions that ran just before each event. Empty unless they are counted.
     pub work: Vec<u32>,
 }
 
 pub struct SettledChunk {
-    pub marks: Arc<ChunkMarks>,
+    pub settled: SettledEvents,
     pub open: Vec<Frame>,
     pub residue: Vec<Residue>,
 }
 
-struct Marks<const COUNTS: bool, const SCOPES: bool> {
-    drawn: ChunkMarks,
+struct EventCanvas<const COUNTS: bool, const SCOPES: bool> {
+    drawn: SettledEvents,
     work: u64,
     now: u64,
-    depth: usize,
-    peak: usize,
     /// The inlined function that the innermost frame is known to be in.
     scope: Option<ScopeId>,
 }
 
-impl<const COUNTS: bool, const SCOPES: bool> Marks<COUNTS, SCOPES> {
+impl<const COUNTS: bool, const SCOPES: bool> EventCanvas<COUNTS, SCOPES> {
     #[inline(always)]
-    fn push(&mut self, mark: Mark) {
-        self.drawn.marks.push(mark);
+    fn push(&mut self, event: FrameEvent) {
+        self.drawn.events.push(event);
         if COUNTS {
             self.drawn.work.push(std::mem::take(&mut self.work).try_into().unwrap_or(u32::MAX));
         }
     }
 }
 
-impl<const COUNTS: bool, const SCOPES: bool> Canvas for Marks<COUNTS, SCOPES> {
+impl<const COUNTS: bool, const SCOPES: bool> Canvas for EventCanvas<COUNTS, SCOPES> {
     #[inline(always)]
     fn now(&self) -> u64 {
         self.now
     }
 
     #[inline(always)]
-    fn begin(&mut self, name: Name, category: Category) -> bool {
-        self.push(Mark::begin(self.now, name, category));
-        self.depth += 1;
-        self.peak = self.peak.max(self.depth);
+    fn begin(&mut self, name: Name, category: Category) {
+        self.push(FrameEvent::begin(self.now, name, category));
         if SCOPES {
             self.scope = Some(ScopeId::NONE);
         }
-        true
     }
 
     #[inline(always)]
     fn end(&mut self) {
-        self.push(Mark::end(self.now));
-        self.depth -= 1;
+        self.push(FrameEvent::end(self.now));
         if SCOPES {
             self.scope = None;
         }
@@ -94,7 +86,7 @@ impl<const COUNTS: bool, const SCOPES: bool> Canvas for Marks<COUNTS, SCOPES> {
 /// `COUNTS` asks for instruction counts, and `SCOPES` for inlined functions.
 pub struct ChunkStacks<const COUNTS: bool, const SCOPES: bool> {
     frames: Frames,
-    canvas: Marks<COUNTS, SCOPES>,
+    canvas: EventCanvas<COUNTS, SCOPES>,
     open: Vec<Frame>,
     residue: Vec<Residue>,
     /// The walk has said where it is, and has not been lost since.
@@ -103,18 +95,16 @@ pub struct ChunkStacks<const COUNTS: bool, const SCOPES: bool> {
 }
 
 impl<const COUNTS: bool, const SCOPES: bool> ChunkStacks<COUNTS, SCOPES> {
-    pub fn new(expected_marks: usize) -> Self {
+    pub fn new(expected_events: usize) -> Self {
         Self {
             frames: Frames::default(),
-            canvas: Marks {
-                drawn: ChunkMarks {
-                    marks: Vec::with_capacity(expected_marks),
-                    work: Vec::with_capacity(if COUNTS { expected_marks } else { 0 }),
+            canvas: EventCanvas {
+                drawn: SettledEvents {
+                    events: Vec::with_capacity(expected_events),
+                    work: Vec::with_capacity(if COUNTS { expected_events } else { 0 }),
                 },
                 work: 0,
                 now: 0,
-                depth: 0,
-                peak: 0,
                 scope: None,
             },
             open: Vec::new(),
@@ -137,20 +127,19 @@ impl<const COUNTS: bool, const SCOPES: bool> ChunkStacks<COUNTS, SCOPES> {
         let first_open = self.open.len();
         self.open.append(&mut self.frames.0);
         self.residue.push(Residue {
-            marks: self.residue.last().map_or(0, |last| last.marks.end)
-                ..self.canvas.drawn.marks.len(),
+            events: self.residue.last().map_or(0, |last| last.events.end)
+                ..self.canvas.drawn.events.len(),
             open: first_open..self.open.len(),
-            peak: self.canvas.peak,
             work: std::mem::take(&mut self.canvas.work),
             time: self.canvas.now,
             event,
         });
-        (self.canvas.depth, self.canvas.peak, self.canvas.scope) = (0, 0, None);
+        self.canvas.scope = None;
     }
 
     pub fn finish(mut self) -> SettledChunk {
         self.leave_to_stitch(None);
-        SettledChunk { marks: Arc::new(self.canvas.drawn), open: self.open, residue: self.residue }
+        SettledChunk { settled: self.canvas.drawn, open: self.open, residue: self.residue }
     }
 }
 
@@ -167,7 +156,7 @@ impl<const COUNTS: bool, const SCOPES: bool> FlowSink<'_> for ChunkStacks<COUNTS
     #[inline(always)]
     fn enter_scope(&mut self, time: u64, scope: ScopeId) {
         self.canvas.now = self.canvas.now.max(time);
-        self.canvas.push(Mark::move_to(self.canvas.now, scope));
+        self.canvas.push(FrameEvent::move_to(self.canvas.now, scope));
         self.canvas.scope = Some(scope);
     }
 

@@ -5,11 +5,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::batch::{Batch, Part, Track};
-use super::mark::Mark;
+use super::batch::{Batch, Part};
+use crate::calls::FrameEvent;
+use crate::calls::Track;
 
 #[derive(Default)]
-pub struct Fills(FxHashMap<(Track, u64), Vec<Mark>>);
+pub struct Fills(FxHashMap<(Track, u64), Vec<FrameEvent>>);
 
 impl Fills {
     pub fn collect(&mut self, batch: &Batch) {

@@ -2,14 +2,16 @@
 //!
 //! Chunks and the stitch both use these rules, so it makes no difference which of them applies one.
 
-use super::mark::{Category, Name};
+use serde::{Deserialize, Serialize};
+
+use crate::calls::{Category, Name};
 use crate::flow::{CallStyle, Place, Transfer, TrapKind};
 use crate::image::Role;
 
 /// The return address of a frame whose call was not seen.
 pub const UNKNOWN: u64 = 0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Function,
     /// A function whose return leaves a [`Kind::Anchor`] behind.
@@ -58,15 +60,13 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// Where control goes on when it ends.
     pub return_to: u64,
     pub name: Name,
     pub start: u64,
     pub kind: Kind,
-    /// It has an open slice. Plumbing has none, nor have frames too deep to draw.
-    pub is_shown: bool,
     /// It has moved to another stack, and not back.
     pub has_switched: bool,
     /// Its next jump is into the dynamic linker, which will go on to the real callee.
@@ -81,7 +81,6 @@ impl Frame {
             name: name.into(),
             start: 0,
             kind,
-            is_shown: false,
             has_switched: false,
             is_binding: false,
         }
@@ -98,7 +97,9 @@ impl Frame {
         Self::new(Kind::of(place.role), place.entered_function(), return_to)
     }
 
-    pub fn deserves_slice(&self) -> bool {
+    /// Plumbing and landings have none.
+    #[inline(always)]
+    pub fn has_slice(&self) -> bool {
         self.kind.is_function() || self.kind.is_context()
     }
 
@@ -111,8 +112,7 @@ impl Frame {
 /// Where the slices of a stack go.
 pub trait Canvas {
     fn now(&self) -> u64;
-    /// False if there was no room for it.
-    fn begin(&mut self, name: Name, category: Category) -> bool;
+    fn begin(&mut self, name: Name, category: Category);
     fn end(&mut self);
 }
 
@@ -123,14 +123,16 @@ pub struct Frames(pub Vec<Frame>);
 impl Frames {
     #[inline(always)]
     pub fn push(&mut self, frame: Frame, category: Category, canvas: &mut impl Canvas) {
-        let is_shown = frame.deserves_slice() && canvas.begin(frame.name, category);
-        self.0.push(Frame { start: canvas.now(), is_shown, ..frame });
+        if frame.has_slice() {
+            canvas.begin(frame.name, category);
+        }
+        self.0.push(Frame { start: canvas.now(), ..frame });
     }
 
     #[inline(always)]
     pub fn pop(&mut self, canvas: &mut impl Canvas) -> Option<Frame> {
         self.0.pop().inspect(|frame| {
-            if frame.is_shown {
+            if frame.has_slice() {
                 canvas.end();
             }
         })
@@ -235,6 +237,6 @@ impl Frames {
     }
 }
 
-pub fn count_shown(frames: &[Frame]) -> usize {
-    frames.iter().filter(|frame| frame.is_shown).count()
+pub fn count_slices(frames: &[Frame]) -> usize {
+    frames.iter().filter(|frame| frame.has_slice()).count()
 }

@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::batch::{Batch, Part, Track, with_work};
-use super::mark::{Category, Label, Mark, Name};
+use super::batch::{Batch, Part, with_work};
+use crate::calls::Track;
+use crate::calls::{Category, FrameEvent, Label, Name};
 use crate::image::{Images, ScopeId};
 
 #[derive(Default)]
@@ -72,7 +73,7 @@ impl<'a> Inliner<'a> {
         &mut self,
         state: &mut TrackState,
         track: Track,
-        mark: Mark,
+        mark: FrameEvent,
         work: u32,
         out: &mut Batch,
     ) {
@@ -104,11 +105,11 @@ impl<'a> Inliner<'a> {
         let kept =
             open[base..].iter().zip(chain.iter()).take_while(|(old, (new, _))| *old == new).count();
         for _ in open.drain(base + kept..) {
-            put(Mark::end(mark.time));
+            put(FrameEvent::end(mark.time));
             *inlines -= 1;
         }
         for &(scope, name) in chain[kept..].iter().take(self.room - *inlines) {
-            put(Mark::begin(mark.time, name, Category::Inline));
+            put(FrameEvent::begin(mark.time, name, Category::Inline));
             open.push(scope);
             *inlines += 1;
         }

@@ -1,7 +1,7 @@
 //! Narrows one track, in its true order, down to the calls that were asked for.
 
-use super::batch::Track;
-use super::mark::{Category, Mark, Name};
+use crate::calls::Track;
+use crate::calls::{Category, FrameEvent, Name};
 
 /// Which slices open a window onto the track, and which close it.
 pub trait Focus {
@@ -35,7 +35,7 @@ impl<F: Focus> Focus for Option<F> {
 pub enum Seen {
     /// A window opens. They are numbered from 0 on each track.
     Opening(u64),
-    Mark(Mark),
+    FrameEvent(FrameEvent),
 }
 
 struct Window {
@@ -85,7 +85,7 @@ impl Lens {
     }
 
     #[inline(always)]
-    pub fn look(&mut self, mark: Mark, focus: &mut impl Focus, mut see: impl FnMut(Seen)) {
+    pub fn look(&mut self, mark: FrameEvent, focus: &mut impl Focus, mut see: impl FnMut(Seen)) {
         let follows_window = std::mem::take(&mut self.has_just_closed);
         let Some((name, category)) = mark.begins() else { return self.end(mark, see) };
         let index = self.stack.len();
@@ -102,7 +102,7 @@ impl Lens {
             self.window = Some(Window { base, last: (!focus.spans_calls()).then_some(index) });
             for &(name, category) in self.stack[base..].iter().take(self.depth) {
                 let was_called = matches!(category, Category::Call | Category::Tail);
-                see(Seen::Mark(Mark::begin(
+                see(Seen::FrameEvent(FrameEvent::begin(
                     mark.time,
                     name,
                     if was_called { Category::Inferred } else { category },
@@ -116,22 +116,23 @@ impl Lens {
                 window.last = Some(index);
             }
             if index - window.base < self.depth {
-                see(Seen::Mark(mark));
+                see(Seen::FrameEvent(mark));
             }
         }
     }
 
     #[inline(always)]
-    fn end(&mut self, mark: Mark, mut see: impl FnMut(Seen)) {
+    fn end(&mut self, mark: FrameEvent, mut see: impl FnMut(Seen)) {
         let (Some(_), Some(Window { base, last })) = (self.stack.pop(), &self.window) else {
             return;
         };
         let depth = self.stack.len() - base;
         if depth < self.depth {
-            see(Seen::Mark(mark));
+            see(Seen::FrameEvent(mark));
         }
         if *last == Some(self.stack.len()) {
-            (0..depth.min(self.depth)).for_each(|_| see(Seen::Mark(Mark::cut(mark.time))));
+            (0..depth.min(self.depth))
+                .for_each(|_| see(Seen::FrameEvent(FrameEvent::cut(mark.time))));
             (self.window, self.has_just_closed) = (None, true);
         }
     }

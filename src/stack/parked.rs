@@ -53,7 +53,7 @@ impl Parked {
             *self = Self::default();
         }
         let innermost = frames[frames.len().saturating_sub(MAX_FRAMES)..].iter();
-        let timeless = innermost.map(|frame| Frame { start: 0, is_shown: false, ..*frame });
+        let timeless = innermost.map(|frame| Frame { start: 0, ..*frame });
         let hash = timeless.clone().fold(FxBuildHasher.hash_one(owner), |hash, frame| {
             FxBuildHasher.hash_one((hash, frame))
         });

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::batch::{Batch, Part, Track};
+use super::batch::{Batch, Part, QueuedChunk};
 use super::chunk::{Residue, SettledChunk};
 use super::coverage::Coverage;
-use super::mark::{Label, Mark};
 use super::merge::{Merge, Timed, Turn};
 use super::thread::{Common, Thread, ThreadStack};
-use crate::flow::{Cause, Event, Note, Place, Runner, Scope};
+use crate::calls::Track;
+use crate::calls::{FrameEvent, Label};
+use crate::flow::{Cause, Event, Note, Place, Runner, Selected};
 use crate::image::Images;
 use crate::recording::{Capture, Fork, Source, ThreadId};
 
 struct Queued {
-    chunk: SettledChunk,
+    chunk: QueuedChunk,
     follows_skip: bool,
 }
 
@@ -46,7 +47,7 @@ struct Threads<'a> {
 pub struct Stitch<'a> {
     queue: Merge<Queued>,
     threads: Threads<'a>,
-    scope: &'a Scope,
+    scope: &'a Selected,
     /// The tracks that have had marks.
     pub tracks: BTreeSet<Track>,
 }
@@ -56,8 +57,7 @@ impl<'a> Stitch<'a> {
         capture: &'a Capture,
         images: &'a Images,
         coverage: &'a Coverage,
-        scope: &'a Scope,
-        max_depth: usize,
+        scope: &'a Selected,
     ) -> Self {
         let streams = capture.streams.iter().map(|stream| StreamState {
             cpu: stream.cpu(),
@@ -68,7 +68,7 @@ impl<'a> Stitch<'a> {
         });
         let tasks = &capture.history.tasks;
         let threads = Threads {
-            common: Common::new(capture, images, max_depth),
+            common: Common::new(capture, images),
             coverage,
             stacks: tasks.ids().map(|_| ThreadStack::default()).collect(),
             streams: streams.collect(),
@@ -79,6 +79,8 @@ impl<'a> Stitch<'a> {
 
     /// `follows_skip` says that the chunk before it in its stream was not decoded.
     pub fn push(&mut self, stream: usize, chunk: SettledChunk, follows_skip: bool) {
+        let SettledChunk { settled, open, residue } = chunk;
+        let chunk = QueuedChunk { events: settled.into(), open, residue };
         self.queue.push(stream, Queued { chunk, follows_skip });
     }
 
@@ -119,9 +121,9 @@ impl<'a> Stitch<'a> {
                     let label = Label::Thread(thread);
                     self.threads.common.batch.push(
                         Track::Cpu(cpu),
-                        Mark::begin(times.start, label.into(), label.category()),
+                        FrameEvent::begin(times.start, label.into(), label.category()),
                     );
-                    self.threads.common.batch.push(Track::Cpu(cpu), Mark::end(times.end));
+                    self.threads.common.batch.push(Track::Cpu(cpu), FrameEvent::end(times.end));
                 }
             }
             self.flush(deliver);
@@ -159,7 +161,7 @@ impl<'a> Threads<'a> {
             self.thread(fork.child).inherit(frames, fork.time);
             self.forks = later;
         }
-        if let Some(thread) = self.streams[stream].thread.filter(|_| !residue.is_empty()) {
+        if let Some(thread) = self.streams[stream].thread {
             self.thread(thread).adopt(&queued.chunk, residue);
         }
         if let Some(event) = residue.event {

@@ -4,9 +4,9 @@ use crate::Recording;
 use crate::analysis::Histogram;
 use crate::analysis::anatomy::{Activity, Excess};
 use crate::analysis::parting::Parting;
+use crate::calls::{Label, Subject};
 use crate::decode::{Explanation, SlowCall};
 use crate::dump::printable;
-use crate::stack::{Label, Subject};
 use crate::units::{duration, grouped, seconds};
 
 const BAR_WIDTH: u64 = 40;

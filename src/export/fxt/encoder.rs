@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{FIRST_NAME, header, put, put_string, record};
-use crate::export::Names;
-use crate::stack::{Mark, Name, Track};
+use crate::calls::Names;
+use crate::calls::{FrameEvent, Name, Track};
 
 const LAST_STRING: u64 = 0x7fff;
 const LAST_THREAD: u64 = 0xff;
@@ -89,7 +89,7 @@ impl<'a> Encoder<'a> {
         self.slices += u64::from(matches!(event.phase, Phase::Instant | Phase::Begin));
     }
 
-    pub fn put_marks(&mut self, track: Track, marks: &[Mark]) {
+    pub fn put_marks(&mut self, track: Track, marks: &[FrameEvent]) {
         let thread = self.thread_index(track) << 24;
         // Records are gathered in a small array, which spares each one the checks of a `Vec`.
         let mut records = [[0; 16]; 64];
@@ -115,7 +115,7 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline(never)]
-    fn learn(&mut self, mark: Mark) {
+    fn learn(&mut self, mark: FrameEvent) {
         let entry = mark.begins().map_or((mark.key, END_ENTRY.1), |(name, category)| {
             (
                 mark.key,

@@ -8,8 +8,8 @@ mod encoder;
 
 pub use encoder::{Argument, Encoder, Event, Phase};
 
-use super::names::TrackName;
-use crate::stack::Category;
+use crate::calls::Category;
+use crate::calls::TrackName;
 
 pub const MAGIC: u64 = 0x0016_5478_4604_0010;
 

@@ -21,8 +21,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         let (mut index, mut block, view) = (index, self.block, self.view.id);
         let (mut instructions, mut reported) = (self.executed.instructions, self.reported);
         let compresses_returns = self.trail.capture.parameters.compresses_returns;
+        let is_selected = self.is_selected;
         let mut count = |sink: &mut S, instructions: u64| {
-            if S::COUNTS {
+            if S::COUNTS && is_selected {
                 sink.count(instructions - std::mem::replace(&mut reported, instructions));
             }
         };

@@ -1,6 +1,5 @@
 //! Reads branch packets into the queue, and follows them out of it.
 
-use super::report::Window;
 use super::{State, Walk, Walker};
 use crate::flow::classify::Ending;
 use crate::flow::event::{Cause, FlowSink};
@@ -66,8 +65,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// Neither the mappings nor what is selected will change before `time`.
     fn is_steady_until(&self, time: u64) -> bool {
-        let is_inside = matches!(self.window, Window::Until(end) if time <= end);
-        self.state == State::On && self.is_selected && is_inside && time < self.view.until
+        self.state == State::On
+            && self.window.lasts_until(time, &self.trail.selected.times)
+            && time < self.view.until
     }
 
     /// Passes at least one block. True if that used the item up.

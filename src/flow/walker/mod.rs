@@ -29,8 +29,8 @@ use crate::recording::{Capture, Ending, Source, ThreadId, TimeScale};
 /// Later times come from damaged timestamps. Perfetto's times are signed, and this leaves them room.
 pub const END_OF_TIME: u64 = 1 << 62;
 
-/// The part of a recording that is wanted.
-pub struct Scope {
+/// The times and threads whose instructions are counted and listed.
+pub struct Selected {
     pub times: RangeInclusive<u64>,
     /// Indexed by thread.
     pub threads: Vec<bool>,
@@ -41,7 +41,7 @@ pub struct Trail<'a> {
     pub capture: &'a Capture,
     pub segments: Segments<'a>,
     pub source: Source,
-    pub scope: &'a Scope,
+    pub selected: &'a Selected,
 }
 
 impl Trail<'_> {
@@ -199,7 +199,7 @@ pub fn walk<'code, S: FlowSink<'code>>(
         stamp: start,
         offset: psb.size,
         now: start,
-        window: Window::at(start, &trail.scope.times),
+        window: Window::at(start, &trail.selected.times),
         is_selected: false,
     };
     walker.run(segment);
@@ -234,7 +234,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         if let State::Lost(since) = self.state {
             self.tally.decoded_bytes -= (segment.bytes.len() - since) as u64;
         }
-        let times = &self.trail.scope.times;
+        let times = &self.trail.selected.times;
         let clamp = |time: u64| time.clamp(*times.start(), *times.end());
         self.tally.cover((clamp(start), clamp(self.now)));
     }
@@ -256,10 +256,6 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
                 Ending::Stopped => Cause::NotRecorded,
                 Ending::Truncated => Cause::LostData,
             });
-        } else if self.timing.latest > *self.trail.scope.times.end() {
-            // No later segment will be walked.
-            self.now = self.timing.latest;
-            self.emit(Event::Gap(Cause::NotRecorded));
         }
     }
 

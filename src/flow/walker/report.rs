@@ -1,4 +1,7 @@
-//! Counts what ran and passes it to the sink, as far as it lies within the selection.
+//! Passes what ran to the sink.
+//!
+//! Every event gets through, since stacks depend on all that came before. Counts, instructions and
+//! branches get through only within the selection.
 
 use std::ops::RangeInclusive;
 
@@ -15,6 +18,11 @@ pub enum Window {
 }
 
 impl Window {
+    /// Whether the walk stays on the same side of each edge up to `time`.
+    pub fn lasts_until(self, time: u64, times: &RangeInclusive<u64>) -> bool {
+        self == Self::at(time, times)
+    }
+
     pub fn at(time: u64, times: &RangeInclusive<u64>) -> Self {
         if time < *times.start() {
             Self::Before
@@ -29,10 +37,9 @@ impl Window {
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(always)]
     pub(super) fn emit(&mut self, event: Event) {
-        if let Some(time) = self.selected_time() {
-            self.report_count();
-            self.sink.event(time, event);
-        }
+        self.selected_time();
+        self.report_count();
+        self.sink.event(self.now, event);
     }
 
     #[inline(always)]
@@ -42,21 +49,13 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             .then_some(time)
     }
 
-    /// Makes the trace seem to start and stop at the window's edges. True if `time` is inside.
+    /// Starts or stops counting at the window's edges. True if `time` is inside.
     #[cold]
     fn move_window(&mut self, time: u64) -> bool {
-        let times = &self.trail.scope.times;
-        let (old, new) = (self.window, Window::at(time, times));
-        self.report_count();
-        if old == Window::Before && new != old && !matches!(self.state, State::Lost(_)) {
-            let at = (self.state == State::On).then(|| self.graph[self.block].block.start);
-            self.sink.event(*times.start(), Event::Sync { runner: self.runner(), at });
+        let new = Window::at(time, &self.trail.selected.times);
+        if std::mem::replace(&mut self.window, new) != new {
+            self.settle_counts();
         }
-        if new == Window::After && new != old {
-            self.sink.event(*times.end(), Event::Gap(Cause::NotRecorded));
-        }
-        self.window = new;
-        self.settle_counts();
         matches!(new, Window::Until(_))
     }
 
@@ -78,7 +77,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         }
         let thread = self.attribution.thread.0 as usize;
         self.is_selected =
-            matches!(self.window, Window::Until(_)) && self.trail.scope.threads[thread];
+            matches!(self.window, Window::Until(_)) && self.trail.selected.threads[thread];
     }
 
     pub(super) fn report_gap(&mut self, cause: Cause) {
@@ -100,6 +99,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     #[inline(always)]
     pub(super) fn execute_part(&mut self, count: usize) {
+        self.selected_time();
         self.report_scope();
         self.executed.instructions += count as u64;
         self.report_run(self.block, count);
@@ -111,10 +111,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         if S::SCOPES
             && self.state == State::On
             && !self.sink.is_in_scope(self.graph.scope(self.block))
-            && let Some(time) = self.selected_time()
         {
             self.report_count();
-            self.sink.enter_scope(time, self.graph.scope(self.block));
+            self.sink.enter_scope(self.now, self.graph.scope(self.block));
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::Thread;
 use super::gaps::Gap;
-use crate::stack::frames::{Frame, count_shown};
-use crate::stack::mark::Label;
+use crate::calls::Label;
+use crate::stack::frames::Frame;
 
 /// How far in from the outermost found frame the candidates are compared.
 const MAX_COMPARED: usize = 64;
@@ -50,17 +50,13 @@ impl Thread<'_, '_> {
             _ => true,
         };
         let same = same_calls(old, outer, &hole.found).take_while(|&(index, frame)| {
-            old[index].is_shown == frame.is_shown
+            old[index].has_slice() == frame.has_slice()
                 && (index == outer || (is_adjacent && outlasts_gap(&old[index])))
         });
         let (kept, kept_to) =
             same.fold((0, outer), |(count, _), (index, _)| (count + 1, index + 1));
         hole.found.truncate(hole.found.len() - kept);
 
-        let peak = stack.layers[index..]
-            .iter()
-            .map(|layer| layer.peak)
-            .fold(stack.nesting.peak, usize::max);
         let mut layer = stack.layers.remove(index);
         self.end_in_gap(index, &layer.frames[kept_to..]);
         while self.stack.layers.len() > index {
@@ -76,9 +72,6 @@ impl Thread<'_, '_> {
         if bottom.name == was.name && kept > 0 {
             bottom.start = was.start;
         }
-        // The kept frames were counted twice, before and after the gap.
-        stack.nesting.depth -= count_shown(&layer.frames[outer..kept_to]);
-        stack.nesting.peak = peak;
         layer.frames.truncate(outer);
         layer.frames.append(&mut stack.frames.0);
         stack.frames.0 = layer.frames;

@@ -4,9 +4,9 @@
 //! that it returned to, only those are drawn that all the remaining stacks agree on.
 
 use super::Thread;
+use crate::calls::Category;
 use crate::flow::Place;
 use crate::stack::frames::{Frame, Kind, UNKNOWN};
-use crate::stack::mark::Category;
 use crate::stack::parked::{ResumePoint, Resumption};
 
 /// How many places in one stack are remembered as ones that it could resume at.

@@ -1,9 +1,9 @@
 //! Address filters: only some functions are traced, and all else is `[filtered out]`.
 
 use super::Thread;
+use crate::calls::{Category, Label};
 use crate::flow::Place;
 use crate::stack::frames::{Frame, Kind, UNKNOWN};
-use crate::stack::mark::{Category, Label};
 
 impl Thread<'_, '_> {
     /// A return or a tail call has left the range. Either way the function is over.

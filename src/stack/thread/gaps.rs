@@ -4,11 +4,11 @@
 //! nanosecond for them: all that follows it is stamped later.
 
 use super::{Presence, Thread};
+use crate::calls::Track;
+use crate::calls::{FrameEvent, Label};
 use crate::flow::{Cause, Place, Runner};
 use crate::stack::batch::Part;
-use crate::stack::batch::Track;
-use crate::stack::frames::{Frame, count_shown};
-use crate::stack::mark::{Label, Mark};
+use crate::stack::frames::{Frame, count_slices};
 use crate::stack::parked::Resumption;
 
 /// Gaps that returns have not bridged after this many more are given up on.
@@ -36,7 +36,6 @@ pub struct Hole {
 pub struct Layer {
     pub frames: Vec<Frame>,
     pub hole: Option<Hole>,
-    pub peak: usize,
 }
 
 impl Thread<'_, '_> {
@@ -98,11 +97,7 @@ impl Thread<'_, '_> {
                 self.resolve();
                 let stack = &mut *self.stack;
                 let frames = std::mem::take(&mut stack.frames.0);
-                stack.layers.push(Layer {
-                    frames,
-                    hole: stack.hole.take(),
-                    peak: stack.nesting.peak,
-                });
+                stack.layers.push(Layer { frames, hole: stack.hole.take() });
                 self.open_hole(Some(gap));
                 if self.stack.layers.len() > MAX_LAYERS {
                     self.give_up_layer(0);
@@ -112,12 +107,11 @@ impl Thread<'_, '_> {
     }
 
     pub(super) fn open_hole(&mut self, gap: Option<Gap>) {
-        let nesting = &mut self.stack.nesting;
+        let now = self.now();
         self.stack.hole =
-            Some(Hole { time: nesting.now, gap, ended: 0, found: Vec::new(), resumption: None });
-        self.common.batch.add(Track::Thread(self.id), Part::Hole { time: nesting.now });
-        nesting.now += 1;
-        nesting.peak = nesting.depth;
+            Some(Hole { time: now, gap, ended: 0, found: Vec::new(), resumption: None });
+        self.common.batch.add(Track::Thread(self.id), Part::Hole { time: now });
+        self.stack.now += 1;
     }
 
     /// The outermost frame has returned to `to`.
@@ -145,11 +139,7 @@ impl Thread<'_, '_> {
     /// Puts a frame under the stack, as having been there since the hole opened.
     pub(super) fn find_below(&mut self, frame: Frame) {
         let Some(hole) = &mut self.stack.hole else { return };
-        let nesting = &mut self.stack.nesting;
-        let is_shown = frame.deserves_slice() && nesting.peak < self.common.max_depth;
-        nesting.peak += usize::from(is_shown);
-        nesting.depth += usize::from(is_shown);
-        let frame = Frame { start: hole.time, is_shown, ..frame };
+        let frame = Frame { start: hole.time, ..frame };
         hole.found.push(frame);
         self.stack.frames.0.insert(0, frame);
     }
@@ -172,8 +162,7 @@ impl Thread<'_, '_> {
     /// Notes that `frames` ended in the gap before the layer at `next`, or before the current stack.
     pub(super) fn end_in_gap(&mut self, next: usize, frames: &[Frame]) {
         let stack = &mut *self.stack;
-        let ended = count_shown(frames);
-        stack.nesting.depth -= ended;
+        let ended = count_slices(frames);
         if let Some(hole) =
             stack.layers.get_mut(next).map_or(&mut stack.hole, |layer| &mut layer.hole)
         {
@@ -184,15 +173,16 @@ impl Thread<'_, '_> {
     pub(super) fn write_hole(&mut self, hole: &Hole) {
         let mut marks = Vec::new();
         if let Some(Gap { label, since }) = hole.gap {
-            marks.resize(hole.ended, Mark::cut(since));
-            marks.push(Mark::begin(since, label.into(), label.category()));
+            marks.resize(hole.ended, FrameEvent::cut(since));
+            marks.push(FrameEvent::begin(since, label.into(), label.category()));
             if label == Label::Untraced {
                 marks.extend(self.off_cpu_marks(since, hole.time));
             }
-            marks.push(Mark::end(hole.time));
+            marks.push(FrameEvent::end(hole.time));
         }
-        let found = hole.found.iter().rev().filter(|frame| frame.is_shown);
-        let found = found.map(|frame| Mark::begin(hole.time, frame.name, frame.unseen_category()));
+        let found = hole.found.iter().rev().filter(|frame| frame.has_slice());
+        let found =
+            found.map(|frame| FrameEvent::begin(hole.time, frame.name, frame.unseen_category()));
         self.common.batch.fill_hole(
             Track::Thread(self.id),
             hole.time,
@@ -203,9 +193,8 @@ impl Thread<'_, '_> {
     /// Ends every slice now, and writes what was held back.
     pub(super) fn close_all(&mut self) {
         self.resolve();
-        for _ in self.stack.frames.0.drain(..).filter(|frame| frame.is_shown) {
-            self.common.batch.push(Track::Thread(self.id), Mark::cut(self.stack.nesting.now));
-            self.stack.nesting.depth -= 1;
+        for _ in self.stack.frames.0.drain(..).filter(|frame| frame.has_slice()) {
+            self.common.batch.push(Track::Thread(self.id), FrameEvent::cut(self.stack.now));
         }
         while !self.stack.layers.is_empty() {
             self.give_up_layer(0);

@@ -1,11 +1,11 @@
 //! The kernel: traps into it and back, context switches, and forks.
 
 use super::Thread;
+use crate::calls::Track;
+use crate::calls::{Category, FrameEvent, Label};
 use crate::flow::{Exit, Place, Trap, TrapKind};
 use crate::image::{Role, is_kernel_address};
-use crate::stack::batch::Track;
 use crate::stack::frames::{Canvas, Frame, Kind, UNKNOWN};
-use crate::stack::mark::{Category, Label, Mark};
 
 const INTERRUPT: Trap = Trap { kind: TrapKind::Interrupt, resume: UNKNOWN, at_entry: false };
 
@@ -104,7 +104,7 @@ impl Thread<'_, '_> {
         let away_since = self.now();
         self.advance(time);
         let top = self.frames().last().copied();
-        if top.is_some_and(|top| top.kind.is_context() && top.is_shown) {
+        if top.is_some_and(|top| top.kind.is_context()) {
             for mark in self.off_cpu_marks(away_since, self.now()) {
                 self.common.batch.push(Track::Thread(self.id), mark);
             }
@@ -122,14 +122,14 @@ impl Thread<'_, '_> {
         }
     }
 
-    pub(super) fn off_cpu_marks(&self, from: u64, to: u64) -> Vec<Mark> {
+    pub(super) fn off_cpu_marks(&self, from: u64, to: u64) -> Vec<FrameEvent> {
         let stays = self.common.capture.history.schedule.stays_from(self.id, from);
         let absences =
             stays.windows(2).take_while(|pair| pair[0].times.end < to).flat_map(|pair| {
                 let (label, left) = (Label::off_cpu(pair[0].preempted), pair[0].times.end);
                 [
-                    Mark::begin(left, label.into(), label.category()),
-                    Mark::end(pair[1].times.start.clamp(left, to)),
+                    FrameEvent::begin(left, label.into(), label.category()),
+                    FrameEvent::end(pair[1].times.start.clamp(left, to)),
                 ]
             });
         absences.collect()
@@ -141,9 +141,7 @@ impl Thread<'_, '_> {
         let (frames, mut pen) = self.draw();
         if let Some(top) = frames.0.last_mut().filter(|top| top.kind.is_function()) {
             top.kind = Kind::Plumbing;
-            if std::mem::take(&mut top.is_shown) {
-                pen.end();
-            }
+            pen.end();
         }
         let preempted = self.common.capture.history.schedule.was_preempted(self.id, self.now());
         self.push_context(Kind::OffCpu, Label::off_cpu(preempted), UNKNOWN);

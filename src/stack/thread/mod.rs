@@ -15,11 +15,13 @@ use rustc_hash::FxHashMap;
 
 use self::gaps::{Gap, Hole, Layer};
 use self::transactions::Checkpoint;
-use super::batch::{Batch, Part, Placement, Track};
-use super::chunk::{Residue, SettledChunk};
+use super::batch::QueuedChunk;
+use super::batch::{Batch, Part, Placement};
+use super::chunk::Residue;
 use super::frames::{Canvas, Frame, Frames, Kind, UNKNOWN};
-use super::mark::{Category, Label, Mark, Name};
 use super::parked::Parked;
+use crate::calls::Track;
+use crate::calls::{Category, FrameEvent, Label, Name};
 use crate::flow::{Note, Place, Transfer};
 use crate::image::{Images, Location};
 use crate::recording::{Capture, SpaceId, ThreadId};
@@ -34,18 +36,9 @@ enum Presence {
 }
 
 #[derive(Default)]
-struct Nesting {
-    now: u64,
-    /// Open slices, counting those before a gap that may still be open.
-    depth: usize,
-    /// The greatest depth since the hole opened, which a frame found below adds to.
-    peak: usize,
-}
-
-#[derive(Default)]
 pub struct ThreadStack {
     frames: Frames,
-    nesting: Nesting,
+    now: u64,
     presence: Presence,
     /// Set while the frames below the outermost one are unknown.
     hole: Option<Hole>,
@@ -65,19 +58,17 @@ pub struct Common<'a> {
     pub capture: &'a Capture,
     pub images: &'a Images,
     pub batch: Batch,
-    max_depth: usize,
     parked: Parked,
     /// The offsets of the calls whose exceptions land at each place that was asked about.
     landing_pads: FxHashMap<Location, Vec<Range<u64>>>,
 }
 
 impl<'a> Common<'a> {
-    pub fn new(capture: &'a Capture, images: &'a Images, max_depth: usize) -> Self {
+    pub fn new(capture: &'a Capture, images: &'a Images) -> Self {
         Self {
             capture,
             images,
             batch: Batch::default(),
-            max_depth,
             parked: Parked::default(),
             landing_pads: FxHashMap::default(),
         }
@@ -86,29 +77,21 @@ impl<'a> Common<'a> {
 
 struct Pen<'a> {
     track: Track,
-    max_depth: usize,
-    nesting: &'a mut Nesting,
+    now: u64,
     batch: &'a mut Batch,
 }
 
 impl Canvas for Pen<'_> {
     fn now(&self) -> u64 {
-        self.nesting.now
+        self.now
     }
 
-    fn begin(&mut self, name: Name, category: Category) -> bool {
-        let has_room = self.nesting.depth < self.max_depth;
-        if has_room {
-            self.batch.push(self.track, Mark::begin(self.nesting.now, name, category));
-            self.nesting.depth += 1;
-            self.nesting.peak = self.nesting.peak.max(self.nesting.depth);
-        }
-        has_room
+    fn begin(&mut self, name: Name, category: Category) {
+        self.batch.push(self.track, FrameEvent::begin(self.now, name, category));
     }
 
     fn end(&mut self) {
-        self.batch.push(self.track, Mark::end(self.nesting.now));
-        self.nesting.depth -= 1;
+        self.batch.push(self.track, FrameEvent::end(self.now));
     }
 }
 
@@ -123,8 +106,7 @@ impl Thread<'_, '_> {
     fn draw(&mut self) -> (&mut Frames, Pen<'_>) {
         let pen = Pen {
             track: Track::Thread(self.id),
-            max_depth: self.common.max_depth,
-            nesting: &mut self.stack.nesting,
+            now: self.stack.now,
             batch: &mut self.common.batch,
         };
         (&mut self.stack.frames, pen)
@@ -168,12 +150,12 @@ impl Thread<'_, '_> {
     }
 
     pub fn now(&self) -> u64 {
-        self.stack.nesting.now
+        self.stack.now
     }
 
     /// A thread's time never runs backwards, whichever CPU's clock it comes from.
     pub fn advance(&mut self, time: u64) {
-        self.stack.nesting.now = self.now().max(time);
+        self.stack.now = self.now().max(time);
     }
 
     pub fn note(&mut self, note: Note) {
@@ -187,27 +169,23 @@ impl Thread<'_, '_> {
     }
 
     /// Takes over what a chunk has settled, and the frames that it left open.
-    pub fn adopt(&mut self, chunk: &SettledChunk, residue: &Residue) {
-        self.ensure_followed();
-        let Nesting { now: floor, depth, peak } = self.stack.nesting;
-        let room = self.common.max_depth.saturating_sub(depth);
-        if let Some(last) = chunk.marks.marks[residue.marks.clone()].last() {
-            let placement = Placement {
-                chunk: chunk.marks.clone(),
-                marks: residue.marks.clone(),
-                floor,
-                room: (residue.peak >= room).then_some(room),
-            };
+    pub fn adopt(&mut self, chunk: &QueuedChunk, residue: &Residue) {
+        if !residue.is_empty() {
+            self.ensure_followed();
+        }
+        let floor = self.now();
+        if let Some(last) = chunk.events.events[residue.events.clone()].last() {
+            let placement =
+                Placement { chunk: chunk.events.clone(), marks: residue.events.clone(), floor };
             self.common.batch.place(Track::Thread(self.id), placement);
             self.advance(last.time);
         }
         self.common.batch.add(Track::Thread(self.id), Part::Work(residue.work));
-        self.stack.nesting.peak = peak.max(depth + residue.peak.min(room));
-        for frame in &chunk.open[residue.open.clone()] {
-            let is_shown = frame.is_shown && self.stack.nesting.depth < self.common.max_depth;
-            self.stack.nesting.depth += usize::from(is_shown);
-            self.stack.frames.0.push(Frame { start: frame.start.max(floor), is_shown, ..*frame });
-        }
+        let open = chunk.open[residue.open.clone()].iter();
+        self.stack
+            .frames
+            .0
+            .extend(open.map(|frame| Frame { start: frame.start.max(floor), ..*frame }));
     }
 
     pub fn transfer(&mut self, transfer: Transfer) {

@@ -1,9 +1,9 @@
 //! Coming back from the kernel: to where the thread left off, or into a signal's handler.
 
 use super::Thread;
+use crate::calls::{Category, Label};
 use crate::flow::{Place, TrapKind};
 use crate::stack::frames::{Frame, Kind, UNKNOWN};
-use crate::stack::mark::{Category, Label};
 
 /// The kernel restarts an interrupted system call by stepping back over its instruction.
 const SYSTEM_CALL_SIZE: u64 = 2;

@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
+use super::name::{Label, Name, Subject};
+use super::track::Track;
 use crate::flow::Cause;
 use crate::image::{Images, SourceLine};
 use crate::recording::Tasks;
-use crate::stack::{Label, Name, Subject, Track};
 
 /// Linux's ids stay below 2^22, so tracks that are no real threads are numbered above that.
 const IDLE_PROCESS: u32 = 1 << 23;

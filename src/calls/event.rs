@@ -1,0 +1,106 @@
+//! The beginnings and ends of slices, packed into two words because there are so many.
+
+use serde::{Deserialize, Serialize};
+
+use super::category::Category;
+use super::name::Name;
+use crate::image::ScopeId;
+
+/// The beginning of a slice, or the end of the innermost open one.
+///
+/// ```text
+/// key     63   61 60             33  32  31            0
+/// begin  | 1 - 6 |                 name                 |  the category, counted from 1
+/// begin  |   7   |                 name                 |  a context that was not seen entered
+/// end    |   0   |        0        | 0 |       0        |
+/// cut    |   0   |        0        | 0 |       1        |
+/// move   |   0   |        0        | 1 |     scope      |
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(C)]
+pub struct FrameEvent {
+    /// Nanoseconds on perf's clock.
+    pub time: u64,
+    /// All but the time, so that a cache can look an event up by one word.
+    pub key: u64,
+}
+
+const UNSEEN_CONTEXT: u64 = 7;
+const CUT: u64 = 1;
+const MOVE: u64 = 1 << 32;
+
+impl FrameEvent {
+    #[inline(always)]
+    pub fn begin(time: u64, name: Name, category: Category) -> Self {
+        Self { time, key: (category as u64 + 1) << Name::BITS | name.0 }
+    }
+
+    /// Begins a slice that was entered earlier, out of sight. Its duration is not known.
+    pub fn begin_unseen(time: u64, name: Name, category: Category) -> Self {
+        match category {
+            Category::Call | Category::Tail => Self::begin(time, name, Category::Inferred),
+            Category::Context => Self { time, key: UNSEEN_CONTEXT << Name::BITS | name.0 },
+            _ => Self::begin(time, name, category),
+        }
+    }
+
+    #[inline(always)]
+    pub fn end(time: u64) -> Self {
+        Self { time, key: 0 }
+    }
+
+    /// An end that is not the call's: the trace broke off, or the thread went to another stack.
+    pub fn cut(time: u64) -> Self {
+        Self { time, key: CUT }
+    }
+
+    /// The innermost frame has moved into this inlined function. Moves become slices before any
+    /// consumer sees them.
+    pub fn move_to(time: u64, scope: ScopeId) -> Self {
+        Self { time, key: MOVE | u64::from(scope.0) }
+    }
+
+    #[inline(always)]
+    pub fn moves_to(self) -> Option<ScopeId> {
+        (self.key >> 32 == 1).then_some(ScopeId(self.key as u32))
+    }
+
+    /// An end or a cut.
+    #[inline(always)]
+    pub fn is_end(self) -> bool {
+        self.key <= CUT
+    }
+
+    #[inline(always)]
+    pub fn is_cut(self) -> bool {
+        self.key == CUT
+    }
+
+    #[inline(always)]
+    pub fn is_begin(self) -> bool {
+        self.key >> Name::BITS != 0
+    }
+
+    #[inline(always)]
+    pub fn is_begin_of(self, category: Category) -> bool {
+        self.begins().is_some_and(|(_, found)| found == category)
+    }
+
+    /// Whether it begins a slice at the moment when that was really entered.
+    #[inline(always)]
+    pub fn is_seen_entry(self) -> bool {
+        self.key >> Name::BITS != UNSEEN_CONTEXT
+            && matches!(
+                self.begins(),
+                Some((_, Category::Call | Category::Tail | Category::Context))
+            )
+    }
+
+    /// `None` unless it is a beginning.
+    #[inline(always)]
+    pub fn begins(self) -> Option<(Name, Category)> {
+        let code = (self.key >> Name::BITS).checked_sub(1)?;
+        let category = Category::ALL.get(code as usize).copied().unwrap_or(Category::Context);
+        Some((Name(self.key & ((1 << Name::BITS) - 1)), category))
+    }
+}

@@ -1,0 +1,6 @@
+//! Files that commands write.
+
+mod file;
+mod staging;
+
+pub use file::Output;
