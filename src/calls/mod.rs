@@ -1,13 +1,29 @@
-//! Calls as they leave the stitch: runs of frame events, and the consumers that take them.
+//! Calls as they leave the stitch: runs of frame events, and what consumers of them share.
 
+mod call_filter;
 mod category;
+mod consumer;
 mod event;
+mod histogram;
+mod inlines;
+mod key_cache;
+mod matcher;
 mod name;
 mod names;
+mod packed;
+mod run;
 mod track;
 
+pub use call_filter::{CallFilter, Subjects};
 pub use category::Category;
+pub use consumer::{Consumer, Needs};
 pub use event::FrameEvent;
+pub use histogram::{Histogram, bucket_of};
+pub use inlines::InlineExpander;
+pub use key_cache::KeyCache;
+pub use matcher::Matcher;
 pub use name::{Label, Name, Subject};
 pub use names::{Names, TrackName};
+pub use packed::PackedEvents;
+pub use run::{Item, Position, Remark, Run, RunId};
 pub use track::Track;

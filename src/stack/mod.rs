@@ -1,22 +1,30 @@
-//! Frames within a chunk, and the stitch across chunks.
+//! Frames within a chunk, the stitch across chunks, and the runs that come out of it.
 
 mod batch;
 mod chunk;
 mod coverage;
-mod fills;
+mod cut;
 mod frames;
-mod inlines;
-mod lens;
+mod hindsight;
+mod joiner;
 mod merge;
+mod outline;
 mod parked;
+mod pending_run;
+mod queued;
+mod sequencer;
 mod stitch;
 mod thread;
+mod track_writer;
 
-pub use batch::{Batch, Part, with_work};
-pub use chunk::{ChunkStacks, SettledChunk};
+pub use batch::Batch;
+pub use chunk::ChunkStacks;
 pub use coverage::{Coverage, Covered};
-pub use fills::Fills;
-pub use inlines::Inliner;
-pub use lens::{Focus, Lens, Seen};
-pub use merge::{LAST_TURN, Merge, Timed, Turn};
+pub use cut::Cut;
+pub use hindsight::Hindsight;
+pub use joiner::{Joiner, Slot};
+pub use merge::{LAST_IN_ORDER, Merge, MergeOrder, Timed};
+pub use pending_run::PendingRun;
+pub use queued::QueuedChunk;
+pub use sequencer::Sequencer;
 pub use stitch::Stitch;

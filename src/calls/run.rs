@@ -1,0 +1,106 @@
+//! A piece of one track, which any worker can understand by itself.
+
+use super::event::FrameEvent;
+use super::track::Track;
+use crate::flow::Note;
+use crate::parallel::Turn;
+
+/// Rises along a track, and is the same in every pass over one selection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId {
+    pub batch: u32,
+    pub within_batch: u32,
+}
+
+/// Where an event is on its track, so that a later pass can find it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    pub run: RunId,
+    pub event: u32,
+}
+
+/// What happens on a track besides calls.
+#[derive(Clone, Copy)]
+pub enum Remark {
+    Note(Note),
+    /// From here on the thread's core runs at this multiple of the bus's frequency.
+    CoreRatio(u8),
+}
+
+/// The stack at some moment, and the frame events that follow, in their true order.
+pub struct Run {
+    pub track: Track,
+    pub id: RunId,
+    /// The beginnings of the slices that are open at its start, outermost first. Whether they were
+    /// seen entered is not kept. Without `Needs::callers`, outer ones may be missing.
+    pub stack: Vec<FrameEvent>,
+    /// How far the track had got before it.
+    pub since: u64,
+    /// The latest [`Remark::CoreRatio`] before it.
+    pub core_ratio: Option<u8>,
+    pub events: Vec<FrameEvent>,
+    /// With `Needs::work`, the instructions that ran just before each event.
+    pub work: Option<Vec<u32>>,
+    /// The instructions that ran after the last event.
+    pub trailing_work: u64,
+    /// Each with the number of events before it, and its time.
+    pub remarks: Vec<(usize, u64, Remark)>,
+    /// With `Needs::callers`, this lets a consumer hand state from one run of a track to the next.
+    pub turn: Turn,
+}
+
+pub enum Item {
+    /// With its index, and the instructions that ran just before it.
+    Event(usize, FrameEvent, u32),
+    Remark(u64, Remark),
+}
+
+impl Run {
+    pub fn new(track: Track, id: RunId) -> Self {
+        Self {
+            track,
+            id,
+            stack: Vec::new(),
+            since: 0,
+            core_ratio: None,
+            events: Vec::new(),
+            work: None,
+            trailing_work: 0,
+            remarks: Vec::new(),
+            turn: Turn::default(),
+        }
+    }
+
+    pub fn position(&self, event: usize) -> Position {
+        Position { run: self.id, event: event as u32 }
+    }
+
+    /// Appends an event, which takes the trailing work as its own.
+    #[inline(always)]
+    pub fn push(&mut self, event: FrameEvent) {
+        self.events.push(event);
+        if let Some(work) = &mut self.work {
+            work.push(std::mem::take(&mut self.trailing_work).try_into().unwrap_or(u32::MAX));
+        }
+    }
+
+    pub fn push_remark(&mut self, time: u64, remark: Remark) {
+        self.remarks.push((self.events.len(), time, remark));
+    }
+
+    /// Goes through the events and the remarks together.
+    #[inline(always)]
+    pub fn visit(&self, mut visit: impl FnMut(Item)) {
+        let (work, mut start) = (self.work.as_deref().unwrap_or_default(), 0);
+        for remark in self.remarks.iter().map(Some).chain([None]) {
+            let end = remark.map_or(self.events.len(), |&(before, ..)| before);
+            for (index, &event) in (start..).zip(&self.events[start..end]) {
+                visit(Item::Event(index, event, work.get(index).copied().unwrap_or(0)));
+            }
+            if let Some(&(_, time, remark)) = remark {
+                visit(Item::Remark(time, remark));
+            }
+            start = end;
+        }
+    }
+}

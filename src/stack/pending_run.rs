@@ -1,0 +1,52 @@
+//! A run whose events still lie in their chunks, so that a worker does the copying.
+
+use super::batch::Piece;
+use super::joiner::{Order, Slot};
+use crate::calls::Run;
+
+pub struct PendingRun {
+    /// All but what the pieces hold.
+    run: Run,
+    pieces: Vec<Piece>,
+    order: Order,
+    events: usize,
+}
+
+impl PendingRun {
+    pub(super) fn new(run: Run, order: Order) -> Self {
+        Self { run, pieces: Vec::new(), order, events: 0 }
+    }
+
+    pub(super) fn push(&mut self, piece: Piece) {
+        self.events += if let Piece::Settled(placement) = &piece { placement.len() } else { 1 };
+        self.pieces.push(piece);
+    }
+
+    /// About how many events it has.
+    pub fn size(&self) -> usize {
+        self.events
+    }
+
+    pub fn slot(&self) -> Slot {
+        Slot { track: self.run.track, order: self.order }
+    }
+
+    /// It takes over the buffers of `spent`, whose pages are already mapped.
+    pub fn build(self, has_work: bool, spent: Option<Run>) -> Run {
+        let (mut events, work) = spent.map(|run| (run.events, run.work)).unwrap_or_default();
+        let mut work = has_work.then(|| work.unwrap_or_default());
+        events.clear();
+        events.reserve(self.events);
+        work.iter_mut().for_each(Vec::clear);
+        let mut run = Run { events, work, ..self.run };
+        for piece in self.pieces {
+            match piece {
+                Piece::Event(event) => run.push(event),
+                Piece::Settled(placement) => placement.append_to(&mut run),
+                Piece::Work(instructions) => run.trailing_work += instructions,
+                Piece::Remark(time, remark) => run.push_remark(time, remark),
+            }
+        }
+        run
+    }
+}

@@ -1,0 +1,218 @@
+//! Adds pieces to one track's runs, as far as the cut shows them.
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::Piece;
+use super::cut::{Cut, Whereabouts};
+use super::joiner::Order;
+use super::outline::Outline;
+use super::pending_run::PendingRun;
+use super::queued::Placement;
+use crate::calls::{FrameEvent, Item, Label, Remark, Run, RunId, Subject, Track};
+use crate::flow::{Cause, Note};
+use crate::image::ScopeId;
+use crate::parallel::Turns;
+
+/// The serialised part is that of the whole track, whatever the cut.
+#[derive(Default, Serialize, Deserialize)]
+pub struct TrackState {
+    pub outline: Outline,
+    pub at: Whereabouts,
+    core_ratio: Option<u8>,
+    /// The latest frequency note.
+    frequency: Option<u8>,
+    #[serde(skip)]
+    has_shown_frequency: bool,
+    /// The id of the run that is being added to, and its index among the batch's runs.
+    #[serde(skip)]
+    current: (RunId, Option<usize>),
+    /// Instructions within the cut that came before any event within it.
+    #[serde(skip)]
+    early_work: u64,
+    #[serde(skip)]
+    turns: Turns,
+}
+
+/// What a batch turns into.
+#[derive(Default)]
+pub struct Output {
+    pub batch: u32,
+    pub runs: Vec<PendingRun>,
+    /// The gaps that the selected time starts in. The walk counts only those that begin within it.
+    pub gaps_at_start: Vec<Cause>,
+}
+
+pub struct TrackWriter<'a> {
+    pub track: Track,
+    pub state: &'a mut TrackState,
+    pub cut: &'a Cut,
+    pub output: &'a mut Output,
+}
+
+impl TrackWriter<'_> {
+    fn is_shown(&self) -> bool {
+        self.cut.shows(self.track, &self.state.at)
+    }
+
+    fn current(&mut self) -> &mut (RunId, Option<usize>) {
+        if self.state.current.0.batch != self.output.batch {
+            self.state.current = (RunId { batch: self.output.batch, within_batch: 0 }, None);
+        }
+        &mut self.state.current
+    }
+
+    /// What follows goes into a new run.
+    pub fn break_run(&mut self) {
+        let (id, run) = self.current();
+        id.within_batch += 1;
+        *run = None;
+    }
+
+    pub fn start_run(&mut self, order: Order, stack: Vec<FrameEvent>) -> usize {
+        let run = Run {
+            stack,
+            since: self.state.at.now,
+            core_ratio: self.state.core_ratio,
+            turn: self.state.turns.next(),
+            ..Run::new(self.track, self.current().0)
+        };
+        self.output.runs.push(PendingRun::new(run, order));
+        self.output.runs.len() - 1
+    }
+
+    /// Starts the run that the next pieces go into, unless there is one.
+    pub fn ensure_run(&mut self, order: Order) -> usize {
+        self.current().1.unwrap_or_else(|| {
+            let stack = if self.is_shown() { self.state.outline.stack() } else { &[] };
+            let index = self.start_run(order, stack.to_vec());
+            *self.current().1.insert(index)
+        })
+    }
+
+    fn put(&mut self, piece: Piece) {
+        let index = self.ensure_run(Order::Next);
+        self.output.runs[index].push(piece);
+    }
+
+    pub fn add(&mut self, piece: Piece) {
+        match piece {
+            Piece::Event(event) => self.add_event(event),
+            Piece::Settled(placement) => self.add_settled(placement),
+            Piece::Work(0) => {}
+            Piece::Work(_) if self.is_shown() => self.put(piece),
+            // The walk counts only within the selection, so the cut is about to show the track.
+            Piece::Work(instructions) => self.state.early_work += instructions,
+            Piece::Remark(time, remark) => self.add_remark(time, remark),
+        }
+    }
+
+    pub fn add_event(&mut self, event: FrameEvent) {
+        self.cross_edges(event.time);
+        if self.is_shown() {
+            self.put(Piece::Event(event));
+        }
+        self.state.at.advance(event.time);
+        self.state.outline.push(event);
+    }
+
+    fn add_settled(&mut self, placement: Placement) {
+        if self.cut.next_edge(&self.state.at) <= placement.last_time {
+            let mut run = Run { work: Some(Vec::new()), ..Run::new(self.track, RunId::default()) };
+            placement.append_to(&mut run);
+            return run.visit(|item| {
+                if let Item::Event(_, event, work) = item {
+                    self.add(Piece::Work(work.into()));
+                    self.add_event(event);
+                }
+            });
+        }
+        let run = self.is_shown().then(|| self.ensure_run(Order::Next));
+        placement.lasting().for_each(|event| self.state.outline.push(event));
+        self.state.at.advance(placement.last_time);
+        if let Some(index) = run {
+            self.output.runs[index].push(Piece::Settled(placement));
+        }
+    }
+
+    fn add_remark(&mut self, time: u64, remark: Remark) {
+        // A core's notes can be ahead of the track, so they do not move it on.
+        if let Remark::Note(note @ (Note::CoreRatio(_) | Note::Sleep(_))) = remark {
+            let at = Whereabouts { now: time, ..self.state.at };
+            if self.cut.shows(self.track, &at) {
+                self.show_frequency();
+                self.put(Piece::Remark(time, remark));
+            }
+            if let Note::CoreRatio(ratio) = note
+                && time <= *self.cut.times.end()
+            {
+                self.state.frequency = Some(ratio);
+            }
+            return;
+        }
+        self.cross_edges(time);
+        if self.is_shown() {
+            self.put(Piece::Remark(time, remark));
+        }
+        self.state.at.advance(time);
+        if let Remark::CoreRatio(ratio) = remark {
+            self.state.core_ratio = Some(ratio);
+        }
+    }
+
+    /// A frequency is noted only when it changes, so a cut starts with the one before it.
+    fn show_frequency(&mut self) {
+        let is_first = !std::mem::replace(&mut self.state.has_shown_frequency, true);
+        if let Some(ratio) = self.state.frequency.filter(|_| is_first) {
+            self.put(Piece::Remark(*self.cut.times.start(), Remark::Note(Note::CoreRatio(ratio))));
+        }
+    }
+
+    /// Begins or ends the whole stack at each edge of the cut up to `time`.
+    pub fn cross_edges(&mut self, time: u64) {
+        while let edge = self.cut.next_edge(&self.state.at)
+            && edge <= time
+            && edge < u64::MAX
+        {
+            let mut beyond = self.state.at;
+            beyond.advance(edge);
+            match (self.is_shown(), self.cut.shows(self.track, &beyond)) {
+                (false, true) => self.begin_stack(beyond.now),
+                (true, false) => self.end_stack(beyond.now.min(*self.cut.times.end())),
+                _ => {}
+            }
+            self.state.at = beyond;
+        }
+    }
+
+    fn begin_stack(&mut self, time: u64) {
+        self.show_frequency();
+        for event in self.state.outline.stack().to_vec() {
+            let Some((name, category)) = event.begins() else {
+                self.put(Piece::Event(FrameEvent { time, ..event }));
+                continue;
+            };
+            if let Subject::Label(Label::Gap(cause)) = name.subject()
+                && time == *self.cut.times.start()
+            {
+                self.output.gaps_at_start.push(cause);
+            }
+            self.put(Piece::Event(FrameEvent::begin_unseen(time, name, category)));
+        }
+        if let instructions @ 1.. = std::mem::take(&mut self.state.early_work) {
+            self.put(Piece::Work(instructions));
+        }
+        if let (Some(ratio), Some(index)) = (self.state.core_ratio, self.current().1) {
+            self.output.runs[index].push(Piece::Remark(time, Remark::CoreRatio(ratio)));
+        }
+    }
+
+    fn end_stack(&mut self, time: u64) {
+        let stack = self.state.outline.stack();
+        let frames = stack.iter().filter(|event| event.is_begin()).count();
+        let has_move_outside = stack.first().is_some_and(|first| !first.is_begin());
+        (0..frames).for_each(|_| self.put(Piece::Event(FrameEvent::cut(time))));
+        if has_move_outside {
+            self.put(Piece::Event(FrameEvent::move_to(time, ScopeId::NONE)));
+        }
+    }
+}
