@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::debug::files::{DebugFiles, has_dwarf};
 use super::debug::{DebugInfo, embedded_symbols};
@@ -11,6 +13,7 @@ use super::plt::Plt;
 use super::role::{Role, starts_like_a_thunk};
 use super::symbols::{Symbol, Symbols};
 use super::unwind::UnwindTable;
+use crate::recording::stable_hash;
 
 /// A function, or a part of one, in offsets within its image.
 pub struct Extent {
@@ -36,6 +39,7 @@ pub struct Binary {
     debug_info: OnceLock<Option<DebugInfo>>,
     /// What was wrong with its debug files.
     problem: OnceLock<String>,
+    download_failed: AtomicBool,
 }
 
 struct Names {
@@ -55,7 +59,14 @@ impl Binary {
             unwind: OnceLock::new(),
             debug_info: OnceLock::new(),
             problem: OnceLock::new(),
+            download_failed: AtomicBool::new(false),
         }
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        // A download that failed may succeed next time, so this run must not pass for that one.
+        let download_failed = self.download_failed.load(Relaxed);
+        stable_hash((self.elf.version(), self.files.fingerprint(&self.elf), download_failed))
     }
 
     fn or_note<T>(&self, result: Result<Option<T>, impl ToString>) -> Option<T> {
@@ -63,9 +74,12 @@ impl Binary {
     }
 
     fn separate(&self) -> Option<&ElfFile> {
-        self.separate
-            .get_or_init(|| self.or_note(self.files.separate_or_download(&self.elf)))
-            .as_ref()
+        let find = || {
+            let found = self.files.separate_or_download(&self.elf);
+            self.download_failed.store(found.is_err(), Relaxed);
+            self.or_note(found)
+        };
+        self.separate.get_or_init(find).as_ref()
     }
 
     fn names(&self) -> &Names {

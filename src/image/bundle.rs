@@ -48,7 +48,7 @@ impl Images {
                 store.add_by_path(&path, debug_file.bytes())?;
             }
         }
-        for (_, path, log) in
+        for (_, path, (log, _)) in
             jit::dumps(capture, &self.paths).into_iter().chain(jit::perf_maps(capture, &self.paths))
         {
             store.add_by_path(&path, &log[..])?;

@@ -9,7 +9,7 @@ use memmap2::Mmap;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 
-use crate::recording::map_file;
+use crate::recording::{FileVersion, map_with_version};
 
 /// A `PT_LOAD` segment's bytes in the file.
 #[derive(Clone)]
@@ -36,6 +36,7 @@ pub struct ElfFunction<'a> {
 
 pub struct ElfFile {
     file: Arc<Mmap>,
+    version: FileVersion,
     is_64_bit: bool,
     segments: Vec<Segment>,
     build_id: Option<Vec<u8>>,
@@ -55,18 +56,29 @@ macro_rules! by_class {
 impl ElfFile {
     /// Reads only the program headers, so the size of the file does not matter.
     pub fn open(path: &Path) -> io::Result<Self> {
-        Self::parse(map_file(path)?)
+        let (file, version) = map_with_version(path)?;
+        Ok(Self { version, ..Self::parse(file)? })
     }
 
     pub fn parse(file: Mmap) -> io::Result<Self> {
         let is_64_bit = file.get(4) == Some(&2);
         let (segments, build_id) = by_class!(is_64_bit, read_layout(&file))
             .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "not an x86 ELF file"))?;
-        Ok(Self { file: Arc::new(file), is_64_bit, segments, build_id })
+        Ok(Self {
+            file: Arc::new(file),
+            version: FileVersion::default(),
+            is_64_bit,
+            segments,
+            build_id,
+        })
     }
 
     pub fn bytes(&self) -> &[u8] {
         &self.file
+    }
+
+    pub fn version(&self) -> FileVersion {
+        self.version
     }
 
     pub fn share(&self) -> Arc<Mmap> {

@@ -17,12 +17,15 @@ use super::scopes::Scopes;
 use super::search::{Missing, SearchPaths};
 use crate::error::Result;
 use crate::recording::memory::is_anonymous;
-use crate::recording::{Capture, KernelSymbol, MappedFile, SpaceId, Spaces, map_file};
+use crate::recording::{
+    Capture, FileId, FileVersion, KernelSymbol, MappedFile, SpaceId, Spaces, map_with_version,
+    stable_hash,
+};
 
 enum Contents {
     Elf(Box<Binary>),
     /// Machine code and nothing else, for bare traces.
-    Plain(Mmap),
+    Plain(Mmap, FileVersion),
     Missing(Missing),
 }
 
@@ -104,23 +107,56 @@ impl Images {
     }
 
     fn contents<'a>(&self, file: &'a File) -> &'a Contents {
-        file.contents.get_or_init(|| {
-            let path = &file.recorded.path;
-            let elf = if self.is_raw {
-                ElfFile::open(path).or(Err(Missing::NotFound))
-            } else {
-                self.paths.find(&file.recorded)
-            };
-            match elf {
-                Ok(elf) => {
-                    Contents::Elf(Box::new(Binary::new(elf, DebugFiles::new(path, &self.paths))))
-                }
-                Err(missing) if self.is_raw => {
-                    map_file(path).map_or(Contents::Missing(missing), Contents::Plain)
-                }
-                Err(missing) => Contents::Missing(missing),
+        file.contents.get_or_init(|| self.find(&file.recorded))
+    }
+
+    fn find(&self, file: &MappedFile) -> Contents {
+        let path = &file.path;
+        let elf = if self.is_raw {
+            ElfFile::open(path).or(Err(Missing::NotFound))
+        } else {
+            self.paths.find(file)
+        };
+        match elf {
+            Ok(elf) => {
+                Contents::Elf(Box::new(Binary::new(elf, DebugFiles::new(path, &self.paths))))
             }
-        })
+            Err(missing) if self.is_raw => map_with_version(path)
+                .map_or(Contents::Missing(missing), |(bytes, version)| {
+                    Contents::Plain(bytes, version)
+                }),
+            Err(missing) => Contents::Missing(missing),
+        }
+    }
+
+    /// The images that results so far may depend on, in order: the kernel and JIT code, which are
+    /// found at the start, and each file whose code or symbols have been asked for.
+    pub fn used(&self) -> Vec<ImageId> {
+        let files = (0..).zip(&self.files).filter(|(_, file)| file.contents.get().is_some());
+        let files = files.map(|(index, _)| ImageId::of_file(FileId(index)));
+        [ImageId::KERNEL, ImageId::JIT].into_iter().chain(files).collect()
+    }
+
+    /// Changes with anything that could alter the image's code, functions or debug information.
+    /// It is the same in every process, parses no symbols, and does not count as using the image.
+    ///
+    /// Using the image changes it only through debuginfod: when a download succeeds or fails.
+    pub fn fingerprint(&self, image: ImageId) -> u64 {
+        let of_contents = |contents: &Contents| match contents {
+            Contents::Elf(binary) => binary.fingerprint(),
+            Contents::Plain(_, version) => stable_hash(version),
+            Contents::Missing(missing) => stable_hash(missing),
+        };
+        // The id may come from a damaged cache, so it need not name anything.
+        let file = image.file().and_then(|file| self.files.get(file.0 as usize));
+        match (image, file) {
+            (_, Some(File { recorded, contents })) => {
+                contents.get().map_or_else(|| of_contents(&self.find(recorded)), of_contents)
+            }
+            (ImageId::JIT, _) => self.jit.fingerprint(),
+            (ImageId::UNMAPPED, _) => 0,
+            _ => self.kernel.fingerprint(),
+        }
     }
 
     pub(super) fn binary(&self, image: ImageId) -> Option<&Binary> {
@@ -134,7 +170,7 @@ impl Images {
         let Image::File(file) = self.image(location.image()) else { return &[] };
         let bytes = match self.contents(file) {
             Contents::Elf(binary) => binary.elf.bytes(),
-            Contents::Plain(bytes) => bytes,
+            Contents::Plain(bytes, _) => bytes,
             Contents::Missing(_) => &[][..],
         };
         bytes.get(location.offset() as usize..).unwrap_or_default()

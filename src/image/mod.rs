@@ -17,6 +17,8 @@ mod scopes;
 mod search;
 mod source;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod unwind;
 
 pub use code::Code;

@@ -30,6 +30,8 @@ pub struct InlineScope {
 #[derive(Default)]
 struct Table {
     scopes: Vec<InlineScope>,
+    /// For a scope, an instruction directly in it and that instruction's function.
+    origins: FxHashMap<ScopeId, (Location, Location)>,
     ids: FxHashMap<(Location, ScopeId, usize), ScopeId>,
 }
 
@@ -46,12 +48,23 @@ impl Scopes {
         if let Some(&id) = self.table().ids.get(&key) {
             return id;
         }
-        let Table { scopes, ids } = &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let Table { scopes, ids, .. } =
+            &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
         *ids.entry(key).or_insert_with(|| {
             let (name, call_site) = (inlined.name(), inlined.call_site());
             scopes.push(InlineScope { parent, image: function.image(), name, call_site });
             ScopeId(scopes.len() as u32)
         })
+    }
+
+    pub(super) fn note_origin(&self, id: ScopeId, origin: (Location, Location)) {
+        if id != ScopeId::NONE && self.origin(id).is_none() {
+            self.0.write().unwrap_or_else(PoisonError::into_inner).origins.insert(id, origin);
+        }
+    }
+
+    pub(super) fn origin(&self, id: ScopeId) -> Option<(Location, Location)> {
+        self.table().origins.get(&id).copied()
     }
 
     /// Not for [`ScopeId::NONE`].

@@ -20,6 +20,7 @@ pub struct SearchPaths {
 }
 
 /// Why a mapping has no code.
+#[derive(Hash)]
 pub enum Missing {
     NotFound,
     /// This file has the right name, but another build id.

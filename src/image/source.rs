@@ -29,6 +29,14 @@ impl Images {
                 scope = self.scopes.child(function, scope, &inlined)
             });
         }
+        self.scopes.note_origin(scope, (instruction, function));
         scope
+    }
+
+    /// An instruction and its function for which [`Self::scope`] gives this scope, also in another
+    /// process, where it has another number. `None` unless [`Self::scope`] has returned it, and
+    /// for [`ScopeId::NONE`].
+    pub fn scope_origin(&self, scope: ScopeId) -> Option<(Location, Location)> {
+        self.scopes.origin(scope)
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::format::entry;
 use super::map_file;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Hash, Serialize, Deserialize)]
 pub struct Clocks {
     pub perf_ns: u64,
     pub unix_ns: u64,

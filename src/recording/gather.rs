@@ -14,7 +14,7 @@ use memmap2::Mmap;
 use super::cursor::Cursor;
 use super::format::{MAGIC, entry, record};
 use super::framing::{Framing, Record};
-use super::mapped::{map_file, map_open_file};
+use super::mapped::{FileVersion, map_open_file, map_with_version};
 use crate::error::{Error, Result};
 
 /// Records may unpack to this many times their size, or to `MIN_UNPACKED_LIMIT` if that is more.
@@ -28,13 +28,15 @@ fn spill_error(source: io::Error) -> Error {
 }
 
 /// `-` is standard input. Unless `is_raw`, a stream that is no perf.data is not read to its end.
-pub(super) fn map_input(path: &Path, is_raw: bool) -> Result<Mmap> {
+/// A stream has no version.
+pub(super) fn map_input(path: &Path, is_raw: bool) -> Result<(Mmap, Option<FileVersion>)> {
     let mut stream: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
     } else if fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo()) {
         Box::new(File::open(path).map_err(Error::reading(path))?)
     } else {
-        return map_file(path).map_err(Error::reading(path));
+        let (file, version) = map_with_version(path).map_err(Error::reading(path))?;
+        return Ok((file, Some(version)));
     };
     let mut start = Vec::new();
     stream
@@ -48,7 +50,7 @@ pub(super) fn map_input(path: &Path, is_raw: bool) -> Result<Mmap> {
         io::copy(&mut start.chain(rest), &mut file)?;
         map_open_file(&file)
     };
-    spill().map_err(spill_error)
+    Ok((spill().map_err(spill_error)?, None))
 }
 
 pub(super) struct Gathered {
@@ -56,6 +58,8 @@ pub(super) struct Gathered {
     pub file: Mmap,
     /// Where the records are.
     pub runs: Vec<Range<usize>>,
+    /// Of `data.0`, `data.1` and so on.
+    pub part_versions: Vec<FileVersion>,
     pub warnings: Vec<String>,
 }
 
@@ -71,17 +75,24 @@ pub(super) fn gather(
     if parts.is_empty()
         && Framing::new(&file, records.clone()).all(|record| packed(&record).is_none())
     {
-        return Ok(Gathered { file, runs: vec![records], warnings: Vec::new() });
+        return Ok(Gathered {
+            file,
+            runs: vec![records],
+            part_versions: Vec::new(),
+            warnings: Vec::new(),
+        });
     }
     let temporary = tempfile::tempfile().map_err(spill_error)?;
     let mut spill = Spill { file: temporary, runs: Vec::new(), warnings: Vec::new() };
     spill.add(&file, records).map_err(spill_error)?;
+    let mut part_versions = Vec::new();
     for path in parts {
-        let part = map_file(&path).map_err(Error::reading(&path))?;
+        let (part, version) = map_with_version(&path).map_err(Error::reading(&path))?;
+        part_versions.push(version);
         spill.add(&part, 0..part.len()).map_err(spill_error)?;
     }
     let file = map_open_file(&spill.file).map_err(spill_error)?;
-    Ok(Gathered { file, runs: spill.runs, warnings: spill.warnings })
+    Ok(Gathered { file, runs: spill.runs, part_versions, warnings: spill.warnings })
 }
 
 /// The record's piece of its file's one zstd stream.

@@ -15,7 +15,6 @@ pub struct MemoryCopy {
 }
 
 impl MemoryCopy {
-    #[cfg(recorder)]
     pub fn file_name(self) -> String {
         format!("{}-{}-{:x}-{}", self.pid, self.time, self.address, self.perf_map_size)
     }

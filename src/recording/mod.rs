@@ -34,7 +34,7 @@ pub use clocks::Clocks;
 pub use cursor::Cursor;
 pub use history::{History, KernelHistory, KernelSymbol, Patch, Trigger};
 pub use intervals::Intervals;
-pub use mapped::{map_file, map_open_file};
+pub use mapped::{FileVersion, map_file, map_open_file, map_with_version, stable_hash};
 pub use open::RawMapping;
 pub use parameters::{ClockRatios, CpuModel, Parameters, TimeScale};
 pub use sample::{Fields, Sample};
@@ -59,9 +59,17 @@ pub struct Capture {
     pub events: Vec<Attr>,
     pub clocks: Option<Clocks>,
     pub warnings: Vec<String>,
+    /// Covers the versions of the files that were read, and a bare trace's mappings.
+    source_hash: Option<u64>,
 }
 
 impl Capture {
+    /// Changes with any file that the capture was read from, and with how it was interpreted.
+    /// `None` for standard input or a pipe, which cannot be recognised again.
+    pub fn fingerprint(&self) -> Option<u64> {
+        Some(stable_hash((self.source_hash?, self.is_raw, &self.parameters, self.clocks)))
+    }
+
     /// It has samples, and no trace.
     pub fn is_sampled(&self) -> bool {
         self.streams.is_empty()

@@ -8,6 +8,7 @@ use super::format::entry;
 use super::gather::{Gathered, gather, map_input};
 use super::header::Header;
 use super::history::{History, Patch};
+use super::mapped::stable_hash;
 use super::records::Records;
 use super::spaces::MappedFile;
 use super::span::Span;
@@ -15,6 +16,7 @@ use super::{Capture, Clocks, Parameters, Source, Stream, features, streams};
 use crate::error::{Error, Result};
 
 /// Code that a bare trace ran: a file, where it was mapped, and the file offset of that place.
+#[derive(Hash)]
 pub struct RawMapping {
     pub path: PathBuf,
     pub addresses: Range<u64>,
@@ -38,7 +40,7 @@ impl Capture {
         if path != input && !path.is_file() {
             return Err(Error::format(&path, "it is not a regular file; copy the recording again"));
         }
-        let file = map_input(&path, false)?;
+        let (file, version) = map_input(&path, false)?;
         let refuse = |problem: &str| Error::format(&path, problem);
         let header = Header::parse(&file).map_err(refuse)?;
         if let Some(machine) =
@@ -48,7 +50,7 @@ impl Capture {
                 "it was recorded on {machine}, and only x86 recordings can be read: ARM's CoreSight and SPE are out of scope; use `perf script`"
             )));
         }
-        let Gathered { file, runs, mut warnings } =
+        let Gathered { file, runs, part_versions, mut warnings } =
             gather(file, header.data.clone(), directory.as_deref())?;
 
         let records = Records::read(&file, &runs, &header.attrs);
@@ -125,6 +127,7 @@ impl Capture {
             history,
             events,
             clocks,
+            source_hash: version.map(|version| stable_hash((version, part_versions))),
             warnings,
         })
     }
@@ -134,7 +137,9 @@ impl Capture {
         parameters: Parameters,
         mappings: Vec<RawMapping>,
     ) -> Result<Self> {
-        let file = map_input(path, true)?;
+        let (file, version) = map_input(path, true)?;
+        let source_hash =
+            version.map(|version| stable_hash((version, path.file_name(), &mappings)));
         let mut history = History::default();
         let thread = history.tasks.thread(Task { pid: 1, tid: 1 }, None);
         history.tasks.rename(thread, path.file_name().unwrap_or_default().as_encoded_bytes());
@@ -154,6 +159,7 @@ impl Capture {
             history,
             events: Vec::new(),
             clocks: None,
+            source_hash,
             warnings: Vec::new(),
         })
     }

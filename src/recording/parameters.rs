@@ -8,7 +8,7 @@ use super::cursor::Cursor;
 use super::format::pt_info;
 
 /// An Intel CPU, which decides the errata to work around. It parses from `FAMILY/MODEL[/STEPPING]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CpuModel {
     pub(crate) family: u16,
     pub(crate) model: u8,
@@ -35,7 +35,7 @@ impl FromStr for CpuModel {
 }
 
 /// Turns TSC ticks into nanoseconds on perf's clock.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub struct TimeScale {
     zero: u64,
     /// Nanoseconds per tick, with 32 fraction bits. A constant shift is the cheapest.
@@ -64,7 +64,7 @@ impl TimeScale {
 }
 
 /// What is needed to turn MTC and CYC packets into TSC ticks. Zero stands for unknown.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub struct ClockRatios {
     /// One MTC packet per 2^n crystal ticks.
     pub mtc_period: u8,
@@ -75,6 +75,7 @@ pub struct ClockRatios {
 }
 
 /// An address range that turns tracing on or off.
+#[derive(Hash)]
 pub struct Filter {
     /// File offsets, or kernel addresses when there is no path.
     pub range: Range<u64>,
@@ -82,6 +83,7 @@ pub struct Filter {
     pub stops: bool,
 }
 
+#[derive(Hash)]
 pub struct Parameters {
     /// `None` when the trace has no timestamps, or none that can be tied to the sideband.
     pub time_scale: Option<TimeScale>,
@@ -107,7 +109,7 @@ impl Parameters {
         }
     }
 
-    pub(super) fn without_trace() -> Self {
+    pub fn without_trace() -> Self {
         Self {
             time_scale: None,
             ratios: ClockRatios::default(),

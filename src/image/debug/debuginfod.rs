@@ -29,13 +29,17 @@ pub fn cached(id: &str, is_right: impl Fn(&ElfFile) -> bool) -> Option<ElfFile> 
     ElfFile::open(&cache_path(id)?).ok().filter(is_right)
 }
 
+pub fn servers() -> String {
+    env::var("DEBUGINFOD_URLS").unwrap_or_default()
+}
+
 /// `None` if no server has it, and an error if one might have but failed.
 pub fn fetch(id: &str, is_right: impl Fn(&ElfFile) -> bool) -> Result<Option<ElfFile>, String> {
     if let Some(file) = cached(id, &is_right) {
         return Ok(Some(file));
     }
     let mut outcome = Ok(None);
-    for server in env::var("DEBUGINFOD_URLS").unwrap_or_default().split_whitespace() {
+    for server in servers().split_whitespace() {
         if lock(&SILENT_SERVERS).iter().any(|silent| silent == server) {
             continue;
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::debuginfod;
 use crate::image::ElfFile;
 use crate::image::search::{SearchPaths, build_id_link, hex, under};
-use crate::recording::Cursor;
+use crate::recording::{Cursor, stable_hash};
 
 const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -123,7 +123,29 @@ impl DebugFiles {
     /// All that this machine has for `binary`, for a recording to keep.
     pub fn all(&self, binary: &ElfFile) -> Vec<Found> {
         let separate = (!has_dwarf(binary)).then(|| self.separate(binary)).flatten();
-        let holder = separate.as_ref().map_or(binary, |(_, file)| file);
+        let mut found = self.companions(separate.as_ref().map_or(binary, |(_, file)| file));
+        found.extend(separate);
+        found
+    }
+
+    /// Changes when a debug file of `binary` appears, changes or goes. It downloads nothing.
+    pub fn fingerprint(&self, binary: &ElfFile) -> u64 {
+        let is_complete = has_dwarf(binary) && binary.has_symbol_table();
+        let downloaded = || {
+            let id = binary.build_id()?;
+            debuginfod::cached(&hex(id), |file| file.build_id() == Some(id))
+        };
+        let find = || self.separate(binary).map(|(_, file)| file).or_else(downloaded);
+        let separate = (!is_complete).then(find).flatten();
+        let servers = (!is_complete && separate.is_none()).then(debuginfod::servers);
+        let holder = separate.as_ref().filter(|_| !has_dwarf(binary)).unwrap_or(binary);
+        let companions = self.companions(holder);
+        let versions: Vec<_> = companions.iter().map(|(_, file)| file.version()).collect();
+        stable_hash((separate.as_ref().map(ElfFile::version), servers, versions))
+    }
+
+    /// The files that the DWARF in `holder` refers to.
+    fn companions(&self, holder: &ElfFile) -> Vec<Found> {
         let mut found: Vec<Found> = self.supplement(holder).into_iter().collect();
         match self.package() {
             Some(package) => found.push(package),
@@ -131,7 +153,6 @@ impl DebugFiles {
                 found.extend(split_units(holder).iter().filter_map(|path| self.split_unit(path)))
             }
         }
-        found.extend(separate);
         found
     }
 }

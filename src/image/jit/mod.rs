@@ -18,7 +18,7 @@ use super::location::{ImageId, Location};
 use super::role::Role;
 use super::search::{SearchPaths, under};
 use crate::recording::memory::{MemoryCopy, is_anonymous, jitdump_owner, perf_map_path};
-use crate::recording::{Capture, Intervals, map_file};
+use crate::recording::{Capture, FileVersion, Intervals, map_with_version, stable_hash};
 
 /// A function, or a copy of memory that stands for the code in it that has no name.
 struct Piece {
@@ -63,21 +63,32 @@ pub struct Jit {
     processes: FxHashMap<u32, Process>,
     pieces: Vec<Piece>,
     files: Vec<Mmap>,
+    /// Every file that was read.
+    sources: Vec<(PathBuf, FileVersion)>,
 }
 
 impl Jit {
     pub fn load(capture: &Capture, paths: &SearchPaths) -> Self {
         let mut jit = Self::default();
-        for (pid, _, dump) in dumps(capture, paths) {
+        for (pid, path, (dump, version)) in dumps(capture, paths) {
+            jit.sources.push((path, version));
             jit.add_dump(pid, dump, capture);
         }
-        for (pid, _, map) in perf_maps(capture, paths) {
+        for (pid, path, (map, version)) in perf_maps(capture, paths) {
+            jit.sources.push((path, version));
             jit.add_perf_map(pid, &map);
         }
         for (copy, path) in capture.directory.as_deref().map(MemoryCopy::list).unwrap_or_default() {
-            map_file(&path).map(|bytes| jit.add_copy(copy, bytes)).ok();
+            if let Ok((bytes, version)) = map_with_version(&path) {
+                jit.sources.push((copy.file_name().into(), version));
+                jit.add_copy(copy, bytes);
+            }
         }
         jit
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        stable_hash(&self.sources)
     }
 
     fn add(
@@ -215,7 +226,7 @@ impl Piece {
 }
 
 /// A process, the path at which it wrote a file, and what that holds.
-type Log = (u32, PathBuf, Mmap);
+type Log = (u32, PathBuf, (Mmap, FileVersion));
 
 pub(super) fn dumps(capture: &Capture, paths: &SearchPaths) -> Vec<Log> {
     let files = capture.history.tasks.spaces.files.iter();
@@ -244,7 +255,7 @@ pub(super) fn perf_maps(capture: &Capture, paths: &SearchPaths) -> Vec<Log> {
         .collect()
 }
 
-fn find(paths: &SearchPaths, path: &Path) -> Option<(PathBuf, Mmap)> {
+fn find(paths: &SearchPaths, path: &Path) -> Option<(PathBuf, (Mmap, FileVersion))> {
     let mut candidates = paths.symfs.iter().map(|root| under(root, path)).chain([path.to_owned()]);
-    candidates.find_map(|path| map_file(&path).ok().map(|file| (path, file)))
+    candidates.find_map(|path| map_with_version(&path).ok().map(|file| (path, file)))
 }

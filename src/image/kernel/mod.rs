@@ -16,12 +16,12 @@ use super::role::Role;
 use super::search::{SearchPaths, has_build_id};
 use super::symbols::Symbols;
 use crate::error::{Error, Result};
-use crate::recording::{KernelHistory, map_file};
+use crate::recording::{FileVersion, KernelHistory, map_file, map_with_version, stable_hash};
 
 enum Text {
     Kcore {
         kcore: ElfFile,
-        kallsyms: Option<Mmap>,
+        kallsyms: Option<(Mmap, FileVersion)>,
     },
     /// `slide` is what KASLR added to each linked address.
     Vmlinux {
@@ -45,7 +45,7 @@ impl Text {
     /// What the symbols' names point into.
     fn names(&self) -> &[u8] {
         match self {
-            Self::Kcore { kallsyms: Some(kallsyms), .. } => kallsyms,
+            Self::Kcore { kallsyms: Some((kallsyms, _)), .. } => kallsyms,
             Self::Vmlinux { elf, .. } => elf.bytes(),
             Self::Names(kallsyms) => kallsyms,
             _ => &[],
@@ -78,9 +78,10 @@ impl Kernel {
         {
             let path = directory.join("kcore");
             match ElfFile::open(&path) {
-                Ok(kcore) => {
-                    Text::Kcore { kcore, kallsyms: map_file(&directory.join("kallsyms")).ok() }
-                }
+                Ok(kcore) => Text::Kcore {
+                    kcore,
+                    kallsyms: map_with_version(&directory.join("kallsyms")).ok(),
+                },
                 Err(cause) => {
                     warnings.push(Error::reading(&path)(cause).to_string());
                     Text::Absent
@@ -98,6 +99,19 @@ impl Kernel {
         };
         let sites = Sites::new(&history.patches, |address| text.bytes_at(address));
         Ok(Self { text, sites, symbols: OnceLock::new() })
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        match &self.text {
+            Text::Kcore { kcore, kallsyms } => stable_hash((
+                "kcore",
+                kcore.version(),
+                kallsyms.as_ref().map(|(_, version)| version),
+            )),
+            Text::Vmlinux { elf, .. } => stable_hash(("vmlinux", elf.version())),
+            Text::Names(kallsyms) => stable_hash(("names", kallsyms)),
+            Text::Absent => 0,
+        }
     }
 
     pub fn code(&self, address: u64, time: u64) -> KernelCode<'_> {
