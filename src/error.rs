@@ -43,7 +43,7 @@ pub enum Error {
 }
 
 /// The result of a fallible call into this crate.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 fn read_remedy(cause: &io::Error) -> &'static str {
     match cause.kind() {

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::analysis::formats::json::Report;
-use crate::decode::{RawImage, Shape};
+use crate::engine::{Decoder, RawImage};
 use crate::image::{demangle, query};
+use crate::profile::Request;
+use crate::profile::formats::json::Report;
 use crate::recording::ClockRatios;
+use crate::timeline::{Shape, write_timeline};
 use crate::{DecodeOptions, OpenOptions, Recording};
 
 fn write(name: &str, bytes: &[u8]) -> PathBuf {
@@ -27,8 +29,14 @@ fn consume(recording: crate::Result<Recording>, inlines: bool) {
         ..DecodeOptions::default()
     };
     let shape = Shape { max_slices: Some(50), counts: true, source: inlines, ..Shape::default() };
-    drop(recording.profile(&options, true, None, &|_, _| {}));
-    drop(recording.write_shaped_timeline(&options, &shape, Path::new("/dev/null"), &|_, _| {}));
+    drop(recording.profile(
+        &options,
+        Request { by_thread: true, stacks: inlines, is_watched: None },
+        &|_, _| {},
+    ));
+    if let Ok(decoder) = Decoder::new(&recording, &options, 1, &|_, _| {}) {
+        drop(write_timeline(&decoder, &shape, None, Path::new("/dev/null")));
+    }
 }
 
 /// A whole perf.data file. `PTRACE_RS_FUZZ_SYMFS` has the code that the seeds name.

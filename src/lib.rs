@@ -15,29 +15,32 @@
 //! # Ok::<(), ptrace_rs::Error>(())
 //! ```
 
-mod analysis;
 mod calls;
 #[doc(hidden)]
 pub mod cli;
-mod decode;
 mod dump;
+mod engine;
 mod error;
-mod export;
+mod explain;
 mod flow;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod image;
 mod output;
+mod parallel;
+mod profile;
 mod pt;
 #[cfg(recorder)]
 mod record;
 mod recording;
 mod samples;
 mod stack;
+mod text;
+mod timeline;
 mod units;
 mod view;
 
 pub use calls::Category;
-pub use decode::{DecodeOptions, OpenOptions, Recording, Stats};
+pub use engine::{DecodeOptions, OpenOptions, Recording, Stats};
 pub use error::{Error, Result};
-pub use export::Slice;
+pub use timeline::Slice;

@@ -83,7 +83,8 @@ impl FrameEvent {
 
     #[inline(always)]
     pub fn is_begin_of(self, category: Category) -> bool {
-        self.begins().is_some_and(|(_, found)| found == category)
+        let code = self.key >> Name::BITS;
+        code == category as u64 + 1 || (category == Category::Context && code == UNSEEN_CONTEXT)
     }
 
     /// Whether it begins a slice at the moment when that was really entered.

@@ -5,6 +5,13 @@ use rustc_hash::FxHashMap;
 /// Each power of two is split into 2^7 buckets.
 const PRECISION: u32 = 7;
 
+/// The number of a duration's bucket, in 13 bits. Longer durations never have lower ones.
+#[inline(always)]
+pub fn bucket_of(duration: u64) -> u16 {
+    let shift = (duration | 1 << PRECISION).ilog2() - PRECISION;
+    ((u64::from(shift) << PRECISION) + (duration >> shift)) as u16
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Bucket {
     pub count: u64,
@@ -34,9 +41,7 @@ impl Histogram {
             self.short[added.longest as usize] += added.count;
             return;
         }
-        let shift = (added.longest | 1 << PRECISION).ilog2() - PRECISION;
-        let index = (u64::from(shift) << PRECISION) + (added.longest >> shift);
-        let bucket = self.long.entry(index as u16).or_default();
+        let bucket = self.long.entry(bucket_of(added.longest)).or_default();
         bucket.count += added.count;
         bucket.longest = bucket.longest.max(added.longest);
     }

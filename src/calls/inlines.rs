@@ -22,7 +22,7 @@ impl<'a> InlineExpander<'a> {
         Self { images, chains: FxHashMap::default(), open: Vec::new() }
     }
 
-    pub fn expand(&mut self, mut run: Run) -> Run {
+    pub fn expand(&mut self, run: &mut Run) -> Run {
         let mut expanded = Run {
             since: run.since,
             core_ratio: run.core_ratio,

@@ -27,9 +27,8 @@ impl<'a> Matcher<'a> {
     /// The indices of the events that begin a slice of the function.
     pub fn find(&self, events: &[FrameEvent]) -> Vec<usize> {
         self.caches.lend(|cache| {
-            let is_match = |event: FrameEvent| {
-                event.begins().is_some_and(|(name, _)| self.matches(name))
-            };
+            let is_match =
+                |event: FrameEvent| event.begins().is_some_and(|(name, _)| self.matches(name));
             let mut found = Vec::new();
             for (index, &event) in events.iter().enumerate() {
                 if cache.get_or(event.key, move || is_match(event)) {

@@ -23,7 +23,7 @@ pub use inlines::InlineExpander;
 pub use key_cache::KeyCache;
 pub use matcher::Matcher;
 pub use name::{Label, Name, Subject};
-pub use names::{Names, TrackName};
+pub use names::Names;
 pub use packed::PackedEvents;
 pub use run::{Item, Position, Remark, Run, RunId};
 pub use track::Track;

@@ -106,8 +106,13 @@ impl Name {
     /// For frames that never get a slice.
     pub const NONE: Self = Self(IS_LABEL | u32::MAX as u64);
 
+    #[inline(always)]
+    pub fn is_function(self) -> bool {
+        self.0 & IS_LABEL == 0
+    }
+
     pub fn subject(self) -> Subject {
-        if self.0 & IS_LABEL == 0 {
+        if self.is_function() {
             Subject::Function(Location::from_bits(self.0))
         } else {
             Subject::Label(labels(self.0 as u32)[usize::from((self.0 >> 32) as u8)])

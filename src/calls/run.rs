@@ -27,6 +27,13 @@ pub enum Remark {
     CoreRatio(u8),
 }
 
+impl Remark {
+    /// Whether its time is the thread's. A core's notes can be ahead of the thread's events.
+    pub fn moves_track_on(self) -> bool {
+        !matches!(self, Self::Note(Note::CoreRatio(_) | Note::Sleep(_)))
+    }
+}
+
 /// The stack at some moment, and the frame events that follow, in their true order.
 pub struct Run {
     pub track: Track,
@@ -34,7 +41,7 @@ pub struct Run {
     /// The beginnings of the slices that are open at its start, outermost first. Whether they were
     /// seen entered is not kept. Without `Needs::callers`, outer ones may be missing.
     pub stack: Vec<FrameEvent>,
-    /// How far the track had got before it.
+    /// The time of the last event before it, or of a later remark that moved the track on.
     pub since: u64,
     /// The latest [`Remark::CoreRatio`] before it.
     pub core_ratio: Option<u8>,

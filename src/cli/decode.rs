@@ -8,7 +8,9 @@ use std::process::ExitCode;
 use super::input::Input;
 use super::progress::with_progress;
 use super::{Outcome, say, trust, view};
-use crate::decode::{Shape, Subjects};
+use crate::calls::Subjects;
+use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder};
+use crate::timeline::{Shape, write_timeline};
 use crate::units::{duration, grouped, parse_nanoseconds};
 use crate::{DecodeOptions, OpenOptions, Recording, Result, Stats};
 
@@ -108,7 +110,8 @@ pub fn run(arguments: Arguments) -> Outcome {
     let recording = input.open()?;
     let options = DecodeOptions { show_plumbing, by_cpu, inlines, ..input.options() };
     let agrees = !verify || check_against_libipt(&recording, &options)?;
-    let stats = write_timeline(&recording, &options, &shape, &output)?;
+    let stats = decode(&recording, &options, &shape, &output)?;
+    announce(&stats, &output);
     let status = trust::conclude(&recording, &stats, &input)?;
     if open {
         view::show(&output)?;
@@ -125,19 +128,31 @@ pub fn run(arguments: Arguments) -> Outcome {
 #[cfg_attr(not(recorder), expect(dead_code))]
 pub fn decode_recording(input: &Path, output: &Path) -> Outcome {
     let recording = Recording::open(input, &OpenOptions::default())?;
-    trust::print(&write_timeline(&recording, &DecodeOptions::default(), &default_shape(), output)?);
+    let stats = decode(&recording, &DecodeOptions::default(), &default_shape(), output)?;
+    announce(&stats, output);
+    trust::print(&stats);
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn write_timeline(
+/// Writes a timeline, with a progress bar.
+pub fn decode(
     recording: &Recording,
     options: &DecodeOptions,
     shape: &Shape,
     output: &Path,
 ) -> Result<Stats> {
-    let stats = with_progress("decoding", |progress| {
-        recording.write_shaped_timeline(options, shape, output, progress)
-    })?;
+    with_progress("decoding", |progress| {
+        write_timeline(
+            &Decoder::new(recording, options, DEFAULT_CHUNK_SIZE, progress)?,
+            shape,
+            None,
+            output,
+        )
+    })
+}
+
+/// Says that a timeline has been written.
+pub fn announce(stats: &Stats, output: &Path) {
     let source = match stats.sampled_event {
         Some(_) => format!("{} samples", grouped(stats.samples)),
         None => format!("{} instructions", grouped(stats.instructions)),
@@ -148,7 +163,6 @@ pub fn write_timeline(
         grouped(stats.slices),
         duration((stats.seconds * 1e9) as u64),
     ));
-    Ok(stats)
 }
 
 fn check_against_libipt(recording: &Recording, options: &DecodeOptions) -> Result<bool> {

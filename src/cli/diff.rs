@@ -8,13 +8,13 @@ use std::process::ExitCode;
 
 use super::input::Reading;
 use super::progress::with_progress;
-use super::report::table::aligned;
 use super::{NOT_MET, Outcome, say, trust};
-use crate::analysis::formats::json::Report;
-use crate::analysis::{Change, Comparison, Metric};
-use crate::dump::printable;
 use crate::image::query::{closeness, unknown_function};
 use crate::output::Output;
+use crate::profile::formats::json::Report;
+use crate::profile::formats::table::aligned;
+use crate::profile::{Change, Comparison, Metric, Request};
+use crate::text::printable;
 use crate::units::{duration, grouped, parse_percent};
 
 #[derive(clap::Args)]
@@ -81,12 +81,13 @@ pub fn run(arguments: Arguments) -> Outcome {
     } else {
         table(&comparison, metric)
     };
-    output.write(0, text.into_bytes());
+    // A reader that has had enough, such as `head`, must not hide a failure.
+    let written = output.append(text.as_bytes());
     failures.iter().for_each(|failure| say(format_args!("--fail-above: {failure}")));
     if !failures.is_empty() || (reading.strict && !(before_is_whole && after_is_whole)) {
         return Ok(NOT_MET.into());
     }
-    output.commit()?;
+    written.and_then(|()| output.commit())?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -104,7 +105,7 @@ fn load(path: &Path, reading: &Reading) -> Result<(Report, bool), Box<dyn Error>
     }
     let recording = reading.open(path)?;
     let profiled = with_progress("decoding", |progress| {
-        recording.profile(&reading.options(), false, None, progress)
+        recording.profile(&reading.options(), Request::default(), progress)
     })?;
     trust::print(&profiled.stats);
     let report = Report::new(&profiled.profile, &profiled.profile.summary(), &[]);

@@ -7,6 +7,7 @@ use super::progress::with_progress;
 use super::{Outcome, trust};
 use crate::DecodeOptions;
 use crate::dump::{Field, Format, Listing};
+use crate::engine::Progress;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -73,8 +74,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let (format, options) =
         (Format::new(&fields, json), DecodeOptions { inlines, ..input.options() });
     let recording = input.open()?;
-    let dump =
-        |progress: &dyn Fn(u64, u64)| recording.dump(&options, listing, &format, &output, progress);
+    let dump = |progress: Progress| recording.dump(&options, listing, &format, &output, progress);
     // A bar would be drawn over the lines, or over the pager that shows them.
     let shows_lines = output == Path::new("-");
     let stats = if shows_lines { dump(&|_, _| {}) } else { with_progress("dumping", dump) }?;

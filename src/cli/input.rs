@@ -4,7 +4,8 @@ use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use crate::decode::{RawImage, cores};
+use crate::engine::RawImage;
+use crate::parallel::cores;
 use crate::recording::{ClockRatios, CpuModel};
 use crate::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::{DecodeOptions, OpenOptions, Recording, Result};

@@ -14,6 +14,7 @@ mod progress;
 mod record;
 mod report;
 mod trust;
+mod values;
 mod view;
 
 use std::error::Error;
@@ -25,7 +26,7 @@ use clap::{Parser, Subcommand};
 
 #[cfg(not(recorder))]
 use self::record as doctor;
-use crate::dump::printable;
+use crate::text::printable;
 
 /// What a command hands back to [`run`]: its exit status, or the reason why it failed.
 type Outcome = Result<ExitCode, Box<dyn Error>>;

@@ -2,8 +2,10 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::engine::Progress;
+
 /// Runs `work` with a function to report bytes done and bytes in all.
-pub fn with_progress<T>(label: &'static str, work: impl FnOnce(&dyn Fn(u64, u64)) -> T) -> T {
+pub fn with_progress<T>(label: &'static str, work: impl FnOnce(Progress) -> T) -> T {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
     let bar = ProgressBar::no_length()
         .with_message(label)

@@ -53,7 +53,7 @@ fn write_stats(
     path: &Path,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let output = recording.create_output(path)?;
-    output.write(0, (serde_json::to_string_pretty(stats)? + "\n").into_bytes());
+    output.append((serde_json::to_string_pretty(stats)? + "\n").as_bytes())?;
     Ok(output.commit()?)
 }
 

@@ -7,11 +7,10 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use super::decode::default_shape;
+use super::decode::{decode, default_shape};
 use super::input::{DEFAULT_INPUT, Reading};
-use super::progress::with_progress;
 use super::{NOT_MET, Outcome, say, trust};
-use crate::export::fxt;
+use crate::timeline;
 use crate::view::{Server, ZSTD_MAGIC};
 
 #[derive(clap::Args)]
@@ -53,9 +52,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let recording = reading.open(&path)?;
     let scratch = tempfile::tempdir().map_err(crate::Error::writing(&env::temp_dir()))?;
     let timeline = scratch.path().join("trace.fxt");
-    let stats = with_progress("decoding", |progress| {
-        recording.write_shaped_timeline(&reading.options(), &default_shape(), &timeline, progress)
-    })?;
+    let stats = decode(&recording, &reading.options(), &default_shape(), &timeline)?;
     trust::print(&stats);
     if reading.strict && !trust::is_whole(&stats) {
         return Ok(NOT_MET.into());
@@ -87,7 +84,7 @@ fn is_timeline(path: &Path) -> bool {
     let is_read =
         path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
     is_read
-        && (start == fxt::MAGIC.to_le_bytes()
+        && (start == timeline::MAGIC.to_le_bytes()
             || start.starts_with(&GZIP_MAGIC)
             || start.starts_with(&ZSTD_MAGIC))
 }

@@ -2,8 +2,8 @@
 
 use iced_x86::{Formatter, Instruction, IntelFormatter};
 
-use super::Listing;
 use super::line::{Field, Format, Lines, Value};
+use super::listing::Listing;
 use crate::calls::Name;
 use crate::calls::Names;
 use crate::flow::{Branch, BranchKind, Event, FlowSink, Instructions, Place};

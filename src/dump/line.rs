@@ -5,55 +5,33 @@ use std::io::Write;
 use std::sync::Arc;
 
 use crate::stack::Timed;
+use crate::text::printable;
 
-/// A column. The names are perf's where it has the same one.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+/// A column. The names are perf's where it has the same one, and `dump --help` explains them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
-    /// The thread's name
     Comm,
-    /// The process id
     Pid,
-    /// The thread id
     Tid,
-    /// The CPU, if the recording has a ring per CPU
     Cpu,
-    /// Seconds on perf's clock (nanoseconds in JSON)
     Time,
-    /// The time of day in UTC, if the recording has a wall clock
     Tod,
-    /// The kind of branch
     Flags,
-    /// The instruction's address, or the one in a packet
     Ip,
-    /// Its function
     Sym,
-    /// Its offset in the function
     Symoff,
-    /// Its file
     Dso,
-    /// Its source file and line, from debug information
     Srcline,
-    /// The branch's target
     Addr,
-    /// The target's function
     Target,
-    /// The instruction's bytes
     Insn,
-    /// The instruction in Intel's syntax
     Disasm,
-    /// The packet's offset in its stream
     Offset,
-    /// The packet's type
     Packet,
-    /// What the packet holds
     Payload,
-    /// The estimate of the TSC after the packet, which unlike `time` can step back
     Tsc,
-    /// The sampled event
     Event,
-    /// How many events the sample stands for
     Period,
-    /// The sample's functions, outermost first
     Chain,
 }
 
@@ -74,10 +52,7 @@ pub struct Format {
 
 impl Format {
     pub fn new(fields: &[Field], is_json: bool) -> Self {
-        use clap::ValueEnum;
-        let named = fields
-            .iter()
-            .filter_map(|&field| Some((field, field.to_possible_value()?.get_name().to_owned())));
+        let named = fields.iter().map(|&field| (field, format!("{field:?}").to_lowercase()));
         Self { fields: named.collect(), is_json }
     }
 }
@@ -162,9 +137,4 @@ impl Cell<'_> {
             (Value::Text(value), false) => write!(text, "{}", printable(&value.to_string())),
         };
     }
-}
-
-/// Names come from the recording, and must not reach a terminal as control characters.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }

@@ -1,33 +1,10 @@
 //! Listings of the trace, a line each, from before any stack is built.
 
+mod driver;
 mod flow;
 mod line;
+mod listing;
 mod packets;
 
-pub use flow::FlowDump;
-pub use line::{Field, Format, Lines, printable};
-pub use packets::dump_packets;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Listing {
-    Packets,
-    Instructions,
-    Branches,
-    Calls,
-    Samples,
-}
-
-impl Listing {
-    pub fn default_fields(self) -> &'static [Field] {
-        use Field::{
-            Addr, Comm, Cpu, Disasm, Flags, Ip, Offset, Packet, Payload, Sym, Target, Tid, Time,
-        };
-        match self {
-            Self::Packets => &[Tid, Cpu, Offset, Time, Packet, Payload],
-            Self::Instructions => &[Comm, Tid, Cpu, Time, Ip, Sym, Disasm],
-            Self::Branches => &[Comm, Tid, Cpu, Time, Flags, Ip, Sym, Addr, Target],
-            Self::Samples => &[Comm, Tid, Cpu, Time, Field::Event, Field::Period, Ip, Field::Chain],
-            Self::Calls => &[Comm, Tid, Cpu, Time, Ip, Sym, Addr, Target],
-        }
-    }
-}
+pub use line::{Field, Format};
+pub use listing::Listing;

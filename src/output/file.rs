@@ -1,15 +1,16 @@
-//! An output file that appears whole or not at all, written in numbered parts from any thread.
+//! An output file that appears whole or not at all, and that several threads can write.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::staging::Staging;
 use crate::error::{Error, Result};
+use crate::parallel::Turn;
 
 #[derive(Clone, Copy)]
 enum Compression {
@@ -18,24 +19,13 @@ enum Compression {
     Zstd,
 }
 
-#[derive(Default)]
-struct Progress {
-    next_part: usize,
-    size: u64,
-    /// Parts that are ready before their turn.
-    early: BTreeMap<usize, Vec<u8>>,
-    /// Written buffers, whose pages are already mapped.
-    spare: Vec<Vec<u8>>,
-    failure: Option<io::Error>,
-}
-
 pub struct Output {
     path: PathBuf,
     file: File,
     /// `None` for pipes and devices.
     staging: Option<Staging>,
     compression: Compression,
-    progress: Mutex<Progress>,
+    size: AtomicU64,
 }
 
 impl Output {
@@ -47,11 +37,7 @@ impl Output {
             Some("zst") => Compression::Zstd,
             _ => Compression::None,
         };
-        Ok(Self { path: path.to_owned(), file, staging, compression, progress: Mutex::default() })
-    }
-
-    fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Self { path: path.to_owned(), file, staging, compression, size: AtomicU64::new(0) })
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -63,75 +49,47 @@ impl Output {
         self.staging.is_some()
     }
 
-    /// An empty buffer for a part.
-    pub fn buffer(&self) -> Vec<u8> {
-        self.progress().spare.pop().unwrap_or_default()
-    }
-
-    fn recycle(&self, mut buffer: Vec<u8>) {
-        buffer.clear();
-        self.progress().spare.push(buffer);
-    }
-
-    /// Parts are numbered from 0, without holes, and may come in any order. Each is compressed on
-    /// its own: both formats allow members to be joined.
-    pub fn write(&self, part: usize, bytes: Vec<u8>) {
-        if let Err(failure) = self.compress(bytes).and_then(|bytes| self.place(part, bytes)) {
-            self.progress().failure.get_or_insert(failure);
+    /// Takes back what has been written. Only a staged output can have anything to take back.
+    pub fn rewind(&mut self) -> Result<()> {
+        match std::mem::take(self.size.get_mut()) {
+            0 => Ok(()),
+            _ => self.file.set_len(0).map_err(Error::writing(&self.path)),
         }
     }
 
-    fn compress(&self, bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-        let mut packed = match self.compression {
-            Compression::None => return Ok(bytes),
-            _ => self.buffer(),
-        };
-        if matches!(self.compression, Compression::Gzip) {
-            let mut encoder =
-                flate2::write::GzEncoder::new(&mut packed, flate2::Compression::new(2));
-            encoder.write_all(&bytes)?;
-            encoder.finish()?;
-        } else {
-            zstd::stream::copy_encode(bytes.as_slice(), &mut packed, 1)?;
-        }
-        self.recycle(bytes);
-        Ok(packed)
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        self.append_in_turn(&Turn::default(), bytes)
     }
 
-    fn place(&self, part: usize, bytes: Vec<u8>) -> io::Result<()> {
-        let mut placed = Vec::new();
-        let mut guard = self.progress();
-        let progress = &mut *guard;
-        progress.early.insert(part, bytes);
-        while let Some(bytes) = progress.early.remove(&progress.next_part) {
+    /// Appends after what the turns before this one append. Each part is compressed on its own,
+    /// which both formats allow, so only a pipe's writers wait for each other for long.
+    pub fn append_in_turn(&self, turn: &Turn, bytes: &[u8]) -> Result<()> {
+        let append = || {
+            let bytes = self.compress(bytes)?;
             if self.staging.is_none() {
-                (&self.file).write_all(&bytes)?;
+                return turn.take(|| (&self.file).write_all(&bytes));
             }
-            progress.next_part += 1;
-            progress.size += bytes.len() as u64;
-            placed.push((progress.size - bytes.len() as u64, bytes));
-        }
-        drop(guard);
-        for (offset, bytes) in placed {
-            if self.staging.is_some() {
-                self.file.write_all_at(&bytes, offset)?;
-            }
-            self.recycle(bytes);
-        }
-        Ok(())
+            let offset = turn.take(|| self.size.fetch_add(bytes.len() as u64, Ordering::Relaxed));
+            self.file.write_all_at(&bytes, offset)
+        };
+        append().map_err(Error::writing(&self.path))
     }
 
-    /// Fails if any write so far has.
-    pub fn check(&self) -> Result<()> {
-        self.progress()
-            .failure
-            .take()
-            .map_or(Ok(()), |failure| Err(Error::writing(&self.path)(failure)))
+    fn compress<'a>(&self, bytes: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
+        Ok(match self.compression {
+            Compression::None => bytes.into(),
+            Compression::Zstd => zstd::encode_all(bytes, 1)?.into(),
+            Compression::Gzip => {
+                let mut encoder =
+                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(2));
+                encoder.write_all(bytes)?;
+                encoder.finish()?.into()
+            }
+        })
     }
 
     /// Gives the file its name. Dropping it instead leaves nothing behind.
     pub fn commit(self) -> Result<()> {
-        self.check()?;
         self.staging
             .map_or(Ok(()), |staging| staging.publish(&self.file))
             .map_err(Error::writing(&self.path))

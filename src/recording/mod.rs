@@ -32,7 +32,7 @@ use std::path::PathBuf;
 pub use attr::Attr;
 pub use clocks::Clocks;
 pub use cursor::Cursor;
-pub use history::{History, KernelHistory, KernelSymbol, Patch, Trigger};
+pub use history::{History, KernelHistory, KernelSymbol, Patch};
 pub use intervals::Intervals;
 pub use mapped::{FileVersion, map_file, map_open_file, map_with_version, stable_hash};
 pub use open::RawMapping;
@@ -42,7 +42,7 @@ pub use schedule::{Schedule, Switch};
 pub use spaces::{FileId, MappedFile, SpaceId, Spaces};
 pub use span::{Ending, Span};
 pub use streams::{PSB, Source, Stream};
-pub use tasks::{Fork, Tasks, ThreadId};
+pub use tasks::{Tasks, ThreadId};
 
 /// All that a recording holds, except for the code that ran.
 pub struct Capture {

@@ -15,7 +15,6 @@ struct Canvas {
 
 pub struct Painter<'a> {
     capture: &'a Capture,
-    max_depth: usize,
     /// For events that were sampled by count and not by time.
     usual_interval: u64,
     threads: BTreeMap<ThreadId, Canvas>,
@@ -24,7 +23,7 @@ pub struct Painter<'a> {
 }
 
 impl<'a> Painter<'a> {
-    pub fn new(capture: &'a Capture, samples: &[&Sample], max_depth: usize) -> Self {
+    pub fn new(capture: &'a Capture, samples: &[&Sample]) -> Self {
         const MILLISECOND: u64 = 1_000_000;
         let mut last = BTreeMap::new();
         let mut intervals: Vec<u64> = samples
@@ -37,7 +36,7 @@ impl<'a> Painter<'a> {
             .copied()
             .filter(|&median| median > 0)
             .unwrap_or(MILLISECOND);
-        Self { capture, max_depth, usual_interval, threads: BTreeMap::new(), times: None }
+        Self { capture, usual_interval, threads: BTreeMap::new(), times: None }
     }
 
     fn interval(&self, sample: &Sample) -> u64 {
@@ -50,8 +49,7 @@ impl<'a> Painter<'a> {
     }
 
     /// Takes the samples in time order.
-    pub fn add(&mut self, sample: &Sample, mut chain: Chain, batch: &mut Batch) {
-        chain.truncate(self.max_depth);
+    pub fn add(&mut self, sample: &Sample, chain: Chain, batch: &mut Batch) {
         let (track, interval) = (Track::Thread(sample.thread), self.interval(sample));
         let canvas = self.threads.entry(sample.thread).or_default();
         let end = if sample.time == 0 {
@@ -82,14 +80,12 @@ impl<'a> Painter<'a> {
         );
     }
 
-    /// Gives the tracks that were drawn on.
-    pub fn finish(self, batch: &mut Batch) -> impl Iterator<Item = Track> + use<> {
+    pub fn finish(self, batch: &mut Batch) {
         for (&thread, canvas) in &self.threads {
             canvas
                 .open
                 .iter()
                 .for_each(|_| batch.push(Track::Thread(thread), FrameEvent::cut(canvas.until)));
         }
-        self.threads.into_keys().map(Track::Thread)
     }
 }

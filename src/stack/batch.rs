@@ -19,19 +19,36 @@ pub(super) enum Piece {
 pub(super) enum Entry {
     Piece(Piece),
     /// A track's holes are told apart by `time`. No event of the filling is earlier than `since`.
-    Hole { time: u64, since: u64 },
-    Filling { hole: u64, events: Vec<FrameEvent> },
+    Hole {
+        time: u64,
+        since: u64,
+    },
+    Filling {
+        hole: u64,
+        events: Vec<FrameEvent>,
+    },
     /// From `time` on, the thread is in this CPU's trace.
-    Migration { time: u64, cpu: u32 },
+    Migration {
+        time: u64,
+        cpu: u32,
+    },
 }
 
 #[derive(Default)]
 pub struct Batch {
     pub(super) entries: Vec<(Track, Entry)>,
+    /// The stitch has got past the selected time, and stops here.
+    pub(super) ends_cut: bool,
     settled_events: usize,
+    /// How many of the entries are work.
+    work_entries: usize,
 }
 
 impl Batch {
+    pub fn end_of_cut() -> Self {
+        Self { ends_cut: true, ..Self::default() }
+    }
+
     pub fn push(&mut self, track: Track, event: FrameEvent) {
         self.add_piece(track, Piece::Event(event));
     }
@@ -43,13 +60,18 @@ impl Batch {
         self.add(track, Entry::Piece(piece));
     }
 
+    pub(super) fn add_work(&mut self, track: Track, instructions: u64) {
+        self.work_entries += 1;
+        self.add_piece(track, Piece::Work(instructions));
+    }
+
     pub(super) fn add(&mut self, track: Track, entry: Entry) {
         self.entries.push((track, entry));
     }
 
     /// A chunk's size does not bound a batch: each fiber switch redraws two stacks, and a chunk
-    /// of every CPU may fall due at once.
+    /// of every CPU may fall due at once. Work does not count, so that every pass has the same batches.
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= 1 << 16 || self.settled_events >= 1 << 21
+        self.entries.len() - self.work_entries >= 1 << 16 || self.settled_events >= 1 << 21
     }
 }

@@ -6,9 +6,12 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::flow::Cause;
 use crate::recording::{Schedule, ThreadId};
 
+#[derive(Serialize, Deserialize)]
 pub struct Covered {
     pub times: RangeInclusive<u64>,
     /// Why the trace does not go on.
@@ -16,7 +19,7 @@ pub struct Covered {
 }
 
 /// Each CPU's stretches of trace, in time order. Empty for a recording of threads.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Coverage(pub BTreeMap<u32, Vec<Covered>>);
 
 impl Coverage {

@@ -117,7 +117,7 @@ pub trait Canvas {
 }
 
 /// Outermost first.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Frames(pub Vec<Frame>);
 
 impl Frames {

@@ -9,14 +9,14 @@ pub trait Timed {
 }
 
 /// An item's place in the merged order: its time, then its stream.
-pub type Turn = (u64, usize);
+pub type MergeOrder = (u64, usize);
 
-pub const LAST_TURN: Turn = (u64::MAX, usize::MAX);
+pub const LAST_IN_ORDER: MergeOrder = (u64::MAX, usize::MAX);
 
 pub struct Merge<T> {
     /// Each stream's chunks, with the index of the next item in the first.
     streams: Vec<(VecDeque<T>, usize)>,
-    heads: BinaryHeap<Reverse<Turn>>,
+    heads: BinaryHeap<Reverse<MergeOrder>>,
 }
 
 impl<T: Timed> Merge<T> {
@@ -27,18 +27,32 @@ impl<T: Timed> Merge<T> {
         }
     }
 
-    pub fn push(&mut self, stream: usize, chunk: T) {
-        let Some(time) = chunk.time_of(0) else { return };
-        let (chunks, _) = &mut self.streams[stream];
+    /// The chunks that are not used up, each with the index of its next item.
+    pub fn pending(&self) -> impl Iterator<Item = (&T, usize)> {
+        let first_indices = |index: usize| std::iter::once(index).chain(std::iter::repeat(0));
+        self.streams
+            .iter()
+            .flat_map(move |(chunks, index)| chunks.iter().zip(first_indices(*index)))
+    }
+
+    /// `first` is the index of the item to start at. It is 0 unless no other chunk of the stream waits.
+    pub fn push(&mut self, stream: usize, chunk: T, first: usize) {
+        let Some(time) = chunk.time_of(first) else { return };
+        let (chunks, index) = &mut self.streams[stream];
         if chunks.is_empty() {
+            *index = first;
             self.heads.push(Reverse((time, stream)));
         }
         chunks.push_back(chunk);
     }
 
-    /// Visits the next item, unless its turn comes after `limit`, the turn of the first chunk that
+    /// Visits the next item, unless it comes after `limit`, the place of the first chunk that
     /// has not been pushed yet.
-    pub fn next<R>(&mut self, limit: Turn, visit: impl FnOnce(usize, &T, usize) -> R) -> Option<R> {
+    pub fn next<R>(
+        &mut self,
+        limit: MergeOrder,
+        visit: impl FnOnce(usize, &T, usize) -> R,
+    ) -> Option<R> {
         let Reverse((_, stream)) = *self.heads.peek().filter(|head| head.0 <= limit)?;
         self.heads.pop();
         let (chunks, index) = &mut self.streams[stream];

@@ -15,6 +15,7 @@ mod queued;
 mod sequencer;
 mod stitch;
 mod thread;
+mod threads;
 mod track_writer;
 
 pub use batch::Batch;
@@ -27,4 +28,4 @@ pub use merge::{LAST_IN_ORDER, Merge, MergeOrder, Timed};
 pub use pending_run::PendingRun;
 pub use queued::QueuedChunk;
 pub use sequencer::Sequencer;
-pub use stitch::Stitch;
+pub use stitch::{SavedStitch, Stitch};

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 
 use super::frames::{Frame, UNKNOWN};
 use crate::recording::{SpaceId, ThreadId};
@@ -16,7 +17,7 @@ const MAX_FRAMES: usize = 1024;
 const MAX_TOTAL_FRAMES: usize = 2_000_000;
 
 /// A stack, outermost frame first. Fibers whose stacks are alike share one.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Shape {
     frames: Rc<[Frame]>,
     /// Set for the stack that a thread began on.
@@ -26,7 +27,7 @@ struct Shape {
     count: usize,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Waiting {
     shapes: Vec<Shape>,
     /// Some were not kept.
@@ -35,7 +36,7 @@ struct Waiting {
 
 pub type ResumePoint = (Option<SpaceId>, u64);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Parked {
     waiting: FxHashMap<ResumePoint, Waiting>,
     total_frames: usize,
@@ -103,6 +104,7 @@ fn without_landings(stack: &[Frame]) -> usize {
 }
 
 /// The stacks that a resumed fiber may have.
+#[derive(Serialize, Deserialize)]
 pub struct Resumption {
     point: ResumePoint,
     /// Each with the number of its frames that have not returned.

@@ -68,7 +68,9 @@ impl QueuedChunk {
                 find_lasting(events, &mut lasting);
             } else {
                 let frames = open[residue.open.clone()].iter().filter(|frame| frame.has_slice());
-                lasting.extend(frames.map(|frame| frame.begin_unseen(frame.start)));
+                lasting.extend(frames.map(|frame| {
+                    FrameEvent::begin_unseen(frame.start, frame.name, frame.unseen_category())
+                }));
             }
             let last_time = events.last().map_or(0, |last| last.time);
             Extent { lasting: start..lasting.len(), last_time }

@@ -64,6 +64,9 @@ impl<'a> Sequencer<'a> {
                 Entry::Migration { time, cpu } => self.migrate(track, time, cpu),
             }
         }
+        if batch.ends_cut {
+            self.finish_cut();
+        }
         self.output.batch += 1;
         std::mem::take(&mut self.output.runs)
     }
@@ -123,7 +126,7 @@ impl<'a> Sequencer<'a> {
     }
 
     /// Ends the tracks at the end of the selected time, which the stitch has got past.
-    pub fn finish_cut(&mut self) -> Vec<PendingRun> {
+    fn finish_cut(&mut self) {
         let stragglers = self.known.map_or(&[][..], |known| &known.stragglers);
         let first = stragglers.partition_point(|&(batch, ..)| batch < self.output.batch);
         for &(_, track, straggler) in &stragglers[first..] {
@@ -138,7 +141,6 @@ impl<'a> Sequencer<'a> {
         for track in Vec::from_iter(self.tracks.keys().copied()) {
             self.writer(track).cross_edges(u64::MAX);
         }
-        self.sequence(Batch::default())
     }
 
     /// The latest time on any track.

@@ -109,7 +109,8 @@ impl TrackWriter<'_> {
     pub fn add_event(&mut self, event: FrameEvent) {
         self.cross_edges(event.time);
         if self.is_shown() {
-            self.put(Piece::Event(event));
+            let time = event.time.max(*self.cut.times.start());
+            self.put(Piece::Event(FrameEvent { time, ..event }));
         }
         self.state.at.advance(event.time);
         self.state.outline.push(event);
@@ -135,14 +136,13 @@ impl TrackWriter<'_> {
     }
 
     fn add_remark(&mut self, time: u64, remark: Remark) {
-        // A core's notes can be ahead of the track, so they do not move it on.
-        if let Remark::Note(note @ (Note::CoreRatio(_) | Note::Sleep(_))) = remark {
+        if !remark.moves_track_on() {
             let at = Whereabouts { now: time, ..self.state.at };
             if self.cut.shows(self.track, &at) {
                 self.show_frequency();
                 self.put(Piece::Remark(time, remark));
             }
-            if let Note::CoreRatio(ratio) = note
+            if let Remark::Note(Note::CoreRatio(ratio)) = remark
                 && time <= *self.cut.times.end()
             {
                 self.state.frequency = Some(ratio);

@@ -1,7 +1,7 @@
 //! Bridges a gap: lines the frames that returns have revealed up with the stack from before it.
 
 use super::Thread;
-use super::gaps::Gap;
+use super::state::Gap;
 use crate::calls::Label;
 use crate::stack::frames::Frame;
 
@@ -63,7 +63,7 @@ impl Thread<'_, '_> {
             self.give_up_layer(index);
         }
         if let Some(hole) = std::mem::replace(&mut self.stack.hole, layer.hole) {
-            self.write_hole(&hole);
+            self.fill_hole(&hole);
         }
 
         let stack = &mut *self.stack;

@@ -1,42 +1,17 @@
-//! Holes in a thread's history: its start, lost trace, and the frames that later returns reveal.
+//! Where a thread's trace starts or breaks off, and the callers that later returns reveal.
 //!
-//! What a hole hides is known only later, so its marks are written late. Each hole reserves a
-//! nanosecond for them: all that follows it is stamped later.
+//! Those callers' events are put out late, as the filling of a hole. Each hole reserves a
+//! nanosecond for them: all that follows it is stamped later, so sorting by time finds their place.
 
-use super::{Presence, Thread};
-use crate::calls::Track;
-use crate::calls::{FrameEvent, Label};
+use super::Thread;
+use super::state::{Gap, Layer, Presence, UnknownCallers};
+use crate::calls::{FrameEvent, Label, Track};
 use crate::flow::{Cause, Place, Runner};
-use crate::stack::batch::Part;
+use crate::stack::batch::Entry;
 use crate::stack::frames::{Frame, count_slices};
-use crate::stack::parked::Resumption;
 
 /// Gaps that returns have not bridged after this many more are given up on.
 const MAX_LAYERS: usize = 32;
-
-#[derive(Clone, Copy)]
-pub struct Gap {
-    pub label: Label,
-    pub since: u64,
-}
-
-pub struct Hole {
-    /// When the trace took up again.
-    pub time: u64,
-    pub gap: Option<Gap>,
-    /// How many slices from before the gap are known to have ended in it.
-    ended: usize,
-    /// The frames that were open at `time`, innermost first, as far as returns have shown them.
-    /// The last is at the bottom of the stack. Their beginnings are not written yet.
-    pub found: Vec<Frame>,
-    pub resumption: Option<Resumption>,
-}
-
-/// A stack as it was when a gap began. Its slices are still open.
-pub struct Layer {
-    pub frames: Vec<Frame>,
-    pub hole: Option<Hole>,
-}
 
 impl Thread<'_, '_> {
     /// The thread's trace breaks off now.
@@ -53,7 +28,7 @@ impl Thread<'_, '_> {
         if label == Label::Gap(Cause::NotRecorded) {
             self.close_all();
         }
-        self.stack.checkpoint = None;
+        self.stack.transaction = None;
         self.stack.presence = Presence::Lost(Gap { label, since: self.now() });
     }
 
@@ -109,8 +84,11 @@ impl Thread<'_, '_> {
     pub(super) fn open_hole(&mut self, gap: Option<Gap>) {
         let now = self.now();
         self.stack.hole =
-            Some(Hole { time: now, gap, ended: 0, found: Vec::new(), resumption: None });
-        self.common.batch.add(Track::Thread(self.id), Part::Hole { time: now });
+            Some(UnknownCallers { time: now, gap, ended: 0, found: Vec::new(), resumption: None });
+        self.common.batch.add(
+            Track::Thread(self.id),
+            Entry::Hole { time: now, since: gap.map_or(now, |gap| gap.since) },
+        );
         self.stack.now += 1;
     }
 
@@ -150,12 +128,12 @@ impl Thread<'_, '_> {
         self.bridge_gap();
     }
 
-    /// Ends all of a layer's frames in the gap after it, and writes its hole.
+    /// Ends all of a layer's frames in the gap after it, and fills its hole.
     pub(super) fn give_up_layer(&mut self, index: usize) {
         let layer = self.stack.layers.remove(index);
         self.end_in_gap(index, &layer.frames);
         if let Some(hole) = layer.hole {
-            self.write_hole(&hole);
+            self.fill_hole(&hole);
         }
     }
 
@@ -170,24 +148,23 @@ impl Thread<'_, '_> {
         }
     }
 
-    pub(super) fn write_hole(&mut self, hole: &Hole) {
-        let mut marks = Vec::new();
+    pub(super) fn fill_hole(&mut self, hole: &UnknownCallers) {
+        let mut events = Vec::new();
         if let Some(Gap { label, since }) = hole.gap {
-            marks.resize(hole.ended, FrameEvent::cut(since));
-            marks.push(FrameEvent::begin(since, label.into(), label.category()));
+            events.resize(hole.ended, FrameEvent::cut(since));
+            events.push(FrameEvent::begin(since, label.into(), label.category()));
             if label == Label::Untraced {
-                marks.extend(self.off_cpu_marks(since, hole.time));
+                events.extend(self.off_cpu_events(since, hole.time));
             }
-            marks.push(FrameEvent::end(hole.time));
+            events.push(FrameEvent::end(hole.time));
         }
         let found = hole.found.iter().rev().filter(|frame| frame.has_slice());
-        let found =
-            found.map(|frame| FrameEvent::begin(hole.time, frame.name, frame.unseen_category()));
-        self.common.batch.fill_hole(
-            Track::Thread(self.id),
-            hole.time,
-            marks.into_iter().chain(found),
+        events.extend(
+            found.map(|frame| {
+                FrameEvent::begin_unseen(hole.time, frame.name, frame.unseen_category())
+            }),
         );
+        self.common.batch.add(Track::Thread(self.id), Entry::Filling { hole: hole.time, events });
     }
 
     /// Ends every slice now, and writes what was held back.
@@ -200,9 +177,9 @@ impl Thread<'_, '_> {
             self.give_up_layer(0);
         }
         if let Some(hole) = self.stack.hole.take() {
-            self.write_hole(&hole);
+            self.fill_hole(&hole);
         }
-        self.stack.checkpoint = None;
+        self.stack.transaction = None;
     }
 
     /// The trace is over. A loss at its very end is still drawn.

@@ -105,8 +105,8 @@ impl Thread<'_, '_> {
         self.advance(time);
         let top = self.frames().last().copied();
         if top.is_some_and(|top| top.kind.is_context()) {
-            for mark in self.off_cpu_marks(away_since, self.now()) {
-                self.common.batch.push(Track::Thread(self.id), mark);
+            for event in self.off_cpu_events(away_since, self.now()) {
+                self.common.batch.push(Track::Thread(self.id), event);
             }
         }
         match top.map(|top| top.kind) {
@@ -122,7 +122,7 @@ impl Thread<'_, '_> {
         }
     }
 
-    pub(super) fn off_cpu_marks(&self, from: u64, to: u64) -> Vec<FrameEvent> {
+    pub(super) fn off_cpu_events(&self, from: u64, to: u64) -> Vec<FrameEvent> {
         let stays = self.common.capture.history.schedule.stays_from(self.id, from);
         let absences =
             stays.windows(2).take_while(|pair| pair[0].times.end < to).flat_map(|pair| {
@@ -138,10 +138,10 @@ impl Thread<'_, '_> {
     /// The frame that switches is left by one thread and returned from by the next, so it stays on
     /// the stack, without a slice, until this thread is that next one.
     pub fn switch_out(&mut self) {
-        let (frames, mut pen) = self.draw();
+        let (frames, mut canvas) = self.draw();
         if let Some(top) = frames.0.last_mut().filter(|top| top.kind.is_function()) {
             top.kind = Kind::Plumbing;
-            pen.end();
+            canvas.end();
         }
         let preempted = self.common.capture.history.schedule.was_preempted(self.id, self.now());
         self.push_context(Kind::OffCpu, Label::off_cpu(preempted), UNKNOWN);

@@ -1,19 +1,11 @@
 //! Hardware transactions. An abort undoes every call and return since the transaction began.
 
 use super::Thread;
+use super::state::Transaction;
 use crate::flow::Place;
-use crate::stack::frames::Frame;
 
 /// A transaction that returns from more frames than this is not followed back.
 const MAX_SAVED: usize = 64;
-
-pub struct Checkpoint {
-    /// How many frames lay below the saved ones.
-    base: usize,
-    saved: Vec<Frame>,
-    /// How many frames the hole had found.
-    found: usize,
-}
 
 impl Thread<'_, '_> {
     fn count_found(&self) -> usize {
@@ -22,7 +14,7 @@ impl Thread<'_, '_> {
 
     pub fn begin_transaction(&mut self) {
         let base = self.frames().len().saturating_sub(MAX_SAVED);
-        self.stack.checkpoint = Some(Checkpoint {
+        self.stack.transaction = Some(Transaction {
             base,
             saved: self.frames()[base..].to_vec(),
             found: self.count_found(),
@@ -30,12 +22,12 @@ impl Thread<'_, '_> {
     }
 
     pub fn abort_transaction(&mut self, to: Place) {
-        let checkpoint = self
+        let transaction = self
             .stack
-            .checkpoint
+            .transaction
             .take()
-            .filter(|checkpoint| checkpoint.base <= self.frames().len());
-        let Some(Checkpoint { base, saved, found }) = checkpoint else {
+            .filter(|transaction| transaction.base <= self.frames().len());
+        let Some(Transaction { base, saved, found }) = transaction else {
             if !self.is_running(to) {
                 self.skip_to(to);
             }

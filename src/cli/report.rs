@@ -1,0 +1,183 @@
+//! `ptrace-rs report`.
+
+use std::error::Error;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use super::input::Input;
+use super::progress::with_progress;
+use super::{NOT_MET, Outcome, say, trust};
+use crate::DecodeOptions;
+use crate::image::query::{closeness, unknown_function};
+use crate::profile::formats::{folded, html, json, pprof, table, tree};
+use crate::profile::{Grouping, Metric, Profile, Request, Rule, Section, SortKey};
+use crate::units::{grouped, parse_percent};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// One row per function
+    Table,
+    /// Callees, or callers with --callers
+    Tree,
+    /// For scripts, and for `diff`
+    Json,
+    /// For flame graph tools
+    Folded,
+    /// One offline page with a flame graph, a table and histograms
+    Html,
+    /// For `go tool pprof`
+    Pprof,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ptrace-rs report --sort p99 --top 10
+  ptrace-rs report --format tree --callers
+  ptrace-rs report --format html -o report.html
+  ptrace-rs report --forbid hot_path:malloc")]
+pub struct Arguments {
+    /// The kind of report
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// The order of the rows
+    #[arg(long, value_name = "KEY", default_value = "self")]
+    sort: SortKey,
+    /// Only the first N functions, of each group; 0 for all [default: 30 in a table on a terminal, else 0]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Keep threads or files apart
+    #[arg(long, value_name = "WHAT")]
+    group_by: Option<Grouping>,
+    /// What a tree or folded stacks count [default: time]
+    #[arg(long, value_name = "WHAT", conflicts_with = "event")]
+    weight: Option<Metric>,
+    /// In a tree, go from each function out to its callers
+    #[arg(long)]
+    callers: bool,
+    /// In a tree, leave out branches below this share
+    #[arg(long, value_name = "PERCENT", default_value = "0.5%", value_parser = parse_percent)]
+    cutoff: f64,
+    /// Rank by the samples of this event, such as cache-misses
+    #[arg(long, value_name = "NAME", conflicts_with = "forbid")]
+    event: Option<String>,
+    /// Exit with status 3 if INNER runs under OUTER
+    #[arg(long, value_name = "OUTER:INNER")]
+    forbid: Vec<Rule>,
+    /// Count inlined functions apart, from debug information
+    #[arg(long)]
+    inlines: bool,
+    /// Write to a file; .gz and .zst are compressed
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let Arguments { input, forbid, .. } = &arguments;
+    let recording = input.open()?;
+    let path = arguments.destination();
+    let output = recording.create_output(&path)?;
+    let options = DecodeOptions { inlines: arguments.inlines, ..input.options() };
+    let by_thread = arguments.group_by == Some(Grouping::Thread);
+    let is_watched = |name: &str| forbid.iter().any(|rule| closeness(&rule.outer, name).is_some());
+    let request = Request {
+        by_thread,
+        stacks: !matches!(arguments.format, Format::Table | Format::Json),
+        is_watched: (!forbid.is_empty()).then_some(&is_watched),
+    };
+    let profiled = with_progress("decoding", |progress| match &arguments.event {
+        Some(event) => recording.profile_event(&options, event, by_thread, progress),
+        None => recording.profile(&options, request, progress),
+    })?;
+
+    let mut bytes = arguments.render(&profiled.profile, &path)?;
+    if arguments.format == Format::Pprof && !output.is_compressed() {
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packed.write_all(&bytes)?;
+        bytes = packed.finish()?;
+    }
+    // A reader that has had enough, such as `head`, must not hide a broken rule.
+    let written = output.append(&bytes).and_then(|()| output.commit());
+    if arguments.output.is_none() && path != Path::new("-") && written.is_ok() {
+        say(format_args!("wrote {}", path.display()));
+    }
+    let status = trust::conclude(&recording, &profiled.stats, input)?;
+    let is_kept =
+        profiled.with_jumpers.map_or(Ok(true), |profile| check_rules(&profile, forbid))?;
+    if is_kept { Ok(written.map(|()| status)?) } else { Ok(NOT_MET.into()) }
+}
+
+impl Arguments {
+    fn destination(&self) -> PathBuf {
+        self.output.clone().unwrap_or_else(|| match self.format {
+            Format::Html if std::io::stdout().is_terminal() => "report.html".into(),
+            Format::Pprof if std::io::stdout().is_terminal() => "profile.pb.gz".into(),
+            _ => "-".into(),
+        })
+    }
+
+    fn render(&self, profile: &Profile, path: &Path) -> Result<Vec<u8>, Box<dyn Error>> {
+        let weight = self.weight.unwrap_or(profile.main_metric());
+        if !profile.measures(weight) {
+            return Err("samples do not count calls or instructions; leave out --weight".into());
+        }
+        let is_on_screen = self.format == Format::Table
+            && path == Path::new("-")
+            && std::io::stdout().is_terminal();
+        let top = match self.top {
+            None if is_on_screen => 30,
+            None | Some(0) => usize::MAX,
+            Some(top) => top,
+        };
+        let ranked = |mut sections: Vec<_>| {
+            sections
+                .iter_mut()
+                .for_each(|section| Section::rank(section, self.sort, profile.main_metric(), top));
+            sections
+        };
+        let whole = ranked(vec![profile.summary()]);
+        let groups = self.group_by.map(|grouping| ranked(profile.sections(grouping)));
+        Ok(match self.format {
+            Format::Table => table::render(profile, groups.as_ref().unwrap_or(&whole)).into_bytes(),
+            Format::Tree => tree::render(profile, weight, self.callers, self.cutoff).into_bytes(),
+            Format::Json => {
+                json::Report::new(profile, &whole[0], &groups.unwrap_or_default()).to_bytes()
+            }
+            Format::Folded => folded::render(profile, weight),
+            Format::Html => {
+                html::render(profile, &whole[0], &self.input.path.display().to_string())
+            }
+            Format::Pprof => pprof::render(profile),
+        })
+    }
+}
+
+/// Says how each rule fared. True if all were kept.
+fn check_rules(profile: &Profile, rules: &[Rule]) -> Result<bool, String> {
+    const MAX_SHOWN: usize = 5;
+    let mut all_kept = true;
+    for rule @ Rule { outer, inner } in rules {
+        let violations = profile.violations(rule).ok_or_else(|| {
+            let names = profile.functions.iter().map(|function| function.name.to_string());
+            format!("--forbid checked nothing: {}", unknown_function(outer, names))
+        })?;
+        all_kept &= violations.is_empty();
+        match (violations.is_empty(), profile.is_sampled) {
+            (true, true) => say(format_args!(
+                "--forbid: no sample has {inner} under {outer}, but samples miss most calls"
+            )),
+            (true, false) => say(format_args!("--forbid: {inner} never ran under {outer}")),
+            (false, _) => say(format_args!("--forbid: {inner} ran under {outer}:")),
+        }
+        for violation in violations.iter().take(MAX_SHOWN) {
+            let calls =
+                (violation.calls > 0).then(|| format!(" (calls: {})", grouped(violation.calls)));
+            say(format_args!("  {}{}", violation.chain.join(" > "), calls.unwrap_or_default()));
+        }
+        if violations.len() > MAX_SHOWN {
+            say(format_args!("  and on {} more stacks", violations.len() - MAX_SHOWN));
+        }
+    }
+    Ok(all_kept)
+}

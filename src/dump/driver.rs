@@ -1,0 +1,101 @@
+//! From chunks to a dump.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use super::flow::FlowDump;
+use super::line::{Format, Lines};
+use super::listing::Listing;
+use super::packets::dump_packets;
+use crate::engine::{self, Chunk, DecodeOptions, Decoder, Progress, Recording, Stats};
+use crate::error::{Error, Result};
+use crate::flow::{Graph, Tally, Trail, walk};
+use crate::stack::Merge;
+
+/// A byte of trace can turn into a thousand of text.
+const DEFAULT_CHUNK_SIZE: usize = 8 << 10;
+
+impl Recording {
+    /// Writes a line per item, in time order.
+    pub(crate) fn dump(
+        &self,
+        options: &DecodeOptions,
+        listing: Listing,
+        format: &Format,
+        path: &Path,
+        progress: Progress,
+    ) -> Result<Stats> {
+        if listing == Listing::Samples {
+            return self.dump_samples(options, format, path, progress);
+        }
+        if self.capture.is_sampled() {
+            return Err(Error::format(
+                &self.capture.path,
+                "it has samples and no trace; list them with --samples",
+            ));
+        }
+        let (names, output) = (self.names(), self.create_output(path)?);
+        // A listing shows code as it is, stubs and all.
+        let options = DecodeOptions { show_plumbing: true, ..options.clone() };
+        let decoder = Decoder::new(self, &options, DEFAULT_CHUNK_SIZE, progress)?;
+        let list = |chunk: &Chunk, trail: &Trail, graph: &mut Graph, tally: &mut Tally| -> Lines {
+            let cpu = self.capture.streams[chunk.stream].cpu();
+            let mut dump = FlowDump::new(listing, format, &self.images, &self.capture, &names, cpu);
+            for segment in trail.segments.within(chunk.offsets.clone()) {
+                match listing {
+                    Listing::Packets => {
+                        dump_packets(trail, &segment, format, &mut dump.lines, tally)
+                    }
+                    _ => walk(trail, &segment, graph, &mut dump, tally),
+                }
+            }
+            dump.lines
+        };
+
+        let mut merge = Merge::<Lines>::new(self.capture.streams.len());
+        let write = |chunk: &Chunk, lines: Lines, next| {
+            merge.push(chunk.stream, lines, 0);
+            let mut text = Vec::new();
+            while merge
+                .next(next, |_, lines, group| text.extend_from_slice(lines.group(group)))
+                .is_some()
+            {}
+            output.append(&text).map(ControlFlow::Continue)
+        };
+        let (tally, trace_bytes) =
+            decoder.walk_selection(&decoder.selection, decoder.chunk_size(), list, write)?;
+        let stats = Stats::new(&decoder, &tally, trace_bytes)?;
+        output.commit()?;
+        Ok(stats)
+    }
+
+    fn dump_samples(
+        &self,
+        options: &DecodeOptions,
+        format: &Format,
+        path: &Path,
+        progress: Progress,
+    ) -> Result<Stats> {
+        if self.capture.history.samples.is_empty() {
+            return Err(Error::format(
+                &self.capture.path,
+                "it has no samples; record with --events or --sampling",
+            ));
+        }
+        let (names, output) = (self.names(), self.create_output(path)?);
+        let decoder = Decoder::new(self, options, engine::DEFAULT_CHUNK_SIZE, progress)?;
+        let (samples, symbolizer) = (Vec::from_iter(decoder.samples()), decoder.symbolizer());
+        let mut dump =
+            FlowDump::new(Listing::Samples, format, &self.images, &self.capture, &names, None);
+        let mut text = Vec::new();
+        let stats = decoder.visit_chains(&samples, |sample, chain| {
+            dump.push_sample(sample, symbolizer.place(sample), &chain);
+            text.append(&mut std::mem::take(&mut dump.lines).into_text());
+            // Each piece is compressed by itself, so it must not be small.
+            if text.len() < 1 << 20 { Ok(()) } else { output.append(&std::mem::take(&mut text)) }
+        })?;
+        output.append(&text)?;
+        output.commit()?;
+        Ok(stats)
+    }
+}

@@ -1,0 +1,159 @@
+//! Feeds a consumer, in as few passes as it and the selection allow.
+//!
+//! | The consumer or the selection          | Passes                                        |
+//! |----------------------------------------|-----------------------------------------------|
+//! | needs no callers, and cuts no track    | one, which also makes the index               |
+//! | needs callers, or cuts by time or CPU  | one for the index unless it is known, and then one over just the selected time |
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::cache::CacheEntry;
+use super::decoder::Decoder;
+use super::index::{Index, Leg};
+use super::mapper::{AfterJoin, Halt, Mapper};
+use super::pass::{Deliver, Pass, Walked};
+use super::selection::Selection;
+use super::stats::Stats;
+use crate::calls::{Consumer, Track};
+use crate::error::{Error, Result};
+use crate::parallel::{Spares, lock};
+use crate::stack::Joiner;
+
+pub struct Consumed<P> {
+    pub parts: BTreeMap<Track, P>,
+    pub stats: Stats,
+}
+
+impl Halt {
+    /// For a pass with the index, which has no other reason to halt.
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Failed(error) => error,
+            Self::NeedsCallers => unreachable!("a pass with the index knows every caller"),
+        }
+    }
+}
+
+impl Decoder<'_> {
+    /// Gives each track's result. A pass may start again, so all that the consumer learns must be
+    /// in its parts.
+    pub fn consume<C: Consumer>(&self, consumer: &C) -> Result<Consumed<C::Part>> {
+        self.retry_with_callers(|knows_callers| {
+            self.try_consume(consumer, knows_callers, None, &mut |_| Ok(()))
+        })
+    }
+
+    /// Tries `attempt` without the index, and again with it if that turns out to be needed.
+    pub fn retry_with_callers<T>(
+        &self,
+        mut attempt: impl FnMut(bool) -> Result<T, Halt>,
+    ) -> Result<T> {
+        match attempt(false) {
+            Err(Halt::NeedsCallers) => attempt(true),
+            outcome => outcome,
+        }
+        .map_err(Halt::into_error)
+    }
+
+    /// Whether every pass over this selection has whole stacks anyway.
+    pub fn always_knows_callers(&self) -> bool {
+        self.selection.cuts_tracks() || self.recording.capture.is_sampled()
+    }
+
+    /// With `focus`, the consumer cares only about these times, and gets no more of the rest than
+    /// lies between the checkpoints around them.
+    pub fn try_consume<C: Consumer>(
+        &self,
+        consumer: &C,
+        knows_callers: bool,
+        focus: Option<&[RangeInclusive<u64>]>,
+        after_join: AfterJoin<C::Part>,
+    ) -> Result<Consumed<C::Part>, Halt> {
+        let (needs, workspaces) = (consumer.needs(), Spares::default());
+        let pass = || {
+            self.workers.scope(|scope| {
+                let (queue, joiner) = (self.workers.queue(), Joiner::default());
+                let mut mapper = Mapper {
+                    decoder: self,
+                    consumer,
+                    workspaces: &workspaces,
+                    queue,
+                    joiner,
+                    after_join,
+                };
+                let deliver: Deliver = &mut |runs| mapper.map(scope, runs);
+                let walked = if self.recording.capture.is_sampled() {
+                    self.draw_samples(deliver)?
+                } else if knows_callers || needs.callers || self.selection.cuts_tracks() {
+                    self.pass_with_index(needs.work, focus, deliver)?
+                } else {
+                    self.first_pass(&self.selection, needs.work, deliver)?.0
+                };
+                Ok::<_, Halt>((walked, mapper.finish()?))
+            })
+        };
+        let (walked, joiner) = self.stages.lead.time(pass)?;
+        let stats = Stats::new(self, &walked.tally, walked.trace_bytes)?;
+        Ok(Consumed { parts: joiner.finish(), stats })
+    }
+
+    /// Goes through the whole trace, and keeps the index that this makes.
+    fn first_pass(
+        &self,
+        selection: &Selection,
+        counts_work: bool,
+        deliver: Deliver,
+    ) -> Result<(Walked, Arc<Index>), Halt> {
+        let uncut = self.selection.uncut();
+        let plan = self.plan(&uncut, self.chunk_size)?;
+        let (walked, learnt) =
+            Pass::new(self, (&plan, None), selection, counts_work).run(Leg::default(), deliver)?;
+        let (times, trace_bytes) = (walked.tally.times, plan.trace_bytes);
+        let index = Arc::new(Index {
+            plan,
+            hindsight: learnt.hindsight,
+            times,
+            checkpoints: learnt.checkpoints,
+        });
+        if let Some(entry) = CacheEntry::of(self, &uncut.needed) {
+            entry.store(&index);
+        }
+        *lock(&self.index) = Some(index.clone());
+        Ok((Walked { trace_bytes, ..walked }, index))
+    }
+
+    fn index(&self) -> Result<Arc<Index>, Halt> {
+        let mut uncut = self.selection.uncut();
+        let known = lock(&self.index).clone();
+        let cached = || CacheEntry::of(self, &uncut.needed)?.load().map(Arc::new);
+        if let Some(index) = known.or_else(cached) {
+            return Ok(lock(&self.index).insert(index).clone());
+        }
+        uncut.selected.threads.fill(false);
+        Ok(self.first_pass(&uncut, false, &mut |_| Ok(()))?.1)
+    }
+
+    fn pass_with_index(
+        &self,
+        counts_work: bool,
+        focus: Option<&[RangeInclusive<u64>]>,
+        deliver: Deliver,
+    ) -> Result<Walked, Halt> {
+        let (index, window) = (self.index()?, &self.selection.selected.times);
+        let pass = Pass::new(self, (&index.plan, Some(&index)), &self.selection, counts_work);
+        let mut walked = Walked::default();
+        for leg in index.checkpoints.legs(focus.unwrap_or(std::slice::from_ref(window))) {
+            walked += pass.run(leg, deliver)?.0;
+        }
+        if self.selection.has_window() {
+            // A window in which every thread was blocked has no packets, and is part of the trace.
+            let clamp = |time: u64| time.clamp(*window.start(), *window.end());
+            walked.tally.times = index.times.map(|(first, last)| (clamp(first), clamp(last)));
+        } else if !self.selection.cuts_tracks() {
+            walked.trace_bytes = index.plan.trace_bytes;
+        }
+        Ok(walked)
+    }
+}

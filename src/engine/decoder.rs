@@ -1,0 +1,159 @@
+//! What every pass over one selection of a recording shares: the workers and their blocks.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use rayon::ScopeFifo;
+
+use super::index::Index;
+use super::options::DecodeOptions;
+use super::plan::{Chunk, Plan};
+use super::recording::Recording;
+use super::selection::Selection;
+use crate::error::Result;
+use crate::flow::{Detail, Graph, Tally, Trail};
+use crate::parallel::{Spares, Stopwatch, Workers, cores};
+use crate::recording::Sample;
+use crate::stack::MergeOrder;
+
+/// Small enough for a chunk's events to stay in cache, and for a 4 MiB snapshot to keep 16 cores busy.
+pub const DEFAULT_CHUNK_SIZE: usize = 128 << 10;
+
+/// Told how many bytes of trace are done, and of how many.
+pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
+/// Where the CPU time goes. The first two are serial.
+#[derive(Default)]
+pub struct Stages {
+    /// All that the leading thread does during a pass: the stitch, and joining too.
+    pub lead: Stopwatch,
+    pub join: Stopwatch,
+    pub walk: Stopwatch,
+    pub map: Stopwatch,
+    pub write: Stopwatch,
+}
+
+impl Stages {
+    /// Times what the leading thread does after a pass, which counts as joining.
+    pub fn serial<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.lead.time(|| self.join.time(work))
+    }
+}
+
+pub struct Decoder<'r> {
+    pub recording: &'r Recording,
+    pub selection: Selection,
+    pub workers: Workers,
+    pub detail: Detail,
+    pub stages: Stages,
+    pub(super) chunk_size: usize,
+    pub(super) draws_cpus: bool,
+    pub(super) progress: Progress<'r>,
+    /// Once a pass has made it, or it has been read from the cache.
+    pub(super) index: Mutex<Option<Arc<Index>>>,
+    started: Instant,
+    graphs: Spares<Graph<'r>>,
+}
+
+impl<'r> Decoder<'r> {
+    pub fn new(
+        recording: &'r Recording,
+        options: &DecodeOptions,
+        default_chunk_size: usize,
+        progress: Progress<'r>,
+    ) -> Result<Self> {
+        let (started, capture) = (Instant::now(), &recording.capture);
+        let chunk_size = options.chunk_size.unwrap_or(default_chunk_size).max(1);
+        let spans = capture.streams.iter().flat_map(|stream| &stream.spans);
+        let chunks: usize = spans.map(|span| span.len().div_ceil(chunk_size.max(2 << 10))).sum();
+        let most_tasks = chunks.max(capture.history.samples.len()).max(1);
+        Ok(Self {
+            recording,
+            selection: Selection::new(capture, options)?,
+            workers: Workers::start(options.threads.unwrap_or_else(cores).clamp(1, most_tasks))?,
+            detail: Detail { plumbing: options.show_plumbing, inlines: options.inlines },
+            stages: Stages::default(),
+            chunk_size,
+            draws_cpus: options.by_cpu,
+            progress,
+            index: Mutex::default(),
+            started,
+            graphs: Spares::default(),
+        })
+    }
+
+    /// The time since the recording began to be opened.
+    pub fn seconds(&self) -> f64 {
+        self.recording.opening_seconds + self.started.elapsed().as_secs_f64()
+    }
+
+    /// The selected samples, in time order.
+    pub fn samples(&self) -> impl Iterator<Item = &'r Sample> {
+        let samples = self.recording.capture.history.samples.iter();
+        samples.filter(|sample| self.selection.has_sample(sample))
+    }
+
+    pub fn plan(&self, selection: &Selection, chunk_size: usize) -> Result<Plan> {
+        Plan::new(&self.recording.capture, selection, chunk_size, &self.workers, &self.stages.walk)
+    }
+
+    /// For answers that need no stacks: walks just the selected trace. `work` runs on the workers,
+    /// and `deliver` on this thread, in the plan's order, with the place of the next chunk.
+    pub fn walk_selection<T: Send>(
+        &self,
+        selection: &Selection,
+        chunk_size: usize,
+        work: impl Fn(&Chunk, &Trail, &mut Graph<'r>, &mut Tally) -> T + Sync,
+        mut deliver: impl FnMut(&Chunk, T, MergeOrder) -> Result<ControlFlow<()>>,
+    ) -> Result<(Tally, u64)> {
+        let plan = self.plan(selection, chunk_size)?;
+        let work = |number: usize, graph: &mut Graph<'r>| {
+            let (chunk, mut tally) = (&plan.chunks[number], Tally::default());
+            let trail = chunk.trail(&self.recording.capture, &selection.selected);
+            (work(chunk, &trail, graph, &mut tally), tally)
+        };
+        let (numbers, mut tally) = (Vec::from_iter(0..plan.chunks.len()), Tally::default());
+        self.workers.scope(|scope| -> Result<()> {
+            for (number, (result, counted)) in self.walk_chunks(scope, &plan, &numbers, &work) {
+                tally += counted;
+                if deliver(&plan.chunks[number], result, plan.order_of(number + 1))?.is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        })?;
+        Ok((tally, plan.trace_bytes))
+    }
+
+    pub fn chunk_size(&self) -> usize {
+        self.chunk_size
+    }
+
+    /// Gives the result of `work` for each of these chunks in turn, while the workers run ahead.
+    pub(super) fn walk_chunks<'s, T: Send + 's>(
+        &'s self,
+        scope: &ScopeFifo<'s>,
+        plan: &'s Plan,
+        numbers: &'s [usize],
+        work: &'s (impl Fn(usize, &mut Graph<'r>) -> T + Sync),
+    ) -> impl Iterator<Item = (usize, T)> {
+        let Recording { capture, images, .. } = self.recording;
+        let size = |number: &usize| plan.chunks[*number].offsets.len() as u64;
+        let (mut done, total) = (0, numbers.iter().map(size).sum());
+        let (mut queue, mut unstarted) = (self.workers.queue(), numbers.iter().copied());
+        numbers.iter().map_while(move |number| {
+            while !queue.is_full()
+                && let Some(number) = unstarted.next()
+            {
+                let new_graph = move || Graph::new(capture, images, self.detail);
+                let walk = move || self.graphs.lend_or(new_graph, |graph| work(number, graph));
+                queue.push(scope, move || self.stages.walk.time(walk));
+            }
+            let result = queue.pop()?;
+            done += size(number);
+            (self.progress)(done, total);
+            Some((*number, result))
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! Has the workers map runs, and joins their results in order.
+
+use rayon::ScopeFifo;
+
+use super::decoder::Decoder;
+use crate::calls::{Consumer, InlineExpander, Run};
+use crate::error::Error;
+use crate::parallel::{Queue, Spares};
+use crate::stack::{Joiner, PendingRun, Slot};
+
+/// Smaller runs share a task.
+const EVENTS_PER_TASK: usize = 1 << 15;
+
+/// Why a pass ends early.
+pub enum Halt {
+    Failed(Error),
+    /// Callers that the pass did not know in time have turned out to matter.
+    NeedsCallers,
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Called on the leading thread after each join, to write or thin what has built up.
+pub type AfterJoin<'a, P> = &'a mut dyn FnMut(&mut Joiner<P>) -> Result<(), Halt>;
+
+/// What a worker keeps from one run to the next.
+pub struct Workspace<'r> {
+    spent: Option<Run>,
+    inlines: InlineExpander<'r>,
+}
+
+pub struct Mapper<'s, 'r, 'h, C: Consumer> {
+    pub decoder: &'s Decoder<'r>,
+    pub consumer: &'s C,
+    pub workspaces: &'s Spares<Workspace<'r>>,
+    pub queue: Queue<Vec<(Slot, C::Part)>>,
+    pub joiner: Joiner<C::Part>,
+    pub after_join: AfterJoin<'h, C::Part>,
+}
+
+impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
+    pub fn map(&mut self, scope: &ScopeFifo<'s>, runs: Vec<PendingRun>) -> Result<(), Halt> {
+        let (mut task, mut size) = (Vec::new(), 0);
+        let mut runs = runs.into_iter().peekable();
+        while let Some(run) = runs.next() {
+            size += run.size();
+            task.push(run);
+            if size >= EVENTS_PER_TASK || runs.peek().is_none() {
+                if self.queue.is_full() {
+                    self.join_oldest()?;
+                }
+                self.start(scope, std::mem::take(&mut task));
+                size = 0;
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, scope: &ScopeFifo<'s>, runs: Vec<PendingRun>) {
+        let (decoder, consumer, workspaces) = (self.decoder, self.consumer, self.workspaces);
+        let map = move |pending: PendingRun, workspace: &mut Workspace| {
+            let slot = pending.slot();
+            let mut run = pending.build(consumer.needs().work, workspace.spent.take());
+            let part = if decoder.detail.inlines {
+                consumer.map(&workspace.inlines.expand(&mut run))
+            } else {
+                consumer.map(&run)
+            };
+            run.turn = Default::default();
+            workspace.spent = Some(run);
+            (slot, part)
+        };
+        let new_workspace = move || Workspace {
+            spent: None,
+            inlines: InlineExpander::new(&decoder.recording.images),
+        };
+        let task = move || {
+            workspaces.lend_or(new_workspace, |workspace| {
+                runs.into_iter().map(|run| map(run, workspace)).collect()
+            })
+        };
+        self.queue.push(scope, move || decoder.stages.map.time(task));
+    }
+
+    /// False if no task is under way.
+    fn join_oldest(&mut self) -> Result<bool, Halt> {
+        let Some(parts) = self.queue.pop() else { return Ok(false) };
+        self.decoder.stages.join.time(|| {
+            parts.into_iter().for_each(|(slot, part)| self.joiner.add(self.consumer, slot, part));
+            (self.after_join)(&mut self.joiner).map(|()| true)
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Joiner<C::Part>, Halt> {
+        while self.join_oldest()? {}
+        Ok(self.joiner)
+    }
+}

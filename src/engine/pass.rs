@@ -1,0 +1,183 @@
+//! One pass from chunks to runs: the walk on the workers, and the stitch on this thread.
+
+use std::ops::AddAssign;
+
+use rayon::ScopeFifo;
+
+use super::decoder::{DEFAULT_CHUNK_SIZE, Decoder};
+use super::index::{Checkpoints, Index, Leg};
+use super::mapper::Halt;
+use super::plan::{Chunk, Plan};
+use super::selection::Selection;
+use crate::error::Error;
+use crate::flow::{Cause, Graph, Selected, Tally, walk};
+use crate::stack::{
+    Batch, ChunkStacks, Cut, Hindsight, PendingRun, QueuedChunk, Sequencer, Stitch,
+};
+
+/// With more streams than this, the chunks that wait for the stitch are worth packing.
+const FEW_STREAMS: usize = 8;
+
+/// What the selected part of the walked trace held.
+#[derive(Default)]
+pub struct Walked {
+    pub tally: Tally,
+    pub trace_bytes: u64,
+}
+
+impl AddAssign for Walked {
+    fn add_assign(&mut self, other: Self) {
+        self.tally += other.tally;
+        self.trace_bytes += other.trace_bytes;
+    }
+}
+
+/// What a pass without an index learns.
+#[derive(Default)]
+pub struct Learnt {
+    pub checkpoints: Checkpoints,
+    pub hindsight: Hindsight,
+}
+
+pub struct Pass<'a, 'r> {
+    decoder: &'a Decoder<'r>,
+    plan: &'a Plan,
+    index: Option<&'a Index>,
+    selection: &'a Selection,
+    counts_work: bool,
+    /// For the trace of CPUs that are not selected.
+    nothing: Selected,
+    cut: Cut,
+}
+
+pub type Deliver<'d> = &'d mut dyn FnMut(Vec<PendingRun>) -> Result<(), Halt>;
+
+impl<'a, 'r> Pass<'a, 'r> {
+    /// A selection by time or CPU needs the index.
+    pub fn new(
+        decoder: &'a Decoder<'r>,
+        (plan, index): (&'a Plan, Option<&'a Index>),
+        selection: &'a Selection,
+        counts_work: bool,
+    ) -> Self {
+        let Selected { times, threads } = &selection.selected;
+        let nothing = Selected { times: times.clone(), threads: vec![false; threads.len()] };
+        Self { decoder, plan, index, selection, counts_work, nothing, cut: selection.cut() }
+    }
+
+    fn walk(&self, number: usize, graph: &mut Graph<'r>) -> (QueuedChunk, Walked) {
+        let settle = match (self.counts_work, self.decoder.detail.inlines) {
+            (false, false) => Self::settle::<false, false>,
+            (true, false) => Self::settle::<true, false>,
+            (false, true) => Self::settle::<false, true>,
+            (true, true) => Self::settle::<true, true>,
+        };
+        settle(self, number, graph)
+    }
+
+    fn settle<const COUNTS: bool, const SCOPES: bool>(
+        &self,
+        number: usize,
+        graph: &mut Graph<'r>,
+    ) -> (QueuedChunk, Walked) {
+        let (chunk, capture): (&Chunk, _) =
+            (&self.plan.chunks[number], &self.decoder.recording.capture);
+        let is_selected = self.selection.has_stream(&capture.streams[chunk.stream]);
+        let selected = if is_selected { &self.selection.selected } else { &self.nothing };
+        let (trail, times) = (chunk.trail(capture, selected), &selected.times);
+        let expected_events = chunk.offsets.len().min(DEFAULT_CHUNK_SIZE) / 2;
+        let (mut stacks, mut walked) =
+            (ChunkStacks::<COUNTS, SCOPES>::new(expected_events), Walked::default());
+        for segment in trail.segments.within(chunk.offsets.clone()) {
+            let mut tally = Tally::default();
+            walk(&trail, &segment, graph, &mut stacks, &mut tally);
+            // The walk clamps its times to the selection, so those of a segment outside are equal.
+            let is_outside = tally.times.is_some_and(|(first, last)| {
+                first == last && [times.start(), times.end()].contains(&&first)
+            }) && tally.executed.instructions == 0
+                && tally.gaps.is_empty();
+            if is_selected && !(is_outside && self.selection.has_window()) {
+                walked.tally += tally;
+                walked.trace_bytes += segment.bytes.len() as u64;
+            }
+        }
+        let will_wait = capture.streams.len() > FEW_STREAMS;
+        let queued = QueuedChunk::new(stacks.finish(), number, SCOPES, will_wait);
+        (queued.between(chunk.follows_skip, chunk.end_time), walked)
+    }
+
+    /// Gives `deliver` the runs of one leg. Without an index, that is the whole trace.
+    pub fn run(&self, leg: Leg, deliver: Deliver) -> Result<(Walked, Learnt), Halt> {
+        let pending = leg.from.map_or(&[][..], |from| &from.stitch.pending);
+        let first = leg.from.map_or(0, |from| from.next_chunk);
+        let end = leg.to.map_or(self.plan.chunks.len(), |to| to.next_chunk);
+        let numbers = Vec::from_iter(pending.iter().map(|&(number, _)| number).chain(first..end));
+        let walk = |number, graph: &mut Graph<'r>| self.walk(number, graph);
+        self.decoder.workers.scope(|scope: &ScopeFifo| {
+            let chunks = self.decoder.walk_chunks(scope, self.plan, &numbers, &walk);
+            self.stitch(leg, chunks, deliver)
+        })
+    }
+
+    fn stitch(
+        &self,
+        leg: Leg,
+        chunks: impl Iterator<Item = (usize, (QueuedChunk, Walked))>,
+        deliver: Deliver,
+    ) -> Result<(Walked, Learnt), Halt> {
+        let (capture, images) = (&self.decoder.recording.capture, &self.decoder.recording.images);
+        let unusable = |cause| {
+            Error::format(
+                &capture.path,
+                format!("its index is unusable ({cause}); please report this"),
+            )
+        };
+        let mut stitch = Stitch::new(capture, images, &self.plan.coverage);
+        let mut sequencer = Sequencer::new(&self.cut, self.index.map(|index| &index.hindsight));
+        if let (Some(from), Some(index)) = (leg.from, self.index) {
+            stitch.restore(&from.stitch).map_err(unusable)?;
+            let renumber = |scope| index.checkpoints.renumber(scope, images);
+            sequencer.restore(&from.sequencer, renumber).map_err(unusable)?;
+        }
+        let mut put = |sequencer: &mut Sequencer, batch: Batch| {
+            let runs = sequencer.sequence(batch);
+            if sequencer.needs_hindsight { Err(Halt::NeedsCallers) } else { deliver(runs) }
+        };
+
+        let mut resumed = leg.from.iter().flat_map(|from| &from.stitch.pending);
+        let (mut walked, mut checkpoints) = (Walked::default(), Checkpoints::default());
+        for (number, (chunk, counted)) in chunks {
+            walked += counted;
+            let stream = self.plan.chunks[number].stream;
+            if let Some(&(_, first_residue)) = resumed.next() {
+                stitch.push(stream, chunk, first_residue);
+                continue;
+            }
+            let next = (number + 1, self.plan.order_of(number + 1));
+            stitch.push(stream, chunk, 0);
+            stitch.advance(next.1, &mut |batch| put(&mut sequencer, batch))?;
+            if self.index.is_none() && next.0 < self.plan.chunks.len() {
+                checkpoints
+                    .offer(self.plan, next, (&stitch, &mut sequencer), images)
+                    .map_err(unusable)?;
+            }
+        }
+        if leg.to.is_none() {
+            stitch.finish(&mut |batch| put(&mut sequencer, batch))?;
+        }
+        if self.selection.has_window() {
+            put(&mut sequencer, Batch::end_of_cut())?;
+        }
+        if self.decoder.draws_cpus {
+            // These tracks come from the sideband, whole, so they start afresh.
+            let mut sequencer = Sequencer::new(&self.cut, None);
+            let Cut { threads, times, .. } = &self.cut;
+            stitch.draw_cpus(threads, times, &mut |batch| put(&mut sequencer, batch))?;
+        }
+        for &cause in sequencer.gaps_at_start().iter().filter(|&&cause| cause != Cause::NotRecorded)
+        {
+            *walked.tally.gaps.entry(cause).or_default() += 1;
+        }
+        Ok((walked, Learnt { checkpoints, hindsight: sequencer.into_hindsight() }))
+    }
+}

@@ -1,0 +1,88 @@
+//! Recordings without a trace: the chains that samples carry take the place of the stitch.
+
+use super::decoder::Decoder;
+use super::mapper::Halt;
+use super::pass::{Deliver, Walked};
+use super::recording::Recording;
+use crate::parallel::Spares;
+use crate::recording::Sample;
+use crate::samples::{BranchStacks, Chain, Painter, Symbolizer};
+use crate::stack::{Batch, Cut, Sequencer};
+
+const SAMPLES_PER_TASK: usize = 256;
+const SAMPLES_PER_ROUND: usize = 64 * SAMPLES_PER_TASK;
+
+impl<'r> Decoder<'r> {
+    pub fn symbolizer(&self) -> Symbolizer<'r> {
+        let Recording { capture, images, .. } = self.recording;
+        Symbolizer::new(capture, images, self.detail)
+    }
+
+    /// The chains that the samples carry themselves, worked out in parallel and given in order.
+    pub(super) fn visit_own_chains<E>(
+        &self,
+        samples: &[&Sample],
+        mut visit: impl FnMut(&Sample, Chain) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut branch_stacks, symbolizers) = (BranchStacks::default(), Spares::default());
+        let size = |samples: &[&Sample]| {
+            samples.iter().map(|sample| sample.body.len() as u64).sum::<u64>()
+        };
+        let (mut done, total) = (0, size(samples));
+        for round in samples.chunks(SAMPLES_PER_ROUND) {
+            let stacks: Vec<_> = round
+                .iter()
+                .map(|&sample| {
+                    (
+                        sample,
+                        branch_stacks.add(sample.thread, &self.recording.capture.fields(sample)),
+                    )
+                })
+                .collect();
+            let work = |task: &[(&Sample, Vec<u64>)]| -> Vec<Chain> {
+                symbolizers.lend_or(
+                    || self.symbolizer(),
+                    |symbolizer| {
+                        task.iter().map(|(sample, calls)| symbolizer.chain(sample, calls)).collect()
+                    },
+                )
+            };
+            let chains = self.workers.map(
+                &self.stages.walk,
+                stacks.chunks(SAMPLES_PER_TASK).collect(),
+                work,
+            );
+            round
+                .iter()
+                .zip(chains.into_iter().flatten())
+                .try_for_each(|(sample, chain)| visit(sample, chain))?;
+            done += size(round);
+            (self.progress)(done, total);
+        }
+        Ok(())
+    }
+
+    /// Gives `deliver` the runs of slices that the selected samples are drawn as.
+    pub(super) fn draw_samples(&self, deliver: Deliver) -> Result<Walked, Halt> {
+        let capture = &self.recording.capture;
+        let event = capture.main_event();
+        let samples: Vec<&Sample> =
+            self.samples().filter(|sample| Some(capture.event_name(sample)) == event).collect();
+        let uncut = Cut { times: 0..=u64::MAX, cpus: Vec::new(), ..self.selection.cut() };
+        let mut sequencer = Sequencer::new(&uncut, None);
+        let (mut painter, mut batch) = (Painter::new(capture, &samples), Batch::default());
+        self.visit_own_chains(&samples, |sample, chain| {
+            painter.add(sample, chain, &mut batch);
+            if batch.is_full() {
+                deliver(sequencer.sequence(std::mem::take(&mut batch)))
+            } else {
+                Ok(())
+            }
+        })?;
+        let mut walked = Walked::default();
+        walked.tally.times = painter.times;
+        painter.finish(&mut batch);
+        deliver(sequencer.sequence(batch))?;
+        Ok(walked)
+    }
+}

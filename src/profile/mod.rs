@@ -1,0 +1,23 @@
+//! Reports: where the time went, by function or by stack.
+
+mod builder;
+mod comparison;
+mod driver;
+mod flat;
+mod forbid;
+pub mod formats;
+mod functions;
+mod model;
+mod partial_flat;
+mod partial_tree;
+mod summary;
+mod tree;
+mod tree_folder;
+
+pub use comparison::{Change, Comparison};
+pub use driver::Request;
+pub use forbid::Rule;
+pub use functions::Kind;
+pub use model::Profile;
+pub use summary::{Grouping, Row, Section, SortKey};
+pub use tree::{CallTree, Cost, Metric, NodeId, ROOT};

@@ -1,0 +1,74 @@
+//! All that the stitch remembers about one thread. A checkpoint of the index saves it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::calls::Label;
+use crate::recording::SpaceId;
+use crate::stack::frames::{Frame, Frames};
+use crate::stack::parked::Resumption;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Gap {
+    pub label: Label,
+    pub since: u64,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub enum Presence {
+    #[default]
+    Unseen,
+    Followed,
+    /// Its trace broke off, and what its stack is now will show later.
+    Lost(Gap),
+}
+
+/// The frames that were open when the trace took up a stack in the middle. They are what the hole
+/// at `time` will be filled with.
+#[derive(Serialize, Deserialize)]
+pub struct UnknownCallers {
+    pub time: u64,
+    pub gap: Option<Gap>,
+    /// How many slices from before the gap are known to have ended in it.
+    pub ended: usize,
+    /// Innermost first, as far as returns have shown them. The last is at the bottom of the stack.
+    pub found: Vec<Frame>,
+    /// Set if the stack is a resumed fiber's.
+    pub resumption: Option<Resumption>,
+}
+
+/// A stack as it was when a gap began. Its slices are still open, since later returns may show
+/// that they outlasted the gap.
+#[derive(Serialize, Deserialize)]
+pub struct Layer {
+    pub frames: Vec<Frame>,
+    pub hole: Option<UnknownCallers>,
+}
+
+/// The top of the stack when a hardware transaction began.
+#[derive(Serialize, Deserialize)]
+pub struct Transaction {
+    /// How many frames lay below the saved ones.
+    pub base: usize,
+    pub saved: Vec<Frame>,
+    /// How many unknown callers had been found.
+    pub found: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct ThreadStack {
+    pub frames: Frames,
+    pub now: u64,
+    pub presence: Presence,
+    /// Set while the frames below the outermost one are unknown.
+    pub hole: Option<UnknownCallers>,
+    /// The stacks before each gap that is not closed yet, oldest first.
+    pub layers: Vec<Layer>,
+    pub space: Option<SpaceId>,
+    /// Known to be on the stack that it began on, and not on a fiber's.
+    pub is_on_own_stack: bool,
+    pub transaction: Option<Transaction>,
+    /// For a forked child that has not run yet: its parent's frames.
+    pub inherited: Vec<Frame>,
+    pub cpu: Option<u32>,
+    pub core_ratio: Option<u8>,
+}

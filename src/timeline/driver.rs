@@ -1,0 +1,123 @@
+//! From a recording to a timeline's file.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+
+use super::annotations::epilogue;
+use super::collector::{Collector, Held};
+use super::piece::Piece;
+use super::seams::settle;
+use super::shape::Shape;
+use super::thinning::Thinner;
+use super::writer::Writer;
+use crate::calls::{CallFilter, Track};
+use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Halt, Recording, Stats};
+use crate::error::Result;
+use crate::stack::Joiner;
+
+/// Without a budget, slices are written once this many are held. With one, they are not pruned
+/// before that.
+const SLICES_PER_ROUND: u64 = 1 << 19;
+
+impl Recording {
+    /// Writes a Fuchsia trace, which opens in Perfetto. It is compressed if its name ends in `.gz`
+    /// or `.zst`, and appears whole or not at all.
+    pub fn write_timeline(&self, options: &DecodeOptions, path: impl AsRef<Path>) -> Result<Stats> {
+        let decoder = Decoder::new(self, options, DEFAULT_CHUNK_SIZE, &|_, _| {})?;
+        write_timeline(&decoder, &Shape::default(), None, path.as_ref())
+    }
+}
+
+/// With `focus`, the shape's subjects all lie within those times.
+pub fn write_timeline(
+    decoder: &Decoder,
+    shape: &Shape,
+    focus: Option<&[RangeInclusive<u64>]>,
+    path: &Path,
+) -> Result<Stats> {
+    let names = decoder.recording.names();
+    let mut output = decoder.recording.create_output(path)?;
+    // What is written as it comes must be final: in order for a threshold, and shallow enough for
+    // an output that cannot be taken back.
+    let must_be_final =
+        shape.max_slices.is_none() && (shape.min_duration > 0 || !output.is_staged());
+    let needs_callers = shape.subjects.is_some() || shape.max_depth.is_some() || shape.counts;
+    let stats = decoder.retry_with_callers(|is_retry| {
+        output.rewind()?;
+        let collector = Collector {
+            shape,
+            filter: shape.subjects.as_ref().map(|subjects| CallFilter::new(subjects, &names)),
+            thinner: Thinner::new(decoder, shape),
+            knows_callers: is_retry
+                || must_be_final
+                || needs_callers
+                || decoder.always_knows_callers(),
+            held_slices: Default::default(),
+            is_too_deep: Default::default(),
+        };
+        let mut writer = Writer::new(decoder, shape, &names, &output);
+        let mut due_at = shape.max_slices.unwrap_or(0).saturating_add(SLICES_PER_ROUND);
+        let mut after_join = |joiner: &mut Joiner<Held>| {
+            if collector.is_too_deep.load(Ordering::Relaxed) {
+                return Err(Halt::NeedsCallers);
+            }
+            if collector.held_slices.load(Ordering::Relaxed) >= due_at {
+                let held = make_room(&collector, joiner, &mut writer)?;
+                collector.held_slices.store(held, Ordering::Relaxed);
+                // What cannot be dropped must not be looked at again after every run.
+                due_at = due_at.max(held + held / 5);
+            }
+            Ok(())
+        };
+        let consumed = decoder.try_consume(&collector, is_retry, focus, &mut after_join)?;
+        collector.filter.as_ref().map_or(Ok(()), CallFilter::check)?;
+        Ok(decoder.stages.serial(|| finish(&collector, consumed.parts, consumed.stats, writer))?)
+    })?;
+    output.commit()?;
+    Ok(stats.timed(decoder))
+}
+
+/// Thins what is held, or without a budget writes it. Gives how many slices are left.
+fn make_room(collector: &Collector, joiner: &mut Joiner<Held>, writer: &mut Writer) -> Result<u64> {
+    let (tracks, lists): (Vec<Track>, Vec<_>) =
+        joiner.parts().map(|(track, held)| (track, &mut held.pieces)).unzip();
+    if collector.shape.max_slices.is_some() {
+        collector.thinner.prune(lists);
+    } else {
+        let settled = match collector.thinner.threshold() {
+            Some(threshold) => settle(&collector.thinner, lists, threshold, false),
+            None => lists.into_iter().map(std::mem::take).collect(),
+        };
+        writer.write(tracks.into_iter().zip(settled).collect(), u64::MAX)?;
+    }
+    Ok(joiner.parts().flat_map(|(_, held)| &held.pieces).map(|piece| piece.slices).sum())
+}
+
+fn finish(
+    collector: &Collector,
+    mut tracks: BTreeMap<Track, Held>,
+    mut stats: Stats,
+    mut writer: Writer,
+) -> Result<Stats> {
+    fn lists(tracks: &mut BTreeMap<Track, Held>) -> Vec<&mut Vec<Piece>> {
+        tracks.values_mut().map(|held| &mut held.pieces).collect()
+    }
+    let thinner = &collector.thinner;
+    let settled = match thinner.final_threshold(lists(&mut tracks)) {
+        Some(threshold) => settle(thinner, lists(&mut tracks), threshold, true),
+        None => lists(&mut tracks).into_iter().map(std::mem::take).collect(),
+    };
+    let thinning = thinner.conclude(settled.iter().flatten());
+    let min_loop = thinning.map_or(u64::MAX, |(_, min_loop)| min_loop);
+    writer.write(tracks.keys().copied().zip(settled).collect(), min_loop)?;
+
+    let frequencies = tracks.into_iter().map(|(track, held)| (track, held.frequencies)).collect();
+    let has_samples = collector.shape.subjects.is_none();
+    stats.slices = writer.finish(|encoder| {
+        epilogue(encoder, thinner.decoder, frequencies, has_samples, stats.start_ns)
+    })?;
+    stats.thinning = thinning.map(|(thinning, _)| thinning);
+    Ok(stats)
+}

@@ -1,0 +1,224 @@
+//! Puts records into a buffer.
+
+use std::borrow::Cow;
+use std::num::NonZeroU64;
+
+use super::records::{
+    END_HEADER, INITIALIZATION, KERNEL_OBJECT, MAGIC, Phase, STRING, THREAD, THREAD_SLOT,
+    event_header, header,
+};
+use super::strings::StringTable;
+use crate::calls::{Category, FrameEvent, Names, PackedEvents, Track};
+
+/// A record holds at most 32,760 bytes, so a name can take most, and an argument little.
+const MAX_NAME_BYTES: usize = 32_000;
+const MAX_ARGUMENT_BYTES: usize = 600;
+
+/// Words before the first record, so that the hot loop may always look one record back.
+const LEAD_IN: usize = 2;
+
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    Count(u64),
+    Real(f64),
+    Text(&'a str),
+    /// Shown in hexadecimal.
+    Word(u64),
+}
+
+pub struct Event<'a> {
+    pub phase: Phase,
+    pub time: u64,
+    pub category: &'a str,
+    pub name: &'a str,
+    /// At most 15.
+    pub arguments: &'a [(&'a str, Argument<'a>)],
+}
+
+pub struct Encoder<'a> {
+    /// Longer than what is in use, so that the hot loop need not grow or clear it.
+    words: Vec<u64>,
+    used: usize,
+    /// The instants that were put, which Perfetto counts as slices.
+    pub slices: u64,
+    pub names: &'a Names<'a>,
+    strings: &'a StringTable,
+}
+
+fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    match text.len() {
+        0 => "?".into(),
+        length if length <= most => text.into(),
+        _ => format!("{}...", &text[..text.floor_char_boundary(most - 3)]).into(),
+    }
+}
+
+impl<'a> Encoder<'a> {
+    /// It overwrites `buffer`.
+    pub fn new(buffer: Vec<u64>, strings: &'a StringTable, names: &'a Names) -> Self {
+        let mut encoder = Self { words: buffer, used: LEAD_IN, slices: 0, names, strings };
+        encoder.reserve(0);
+        encoder
+    }
+
+    /// Empties it.
+    pub fn take_bytes(&mut self) -> &[u8] {
+        let words = &mut self.words[LEAD_IN..std::mem::replace(&mut self.used, LEAD_IN)];
+        words.iter_mut().for_each(|word| *word = word.to_le());
+        object::pod::bytes_of_slice(words)
+    }
+
+    pub fn into_buffer(self) -> Vec<u64> {
+        self.words
+    }
+
+    fn reserve(&mut self, words: usize) {
+        self.words.resize(self.words.len().max(self.used + words), 0);
+    }
+
+    fn put(&mut self, words: &[u64]) {
+        self.reserve(words.len());
+        self.words[self.used..][..words.len()].copy_from_slice(words);
+        self.used += words.len();
+    }
+
+    /// Gives its length in bytes.
+    fn put_text(&mut self, text: &str, most: usize) -> u64 {
+        let text = shortened(text, most);
+        for bytes in text.as_bytes().chunks(8) {
+            let mut word = [0; 8];
+            word[..bytes.len()].copy_from_slice(bytes);
+            self.put(&[u64::from_le_bytes(word)]);
+        }
+        text.len() as u64
+    }
+
+    /// Gives the reference to a string, and spells it out here if the table lacks it.
+    fn refer_to(&mut self, text: &str, most: usize) -> u64 {
+        const IS_INLINE: u64 = 0x8000;
+        self.strings.index(text).map_or_else(|| IS_INLINE | self.put_text(text, most), u64::from)
+    }
+
+    /// Puts a record or an argument. `put_body` gives its header, but for its size.
+    fn put_sized(&mut self, put_body: impl FnOnce(&mut Self) -> u64) {
+        let start = self.used;
+        self.put(&[0]);
+        self.words[start] = put_body(self) | header(0, (self.used - start) as u64);
+    }
+
+    pub fn put_preamble(&mut self) {
+        const TICKS_PER_SECOND: u64 = 1_000_000_000;
+        self.put(&[MAGIC, header(INITIALIZATION, 2), TICKS_PER_SECOND]);
+    }
+
+    pub fn put_strings(&mut self) {
+        for (index, text) in (1..).zip(&self.strings.texts) {
+            self.put_sized(|this| STRING | index << 16 | this.put_text(text, MAX_NAME_BYTES) << 32);
+        }
+    }
+
+    /// The events that follow are this track's.
+    pub fn switch_to(&mut self, track: Track) {
+        let (pid, tid) = self.names.ids(track);
+        self.put(&[header(THREAD, 3) | THREAD_SLOT << 16, pid.into(), tid.into()]);
+    }
+
+    pub fn put_track_name(&mut self, track: Track) {
+        const PROCESS_OBJECT: u64 = KERNEL_OBJECT | 1 << 16;
+        const THREAD_OBJECT: u64 = KERNEL_OBJECT | 2 << 16;
+        const OBJECT_ID_ARGUMENT: u64 = 8;
+        let track = self.names.of_track(track);
+        self.put_sized(|this| {
+            this.put(&[track.pid.into()]);
+            PROCESS_OBJECT | this.refer_to(&track.process, MAX_NAME_BYTES) << 24
+        });
+        self.put_sized(|this| {
+            this.put(&[track.tid.into()]);
+            let name = this.refer_to(&track.thread, MAX_NAME_BYTES);
+            this.put_argument("process", OBJECT_ID_ARGUMENT, track.pid.into());
+            THREAD_OBJECT | name << 24 | 1 << 40
+        });
+    }
+
+    fn put_argument(&mut self, name: &str, kind: u64, value: u64) {
+        self.put_sized(|this| {
+            let name = this.refer_to(name, MAX_ARGUMENT_BYTES);
+            this.put(&[value]);
+            kind | name << 16
+        });
+    }
+
+    pub fn put_event(&mut self, event: &Event) {
+        self.put_sized(|this| {
+            this.put(&[event.time]);
+            let mut refer_to =
+                |text: &str| if text.is_empty() { 0 } else { this.refer_to(text, MAX_NAME_BYTES) };
+            let (category, name) = (refer_to(event.category), refer_to(event.name));
+            for &(name, argument) in event.arguments {
+                match argument {
+                    Argument::Count(count) => this.put_argument(name, 4, count),
+                    Argument::Real(real) => this.put_argument(name, 5, real.to_bits()),
+                    Argument::Word(word) => this.put_argument(name, 7, word),
+                    Argument::Text(text) => this.put_sized(|this| {
+                        let name = this.refer_to(name, MAX_ARGUMENT_BYTES);
+                        6 | name << 16 | this.refer_to(text, MAX_ARGUMENT_BYTES) << 32
+                    }),
+                }
+            }
+            if event.phase == Phase::Counter {
+                const COUNTER_ID: u64 = 0;
+                this.put(&[COUNTER_ID]);
+            }
+            event_header(event.phase, 0)
+                | (event.arguments.len() as u64) << 20
+                | category << 32
+                | name << 48
+        });
+    }
+
+    pub fn put_end(&mut self, time: u64, arguments: &[(&str, Argument)]) {
+        self.put_event(&Event { phase: Phase::End, time, category: "", name: "", arguments });
+    }
+
+    pub fn put_instant(&mut self, time: u64, name: &str, arguments: &[(&str, Argument)]) {
+        let category = Category::Context.name();
+        self.put_event(&Event { phase: Phase::Instant, time, category, name, arguments });
+        self.slices += 1;
+    }
+
+    /// `headers` is by key. An event that has none goes to `put_other`.
+    pub fn put_slices(
+        &mut self,
+        events: &PackedEvents,
+        headers: &[Option<NonZeroU64>],
+        mut put_other: impl FnMut(&mut Self, FrameEvent),
+    ) {
+        const BEGIN_TO_COMPLETE: u64 =
+            event_header(Phase::Complete, 3) - event_header(Phase::Begin, 2);
+        // The time of the last record if that is a plain beginning.
+        let mut leaf_start = u64::MAX;
+        for mut block in events.blocks(0..events.len()) {
+            loop {
+                self.reserve(2 * block.len());
+                let (words, mut used) = (&mut self.words[..], self.used);
+                // Whether a slice is a leaf is hard to predict, so nothing here branches on it.
+                let other = block.find(|&(time, key)| {
+                    let Some(header) = headers[key] else { return true };
+                    let is_end = header == END_HEADER;
+                    let completes = is_end & (time > leaf_start);
+                    let near = &mut words[used - 2..used + 2];
+                    near[0] += BEGIN_TO_COMPLETE * u64::from(completes);
+                    near[2] = std::hint::select_unpredictable(completes, time, header.get());
+                    near[3] = time;
+                    used += 2 - usize::from(completes);
+                    leaf_start = std::hint::select_unpredictable(is_end, u64::MAX, time);
+                    false
+                });
+                self.used = used;
+                let Some((time, key)) = other else { break };
+                put_other(self, FrameEvent { time, key: events.keys[key] });
+                leaf_start = if self.used == used { leaf_start } else { u64::MAX };
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Timelines: the slices as a Fuchsia trace or as values, whole or thinned to a budget.
+
+mod annotations;
+mod collector;
+mod counts;
+mod drawing;
+mod driver;
+mod duration_filter;
+mod extra;
+mod fxt;
+mod piece;
+mod rank;
+mod seams;
+mod shape;
+mod slices;
+mod thinning;
+mod writer;
+
+pub use driver::write_timeline;
+pub use fxt::MAGIC;
+pub use shape::Shape;
+pub use slices::Slice;

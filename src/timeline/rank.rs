@@ -1,0 +1,76 @@
+//! The order in which slices are dropped when a timeline is over its budget.
+//!
+//! ```text
+//!        31              19 18                  0
+//! rank  | duration's bucket | hash of the start |
+//! ```
+//!
+//! The hash spreads the survivors evenly where durations are equal, as they are under a coarse
+//! timer. A slice ranks at least as high as any within it, so what is kept has all its callers.
+
+use crate::calls::{Category, FrameEvent, bucket_of};
+use crate::parallel::{Stopwatch, Workers};
+
+pub type Rank = u32;
+
+/// That of gaps and instants, and so of the slices around them. They are never dropped.
+pub const ESSENTIAL: Rank = Rank::MAX;
+
+const HASH_BITS: u32 = 19;
+
+/// `inner` is the highest rank within the slice.
+#[inline(always)]
+pub fn rank_of(begin: FrameEvent, end: u64, inner: Rank) -> Rank {
+    if begin.is_begin_of(Category::Gap) {
+        return ESSENTIAL;
+    }
+    let hash = begin.time.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS);
+    inner.max(Rank::from(bucket_of(end.saturating_sub(begin.time))) << HASH_BITS | hash as Rank)
+}
+
+/// The ranks that a given place in the order lies among.
+pub struct Band {
+    pub lowest: Rank,
+    pub highest: Rank,
+    /// How many slices rank above it, and how many within it.
+    pub above: u64,
+    pub inside: u64,
+}
+
+/// The band of the best slice that does not fit in `room`. It is first a bucket of durations, and
+/// is narrowed until `is_enough` or it is one rank. There must be more ranks than `room`.
+pub fn find_band(
+    lists: &[&[Rank]],
+    room: u64,
+    is_enough: impl Fn(&Band) -> bool,
+    (workers, stage): (&Workers, &Stopwatch),
+) -> Band {
+    const TASKS: usize = 16;
+    let mut band = Band { lowest: 0, highest: Rank::MAX, above: 0, inside: 0 };
+    for shift in [HASH_BITS, HASH_BITS / 2, 0] {
+        let (lowest, width) = (band.lowest, band.highest - band.lowest);
+        let count = |lists: &[&[Rank]]| {
+            let mut counts = vec![0_u64; (width >> shift) as usize + 1];
+            for &rank in lists.iter().copied().flatten() {
+                if let Some(count) = counts.get_mut((rank.wrapping_sub(lowest) >> shift) as usize) {
+                    *count += 1;
+                }
+            }
+            counts
+        };
+        let counts = workers.map(stage, lists.chunks(lists.len().div_ceil(TASKS)).collect(), count);
+        for digit in (0..=width >> shift).rev() {
+            band.inside = counts.iter().map(|counts| counts[digit as usize]).sum();
+            band.lowest = lowest + (digit << shift);
+            if band.above + band.inside > room {
+                break;
+            }
+            band.above += band.inside;
+        }
+        band.highest = band.lowest + ((1 << shift) - 1);
+        if is_enough(&band) {
+            break;
+        }
+    }
+    band
+}

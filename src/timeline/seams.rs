@@ -1,0 +1,72 @@
+//! Applies the final threshold, also to the slices that reach from one piece into another.
+//!
+//! Just after a kept slice, all that is open is kept too. So between a piece's first kept slice
+//! and its last, nothing depends on its neighbours, and only the seams are filtered serially:
+//!
+//! ```text
+//! | head |  body  | tail | head |  body  | tail | nothing kept | head |  body  | tail |
+//!                 `--- seam ----'        `----------- seam -----------'
+//! ```
+
+use super::duration_filter::{DurationFilter, Threshold};
+use super::piece::{Piece, filter_together, in_groups};
+use super::thinning::Thinner;
+use crate::calls::FrameEvent;
+
+enum Split {
+    Seam(Vec<FrameEvent>),
+    Body { head: Vec<FrameEvent>, body: Piece, tail: Vec<FrameEvent> },
+}
+
+/// Gives the settled pieces of each list. Unless `is_last`, its last seam stays in the list, to be
+/// settled with what follows.
+pub fn settle(
+    thinner: &Thinner,
+    mut lists: Vec<&mut Vec<Piece>>,
+    mut threshold: Threshold,
+    is_last: bool,
+) -> Vec<Vec<Piece>> {
+    let groups = lists.iter_mut().enumerate().flat_map(|(index, list)| {
+        let groups = in_groups(std::mem::take(*list), |piece| piece.events.len());
+        groups.into_iter().map(move |group| (index, group))
+    });
+    let split = |(index, group): (usize, Vec<Piece>)| {
+        let filtered = filter_together(&group, Threshold { ties_to_drop: 0, ..threshold });
+        let filtered = thinner.count_dropped(filtered);
+        // Ties must be counted off in order. That is needed only if one timestamp has a tenth of
+        // the budget, and so when little is left.
+        let kept_ends = filtered.kept_ends.filter(|_| threshold.ties_to_drop == 0);
+        let Some((first, last)) = kept_ends else { return (index, Split::Seam(filtered.events)) };
+        let (head, tail) = (filtered.events[..first].to_vec(), filtered.events[last..].to_vec());
+        (index, Split::Body { head, body: Piece::settled(&filtered.events[first..last]), tail })
+    };
+    let splits = thinner.decoder.workers.map(&thinner.decoder.stages.map, groups.collect(), split);
+
+    let mut splits = splits.into_iter().peekable();
+    let settle_list = |(index, list): (usize, &mut Vec<Piece>)| {
+        let (mut settled, mut seam) = (Vec::new(), DurationFilter::new(threshold));
+        while let Some((_, split)) = splits.next_if(|(of, _)| *of == index) {
+            match split {
+                Split::Seam(events) => seam.add(&events),
+                Split::Body { head, body, tail } => {
+                    seam.add(&head);
+                    let before = std::mem::replace(&mut seam, DurationFilter::new(threshold));
+                    settled.extend([
+                        Piece::settled(&thinner.count_dropped(before.finish()).events),
+                        body,
+                    ]);
+                    seam.add(&tail);
+                }
+            }
+        }
+        threshold = seam.threshold;
+        let last = thinner.count_dropped(seam.finish());
+        if is_last {
+            settled.push(Piece::settled(&last.events));
+        } else if !last.events.is_empty() {
+            list.push(Piece::ranked(last));
+        }
+        settled
+    };
+    lists.into_iter().enumerate().map(settle_list).collect()
+}

@@ -1,0 +1,15 @@
+//! What a timeline leaves out, and what it adds to each slice.
+
+use crate::calls::Subjects;
+
+#[derive(Clone, Default)]
+pub struct Shape {
+    pub min_duration: u64,
+    pub max_depth: Option<usize>,
+    pub subjects: Option<Subjects>,
+    pub max_slices: Option<u64>,
+    /// Instructions and cycles.
+    pub counts: bool,
+    /// The file and line.
+    pub source: bool,
+}
