@@ -78,6 +78,60 @@ pub fn parse_ids(text: &str) -> Result<IdList, String> {
         .ok_or_else(|| "expected numbers such as 8 or 8,9-11".into())
 }
 
+/// Splits a list of functions at its commas, and trims each name. Commas between brackets belong
+/// to a name, as do the symbols of a C++ operator: `A::operator<<,f(int, int)` is two names.
+pub fn split_names(text: &str) -> Vec<&str> {
+    let mut commas = Vec::new();
+    // Each bracket that is open, with the number of commas before it.
+    let mut open: Vec<(u8, usize)> = Vec::new();
+    let mut index = 0;
+    while let Some(&byte) = text.as_bytes().get(index) {
+        let (before, rest) = text.as_bytes().split_at(index);
+        if let Some(length) = operator_length(before, rest) {
+            index += length;
+            continue;
+        }
+        match byte {
+            b',' => commas.push(index),
+            b'(' => open.push((b')', commas.len())),
+            b'[' => open.push((b']', commas.len())),
+            b'{' => open.push((b'}', commas.len())),
+            b'<' => open.push((b'>', commas.len())),
+            // The arrow of a function type, or of a member access.
+            b'>' if before.ends_with(b"-") => {}
+            b'>' if open.last().is_some_and(|&(closer, _)| closer != b'>') => {}
+            // A bracket that never closes, as in OCaml's `<+`, hides no comma.
+            b')' | b']' | b'}' | b'>' => {
+                if let Some(depth) = open.iter().rposition(|&(closer, _)| closer == byte) {
+                    commas.truncate(open[depth].1);
+                    open.truncate(depth);
+                }
+            }
+            _ => {}
+        }
+        index += 1;
+    }
+    let mut start = 0;
+    let ends = commas.into_iter().chain([text.len()]);
+    ends.map(|end| text[std::mem::replace(&mut start, end + 1)..end].trim()).collect()
+}
+
+/// The length of the symbol that `rest` starts with, if `before` ends in the keyword `operator`
+/// and the symbol could be taken for a bracket or a separator.
+fn operator_length(before: &[u8], rest: &[u8]) -> Option<usize> {
+    let word_before = before.strip_suffix(b"operator")?.last();
+    if word_before.is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return None;
+    }
+    match rest {
+        [b'<', b'=', b'>', ..] => Some(3),
+        [b'<', b'<', ..] | [b'>', b'>', ..] => Some(2),
+        // If a name follows the comma, then `operator` was a whole name, as C and Rust allow.
+        [b'<' | b'>', ..] | [b','] | [b',', b',' | b'(' | b'<' | b'@', ..] => Some(1),
+        _ => None,
+    }
+}
+
 /// A time on perf's clock, to the microsecond below.
 pub fn seconds(time: u64) -> String {
     format!("{}.{:06}", time / 1_000_000_000, time % 1_000_000_000 / 1000)
@@ -85,7 +139,10 @@ pub fn seconds(time: u64) -> String {
 
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
 }
 
 /// Three digits or so, in the unit that suits.
@@ -120,6 +177,45 @@ mod tests {
         for text in ["1", "2,1", "1ms,2ms", "-1,2", ".,1"] {
             assert!(parse_time_range(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn names_split_outside_brackets_and_operators() {
+        let names = [
+            "f",
+            "map<a, b>::f(x, y)",
+            "A::operator<<",
+            "A::operator>>=",
+            "A::operator<",
+            "A::operator>(A const&, int)",
+            "A::operator<=>",
+            "A::operator< <int, long>",
+            "A::operator->",
+            "A::operator()",
+            "A::operator[]",
+            "A::operator,(int, int)",
+            "call<&A::operator>, 1>",
+            "f()::{lambda(int, int)#1}::operator()",
+            "<fn(u8) -> u8 as Op<A, B>>::run",
+            "main.Map[int,string]",
+            "my_operator<a, b>",
+            "größe@libx.so",
+        ];
+        for first in names.into_iter().chain(["A::operator,"]) {
+            assert_eq!(split_names(first), [first]);
+            for second in names.into_iter().chain(["A::operator,"]) {
+                assert_eq!(split_names(&format!("{first},{second}")), [first, second]);
+            }
+        }
+        assert_eq!(
+            split_names("parser::operator,Shop.<+, g,"),
+            ["parser::operator", "Shop.<+", "g", ""]
+        );
+    }
+
+    #[test]
+    fn numbers_group_by_thousands() {
+        assert_eq!([0, 999, 1000, 12_034_005].map(grouped), ["0", "999", "1,000", "12,034,005"]);
     }
 
     #[test]

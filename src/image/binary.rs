@@ -29,11 +29,21 @@ impl Extent {
     }
 }
 
+/// Whether a missing debug file may be asked of debuginfod, which can take minutes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Downloads {
+    Forbidden,
+    Allowed,
+}
+
 pub struct Binary {
     pub elf: ElfFile,
-    files: DebugFiles,
+    pub(super) files: DebugFiles,
     plt: Plt,
     separate: OnceLock<Option<ElfFile>>,
+    downloaded: OnceLock<Option<ElfFile>>,
+    /// MiniDebugInfo.
+    embedded: OnceLock<Option<ElfFile>>,
     names: OnceLock<Names>,
     unwind: OnceLock<UnwindTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
@@ -55,6 +65,8 @@ impl Binary {
             elf,
             files,
             separate: OnceLock::new(),
+            downloaded: OnceLock::new(),
+            embedded: OnceLock::new(),
             names: OnceLock::new(),
             unwind: OnceLock::new(),
             debug_info: OnceLock::new(),
@@ -73,24 +85,40 @@ impl Binary {
         result.map_err(|problem| self.problem.set(problem.to_string())).ok()?
     }
 
-    fn separate(&self) -> Option<&ElfFile> {
-        let find = || {
-            let found = self.files.separate_or_download(&self.elf);
+    /// The file that it was stripped into.
+    fn separate(&self, downloads: Downloads) -> Option<&ElfFile> {
+        let find = || self.files.separate(&self.elf).map(|(_, file)| file);
+        let local = self.separate.get_or_init(find).as_ref();
+        if local.is_some() || downloads == Downloads::Forbidden {
+            return local;
+        }
+        let download = || {
+            let found = DebugFiles::download(&self.elf);
             self.download_failed.store(found.is_err(), Relaxed);
             self.or_note(found)
         };
-        self.separate.get_or_init(find).as_ref()
+        self.downloaded.get_or_init(download).as_ref()
+    }
+
+    /// The file with the symbols that were stripped from it, if any were.
+    pub(super) fn stripped_symbols(&self, downloads: Downloads) -> Option<&ElfFile> {
+        if self.elf.has_symbol_table() {
+            return None;
+        }
+        let unpack = || self.or_note(embedded_symbols(&self.elf));
+        self.separate(downloads).or_else(|| self.embedded.get_or_init(unpack).as_ref())
+    }
+
+    /// The file with its DWARF, which may be the binary itself.
+    pub(super) fn dwarf_holder(&self, downloads: Downloads) -> Option<&ElfFile> {
+        let own = Some(&self.elf).filter(|elf| has_dwarf(elf));
+        own.or_else(|| self.separate(downloads).filter(|file| has_dwarf(file)))
     }
 
     fn names(&self) -> &Names {
         self.names.get_or_init(|| {
             let offset_of = |address| self.elf.file_offset(address);
-            let is_stripped = !self.elf.has_symbol_table();
-            let separate = is_stripped.then(|| self.separate()).flatten();
-            let embedded = (is_stripped && separate.is_none())
-                .then(|| self.or_note(embedded_symbols(&self.elf)))
-                .flatten();
-            match separate.or(embedded.as_ref()) {
+            match self.stripped_symbols(Downloads::Allowed) {
                 Some(other) => {
                     let (symbols, text) = Symbols::of_files([&self.elf, other], offset_of);
                     Names { symbols, gathered: Some(text) }
@@ -110,8 +138,7 @@ impl Binary {
 
     pub fn debug_info(&self) -> Option<&DebugInfo> {
         let load = || {
-            let holder = Some(&self.elf).filter(|elf| has_dwarf(elf)).or_else(|| self.separate());
-            let holder = holder.filter(|holder| has_dwarf(holder))?;
+            let holder = self.dwarf_holder(Downloads::Allowed)?;
             self.or_note(DebugInfo::load(holder, self.files.clone()).map(Some))
         };
         self.debug_info.get_or_init(load).as_ref()

@@ -32,6 +32,9 @@ pub struct ElfFunction<'a> {
     pub size: u64,
     pub name: &'a [u8],
     pub is_local: bool,
+    /// An IFUNC, which only chooses at load time which other function is called.
+    #[cfg_attr(not(recorder), expect(dead_code))]
+    pub is_indirect: bool,
 }
 
 pub struct ElfFile {
@@ -211,6 +214,7 @@ fn read_functions<Elf: FileHeader<Endian = LE>>(
                     size: symbol.st_size(LE).into(),
                     name,
                     is_local: symbol.st_bind() == elf::STB_LOCAL,
+                    is_indirect: symbol.st_type() == elf::STT_GNU_IFUNC,
                 }
             })
         }));

@@ -8,8 +8,11 @@ mod demangle;
 mod elf;
 mod images;
 mod jit;
+pub mod kallsyms;
 mod kernel;
 mod location;
+#[cfg(recorder)]
+mod lookup;
 mod plt;
 pub mod query;
 mod role;
@@ -25,19 +28,22 @@ pub use code::Code;
 pub use debug::SourceLine;
 pub use demangle::demangle;
 pub use elf::ElfFile;
-#[cfg(recorder)]
-pub use elf::ElfFunction;
 pub use images::Images;
 pub use location::{ImageId, Location, is_kernel_address};
 pub use role::{Role, SPECULATION_TRAP};
 pub use scopes::ScopeId;
 pub use search::{SearchPaths, hex, under};
+#[cfg(recorder)]
+pub use {
+    binary::{Binary, Downloads},
+    elf::ElfFunction,
+};
 
 #[cfg(fuzzing)]
 pub fn parse_symbol_files(bytes: &[u8]) {
     drop((
         jit::dump::parse(bytes),
         jit::perf_map::parse(bytes).count(),
-        kernel::kallsyms::parse(bytes),
+        kernel::kallsyms_symbols(bytes),
     ));
 }

@@ -68,6 +68,11 @@ impl SearchPaths {
                 self.kcore_dir.get_or_insert_with(|| directory.join(entry::KCORE_DIR));
             }
         }
+        self.with_perf_caches()
+    }
+
+    /// Adds `~/.debug`, and its counterpart in each symfs.
+    pub(super) fn with_perf_caches(mut self) -> Self {
         let homes = self.symfs.iter().cloned().chain(std::env::var_os("HOME").map(PathBuf::from));
         self.build_id_dirs.extend(homes.map(|home| home.join(".debug")));
         self

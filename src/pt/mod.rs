@@ -14,4 +14,5 @@ pub use errata::Errata;
 pub use oracle::{OracleCode, Section, decode_blocks};
 pub use packet::{Mode, Packet, PacketError};
 pub use packets::{Packets, Short};
+pub use psb::Psb;
 pub use segments::{Segment, Segments, SyncPoint};

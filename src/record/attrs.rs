@@ -6,6 +6,7 @@ use super::Scope;
 use super::machine::{Obstacle, explain_refusal};
 use super::sampled_event::{Rate, SampledEvent};
 use super::sys::{Attr, Event, attr_bytes, new_attr};
+use crate::recording::RingParser;
 use crate::recording::write::EventDescription;
 
 /// All events share these, so that every record ends the same way.
@@ -125,6 +126,11 @@ impl EventKind {
     pub fn open_on_self(&self, cpu: Option<u32>) -> Result<Event, Obstacle> {
         Event::open(&self.attr, Some(0), cpu, None)
             .map_err(|error| explain_refusal(error, self.purpose, &self.attr, Some(0)))
+    }
+
+    /// For a ring that has the samples of this kind, and any other records of any kind.
+    pub fn parser(&self) -> RingParser {
+        RingParser::new(&attr_bytes(&self.attr))
     }
 
     pub fn describe(&self, name: &str, ids: Vec<u64>) -> EventDescription {

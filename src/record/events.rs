@@ -68,7 +68,7 @@ impl Plan<'_> {
         }
     }
 
-    fn storage(&self, sizes: RingSizes, samplers: &[Sampler]) -> Storage {
+    fn storage(&self, sizes: RingSizes) -> Storage {
         const SAMPLES_IN_ALL: u64 = 512 << 20;
         let options = self.options;
         let usual =
@@ -84,9 +84,6 @@ impl Plan<'_> {
             sizes: if options.is_mainly_samples() { swapped } else { sizes },
             mode: self.aux_mode(),
             sample_limit: (options.mode == Mode::Snapshot).then_some(sample_limit as usize),
-            stack_size: samplers
-                .first()
-                .map_or(0, |sampler| sampler.kind.attr.sample_stack_user as usize),
         }
     }
 
@@ -136,7 +133,7 @@ impl Plan<'_> {
         samplers
             .iter_mut()
             .for_each(|sampler| sampler.kind.attr.set_enable_on_exec(self.starts_at_exec.into()));
-        let storage = self.storage(sizes, &samplers);
+        let storage = self.storage(sizes);
         let mut tracer = Tracer::new(trace, samplers, inherit, storage);
         let mut tracker = Tracker::new(self.online, sizes.records, self.layout.is_cpu_wide())?;
         if options.traces_kernel() {

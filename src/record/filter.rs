@@ -9,9 +9,10 @@ use std::str::FromStr;
 use super::RecordError;
 use super::images::path_of_descriptor;
 use super::kernel::Kernel;
-use super::location::{Location, Place, split_binary, split_pair};
+use super::location::{Location, Place, split_binary};
 use super::symbols::{Binary, LookupError, Search};
 use super::sys::PAGE_SIZE;
+use crate::units::split_names;
 
 /// `FUNCTION`, `FIRST,LAST` or nothing, then `@BINARY`, which only the last form needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,12 +26,10 @@ impl FromStr for Filter {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (names, binary) = split_binary(text)?;
-        let functions = match split_pair(names) {
-            Some((first, last)) => vec![first.trim().to_owned(), last.trim().to_owned()],
-            None if names.is_empty() && binary.is_some() => Vec::new(),
-            None => vec![names.to_owned()],
-        };
-        if functions.iter().any(String::is_empty) {
+        let is_whole_file = names.is_empty() && binary.is_some();
+        let functions = if is_whole_file { Vec::new() } else { split_names(names) };
+        let functions: Vec<String> = functions.into_iter().map(Into::into).collect();
+        if functions.len() > 2 || functions.iter().any(String::is_empty) {
             return Err("write FUNCTION, FIRST,LAST or @FILE".to_owned());
         }
         Ok(Self { functions, binary })
@@ -98,7 +97,7 @@ impl Filter {
 }
 
 fn whole_file(binary: &Rc<Binary>) -> Vec<CodeRange> {
-    let code = binary.elf.segments().iter().filter(|segment| segment.is_code);
+    let code = binary.code.elf.segments().iter().filter(|segment| segment.is_code);
     let ranges = code.map(|segment| CodeRange {
         binary: Some(binary.clone()),
         range: segment.offset..segment.offset + (segment.addresses.end - segment.addresses.start),
@@ -117,7 +116,7 @@ impl CodeRange {
     /// The kernel places a range by the first mapping that has its start, or ends right at it, even
     /// if that mapping is data. The range would then match nothing.
     fn avoid_data_pages(&mut self) {
-        let segments = self.binary.iter().flat_map(|binary| binary.elf.segments());
+        let segments = self.binary.iter().flat_map(|binary| binary.code.elf.segments());
         let earlier = segments.take_while(|segment| !segment.is_code);
         let end =
             earlier.map(|data| data.offset + (data.addresses.end - data.addresses.start)).max();

@@ -13,6 +13,7 @@ use object::{LittleEndian, ReadCache};
 use super::RecordError;
 use super::machine::Obstacle;
 use super::sys::PAGE_SIZE;
+use crate::image::{demangle, kallsyms};
 use crate::recording::write::{CodeSegment, DataFile, RecordingDirectory, Synthetic, write_kcore};
 
 const PAGE: u64 = PAGE_SIZE as u64;
@@ -20,33 +21,18 @@ const PAGE: u64 = PAGE_SIZE as u64;
 const MAX_FUNCTION_SIZE: u64 = 16 << 20;
 const INT3: u8 = 0xcc;
 
-struct Symbol<'a> {
-    address: u64,
-    is_code: bool,
-    name: &'a str,
-}
-
 /// The symbols of a kallsyms file, by address.
-struct Symbols<'a>(Vec<Symbol<'a>>);
+struct Symbols<'a>(Vec<kallsyms::Entry<'a>>);
 
 impl<'a> Symbols<'a> {
-    fn parse_line(line: &'a str) -> Option<Symbol<'a>> {
-        let mut fields = line.split_ascii_whitespace();
-        Some(Symbol {
-            address: u64::from_str_radix(fields.next()?, 16).ok()?,
-            is_code: matches!(fields.next()?, "t" | "T" | "w" | "W"),
-            name: fields.next()?,
-        })
-    }
-
-    fn parse(kallsyms: &'a str) -> Self {
-        let mut symbols: Vec<_> = kallsyms.lines().filter_map(Self::parse_line).collect();
+    fn parse(text: &'a [u8]) -> Self {
+        let mut symbols: Vec<_> = kallsyms::entries(text).collect();
         symbols.sort_by_key(|symbol| symbol.address);
         Self(symbols)
     }
 
     fn address_of(&self, name: &str) -> Option<u64> {
-        let symbol = self.0.iter().find(|symbol| symbol.name == name)?;
+        let symbol = self.0.iter().find(|symbol| symbol.name == name.as_bytes())?;
         Some(symbol.address)
     }
 
@@ -98,17 +84,20 @@ impl Kernel {
         Some(bytes)
     }
 
-    fn kallsyms(&self) -> Result<String, RecordError> {
-        let bytes = fs::read(self.proc.join("kallsyms"));
-        let bytes = bytes.map_err(RecordError::while_trying_to("read /proc/kallsyms"))?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    fn kallsyms(&self) -> Result<Vec<u8>, RecordError> {
+        fs::read(self.proc.join("kallsyms"))
+            .map_err(RecordError::while_trying_to("read /proc/kallsyms"))
     }
 
     /// Where the functions with this name lie.
     pub fn functions(&self, name: &str) -> Result<Vec<Range<u64>>, RecordError> {
         let kallsyms = self.kallsyms()?;
         let symbols = Symbols::parse(&kallsyms);
-        let named = symbols.0.iter().filter(|symbol| symbol.is_code && symbol.name == name);
+        // Only Rust's names are mangled here.
+        let is_named = |symbol: &[u8]| {
+            symbol == name.as_bytes() || (symbol.starts_with(b"_R") && demangle(symbol) == name)
+        };
+        let named = symbols.0.iter().filter(|symbol| symbol.is_code && is_named(symbol.name));
         Ok(named.map(|symbol| symbols.extent(symbol.address)).collect())
     }
 
@@ -126,7 +115,7 @@ impl Kernel {
         let code = self.read_code(&symbols, &text)?;
 
         let mut write = || {
-            directory.create_file("kcore_dir/kallsyms")?.write_all(kallsyms.as_bytes())?;
+            directory.create_file("kcore_dir/kallsyms")?.write_all(&kallsyms)?;
             directory.create_file("kcore_dir/modules")?.write_all(modules.as_bytes())?;
             write_kcore(directory.create_file("kcore_dir/kcore")?, &code)?;
             let (start, length) = (text.start, text.end.saturating_sub(text.start));
@@ -156,7 +145,7 @@ impl Kernel {
         // Boot-time code was freed long ago, and its pages may hold anybody's data by now.
         let freed = symbols.between("__init_begin", "__init_end");
         let freed = freed.or(symbols.between("_sinittext", "_einittext")).unwrap_or(0..0);
-        let is_wanted = |symbol: &&Symbol<'_>| {
+        let is_wanted = |symbol: &&kallsyms::Entry| {
             let is_freed = (freed.start..=freed.end).contains(&symbol.address);
             symbol.is_code && !is_freed && !main_pages.contains(&symbol.address)
         };
@@ -205,8 +194,9 @@ fn read_segments(proc: &Path) -> io::Result<Kernel> {
 /// Reads only as far as the first function, since the whole file takes a while.
 fn check_symbols_visible(proc: &Path) -> Result<(), Obstacle> {
     let file = File::open(proc.join("kallsyms")).map_err(|_| Obstacle::KallsymsHidden)?;
-    let mut lines = BufReader::new(file).lines().map_while(Result::ok);
-    let address = |line: String| Some(Symbols::parse_line(&line).filter(|s| s.is_code)?.address);
+    let mut lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
+    let address =
+        |line: Vec<u8>| Some(kallsyms::entries(&line).find(|entry| entry.is_code)?.address);
     match lines.find_map(address) {
         None | Some(0) => Err(Obstacle::KallsymsHidden),
         Some(_) => Ok(()),
@@ -261,7 +251,7 @@ mod tests {
         );
         let kernel = Kernel::open_in(proc.path()).unwrap();
         let module_data = format!("{:x} d table\t[module]\n", BASE + 7 * PAGE);
-        let kallsyms = kernel.kallsyms().unwrap() + &module_data;
+        let kallsyms = [kernel.kallsyms().unwrap(), module_data.into_bytes()].concat();
         let symbols = Symbols::parse(&kallsyms);
         let text = symbols.between("_text", "_etext").unwrap();
         let describe = |segment: &CodeSegment| {

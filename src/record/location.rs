@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use crate::units::split_names;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Place {
     Function(String),
@@ -71,7 +73,9 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (start, stop) = split_pair(text).ok_or("write two places, as in begin,end")?;
+        let [start, stop] = split_names(text)[..] else {
+            return Err("write two places, as in begin,end".to_owned());
+        };
         Ok(Self { start: start.parse()?, stop: stop.parse()? })
     }
 }
@@ -82,22 +86,6 @@ pub(super) fn split_binary(text: &str) -> Result<(&str, Option<PathBuf>), String
         Some((_, "")) => Err("name a program or a library after the @".to_owned()),
         Some((place, binary)) => Ok((place.trim(), Some(binary.trim().into()))),
     }
-}
-
-/// Splits at the first comma that is not among a function's parameters or template arguments.
-pub(super) fn split_pair(text: &str) -> Option<(&str, &str)> {
-    let mut depth = 0u32;
-    let comma = text.char_indices().find(|&(index, character)| {
-        let is_operator = || text[..index].trim_end_matches('<').ends_with("operator");
-        match character {
-            '<' if is_operator() => {}
-            '(' | '<' | '[' => depth += 1,
-            ')' | '>' | ']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        character == ',' && depth == 0
-    })?;
-    Some((&text[..comma.0], &text[comma.0 + 1..]))
 }
 
 #[cfg(test)]
@@ -117,9 +105,12 @@ mod tests {
     }
 
     #[test]
-    fn a_pair_splits_outside_brackets() {
-        assert_eq!(split_pair("map<a, b>::f(x, y),g"), Some(("map<a, b>::f(x, y)", "g")));
-        assert_eq!(split_pair("A::operator<<,g"), Some(("A::operator<<", "g")));
-        assert_eq!(split_pair("f(x, y)"), None);
+    fn a_span_has_exactly_two_ends() {
+        let span: Span = "A::operator<<, g@libx".parse().unwrap();
+        assert_eq!(
+            [span.start.place.to_string(), span.stop.place.to_string()],
+            ["A::operator<<", "g"]
+        );
+        assert!("f(x, y)".parse::<Span>().is_err() && "f,g,h".parse::<Span>().is_err());
     }
 }

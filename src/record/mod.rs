@@ -24,7 +24,6 @@ mod notice;
 mod options;
 mod procfs;
 mod pt_config;
-mod records;
 mod sampled_event;
 mod sampling;
 mod session;

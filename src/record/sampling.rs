@@ -9,7 +9,6 @@ use super::error::RecordError;
 use super::machine::{ByteSize, Obstacle};
 use super::options::{Options, Scope};
 use super::procfs;
-use super::records::Record;
 use super::sampled_event::{DEFAULT_FREQUENCY, Rate, SampledEvent};
 use super::sys::Event;
 use crate::recording::event_names::{HARDWARE, SOFTWARE};
@@ -150,19 +149,4 @@ fn clock(sampling: Sampling, online: &[u32]) -> SampledEvent {
     } else {
         event("cpu-clock", SOFTWARE)
     }
-}
-
-/// The kernel pads a short stack to the `requested` size, which would be most of the recording.
-/// The stack is a sample's last field: its size, its bytes, and how many of them are real.
-pub(super) fn without_padding(sample: Record<'_>, requested: usize) -> Option<Vec<u8>> {
-    let start = sample.0.len().checked_sub(requested + 16).filter(|_| requested > 0)?;
-    let real = sample.u64_at(sample.0.len() - 8);
-    let kept =
-        real.checked_next_multiple_of(8).filter(|&kept| kept > 0 && kept < requested as u64)?;
-    let stack = &sample.0[start + 8..][..kept as usize];
-    let mut trimmed =
-        [&sample.0[..start], &kept.to_le_bytes(), stack, &real.to_le_bytes()].concat();
-    let size = trimmed.len() as u16;
-    trimmed[6..8].copy_from_slice(&size.to_le_bytes());
-    (sample.u64_at(start) == requested as u64).then_some(trimmed)
 }

@@ -4,10 +4,8 @@ use std::collections::VecDeque;
 
 use memchr::memmem;
 
-use super::records::Record;
-use crate::recording::PSB;
-
-const TSC_PACKET_MASK: u64 = (1 << 56) - 1;
+use crate::pt::{Clock, Errata, Psb};
+use crate::recording::{ClockRatios, PSB};
 
 /// What a snapshot adds to a stream.
 #[derive(Debug, PartialEq, Eq)]
@@ -60,30 +58,15 @@ impl SnapshotHistory {
     }
 }
 
-/// The TSC at each PSB, with the top bits taken from `now`, which must be a later TSC.
+/// The TSC at each whole PSB+. `now` supplies the top bits, which TSC packets lack.
 pub(super) fn sync_times(trace: &[u8], now: u64) -> impl Iterator<Item = u64> {
-    memmem::find_iter(trace, &PSB)
-        .filter_map(|start| timestamp_in_header(&trace[start + PSB.len()..]))
-        .map(move |tsc| now.saturating_sub(now.wrapping_sub(tsc) & TSC_PACKET_MASK))
-}
-
-/// Finds the TSC packet among the few kinds that may follow a PSB, in any order.
-fn timestamp_in_header(mut header: &[u8]) -> Option<u64> {
-    loop {
-        let length = match *header {
-            [0x19, ..] => return Some(u64::from_le_bytes(*header.first_chunk()?) >> 8),
-            [0x00, ..] => 1,                           // PAD
-            [0x59 | 0x99, ..] | [0x02, 0x82, ..] => 2, // MTC, MODE, the rest of a longer run
-            [0x02, 0x03, ..] => 4,                     // CBR
-            [0x02, 0x73 | 0xc8, ..] => 7,              // TMA, VMCS
-            [0x02, 0x43, ..] => 8,                     // PIP
-            [fup, ..] if fup & 0x1f == 0x1d => [1, 3, 5, 7, 7, 1, 9, 1][usize::from(fup >> 5)],
-            [cyc, ..] if cyc & 0b111 == 0b011 => 1,
-            [cyc, ..] if cyc & 0b111 == 0b111 => 2 + header[1..].iter().position(|b| b & 1 == 0)?,
-            _ => return None,
-        };
-        header = header.get(length..)?;
-    }
+    let (errata, clock) = (Errata::of(None), Clock::new(ClockRatios::default(), now));
+    let finder = memmem::Finder::new(&PSB);
+    // Matches may overlap, because a payload just before a PSB can end in the same bytes.
+    let starts = std::iter::successors(finder.find(trace), move |&last| {
+        Some(last + 2 + finder.find(&trace[last + 2..])?)
+    });
+    starts.filter_map(move |start| Psb::parse(&trace[start..], errata, clock.clone())?.tsc)
 }
 
 /// The context switches or the samples of one ring, held back until a snapshot needs them, so that waiting
@@ -100,9 +83,9 @@ impl Backlog {
         self.bytes.len()
     }
 
-    pub fn push(&mut self, record: Record<'_>) {
-        self.bytes.extend(record.0);
-        self.entries.push_back((record.time(), record.0.len()));
+    pub fn push(&mut self, time: u64, record: &[u8]) {
+        self.bytes.extend(record);
+        self.entries.push_back((time, record.len()));
     }
 
     pub fn count(&self) -> usize {
@@ -137,8 +120,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::record::records::records;
-    use crate::recording::write::{SampleId, Synthetic};
 
     const RING_SIZE: usize = 512;
     const SEGMENT_SIZE: usize = 100;
@@ -182,7 +163,7 @@ mod tests {
     #[test]
     fn the_timestamp_is_found_behind_other_packets_and_gets_its_top_byte() {
         let before_tsc = b"\x00\x99\x01\x07\x19\x18\x3d\x19\x19\x02\x03\x19\x00";
-        let trace = [b"\x02\x82", &PSB[..], before_tsc, b"\x19\x05\0\0\0\0\0\0"].concat();
+        let trace = [b"\x02\x82", &PSB[..], before_tsc, b"\x19\x05\0\0\0\0\0\0\x02\x23"].concat();
         let times: Vec<_> = sync_times(&trace, 3 << 56 | 99).collect();
         assert_eq!(times, [3 << 56 | 5]);
         assert_eq!(sync_times(&trace[..trace.len() - 1], 99).count(), 0);
@@ -191,12 +172,10 @@ mod tests {
     #[test]
     fn the_backlog_keeps_the_switch_that_names_the_oldest_trace() {
         let mut backlog = Backlog::default();
-        for time in [10, 20, 30, 40, 50] {
-            let id = SampleId { time, ..SampleId::default() };
-            backlog.push(Record(&Synthetic(id).thread_name(b"any")));
+        for time in [10_u8, 20, 30, 40, 50] {
+            backlog.push(time.into(), &[time; 2]);
         }
         backlog.forget_before(45);
-        let kept: Vec<_> = records(&backlog.take()).map(|r| r.sample_id().time).collect();
-        assert_eq!(kept, [30, 40, 50]);
+        assert_eq!(backlog.take(), [30, 30, 40, 40, 50, 50]);
     }
 }

@@ -3,17 +3,15 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 
-use perf_event_open_sys::bindings as abi;
-
 use super::attrs::{EventKind, ids_of};
 use super::images::Images;
 use super::kernel::Kernel;
-use super::records::{Record, records};
 use super::session::Output;
 use super::sideband::{CpuRings, RingError, Wake};
 use super::sys::Event;
 use super::{RecordError, procfs};
 use crate::recording::write::{DataFile, EventDescription, Mapping, Synthetic};
+use crate::recording::{RingRecord, Sideband};
 
 /// A change to an address space, which may move a trigger.
 pub(super) enum Change {
@@ -75,45 +73,34 @@ impl Tracker {
     ) -> io::Result<Vec<Change>> {
         let mut drained = Vec::new();
         self.rings.rings().for_each(|ring| ring.drain(&mut drained));
-        let mut in_order: Vec<_> = records(&drained).collect();
-        in_order.sort_by_key(|record| record.sample_id().time);
+        let mut in_order: Vec<_> = self.task_kind.parser().records(&drained).collect();
+        in_order.sort_by_key(|record| record.id.time);
 
         let mut changes = Vec::new();
-        for record in in_order {
-            let id = record.sample_id();
+        for RingRecord { bytes, id, content, .. } in in_order {
             let mut replacement = None;
-            match record.kind() {
-                abi::PERF_RECORD_MMAP2 => {
-                    let (pid, mapping) = (id.pid, record.mapping());
+            match content {
+                Some(Sideband::UserMap(map)) => {
+                    let (pid, mapping) = (id.pid, Mapping::from(&*map));
                     replacement = Some(Synthetic(id).mapping(&mapping, images.note(pid, &mapping)));
                     changes.push(Change::Mapped { pid, mapping });
                 }
-                abi::PERF_RECORD_COMM if is_exec(record) => {
+                Some(Sideband::Name { is_exec: true, .. }) => {
                     changes.push(Change::Replaced { pid: id.pid });
                 }
-                abi::PERF_RECORD_KSYMBOL => {
-                    replacement = kernel.and_then(|kernel| with_bpf_code(record, kernel));
+                // The kernel announces a new BPF program by name only, so its code is read here.
+                Some(Sideband::KernelSymbol { address, size, name, is_bpf: true }) => {
+                    let code = kernel.and_then(|kernel| kernel.read(address, size.into()));
+                    replacement =
+                        code.map(|code| Synthetic(id).new_kernel_code(name, address, &code));
                 }
-                abi::PERF_RECORD_LOST => summary.lost_records += record.lost_count(),
+                Some(Sideband::Lost { records }) => summary.lost_records += records,
                 _ => {}
             }
-            file.append(replacement.as_deref().unwrap_or(record.0))?;
+            file.append(replacement.as_deref().unwrap_or(bytes))?;
         }
         Ok(changes)
     }
-}
-
-fn is_exec(comm: Record<'_>) -> bool {
-    u32::from(comm.misc()) & abi::PERF_RECORD_MISC_COMM_EXEC != 0
-}
-
-/// The kernel announces a new BPF program by name only, so its code is read here.
-fn with_bpf_code(symbol: Record<'_>, kernel: &Kernel) -> Option<Vec<u8>> {
-    let (address, length) = (symbol.u64_at(8), symbol.u32_at(16));
-    let is_bpf = u32::from(symbol.u16_at(20)) == abi::PERF_RECORD_KSYMBOL_TYPE_BPF;
-    let is_removal = u32::from(symbol.u16_at(22)) & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0;
-    let code = (is_bpf && !is_removal).then(|| kernel.read(address, length.into()))??;
-    Some(Synthetic(symbol.sample_id()).new_kernel_code(symbol.string_at(24), address, &code))
 }
 
 /// Records the threads that a process had before its events were opened.

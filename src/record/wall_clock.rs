@@ -4,15 +4,14 @@ use nix::sys::prctl;
 use nix::time::{ClockId, clock_gettime};
 
 use super::attrs::EventKind;
-use super::records::records;
-use super::sys::Ring;
+use super::sys::{PAGE_SIZE, Ring};
 use crate::recording::Clocks;
 
 /// No system call reads perf's clock, and only some machines convert the TSC to it. But every
 /// record has it, and renaming this thread makes one.
 pub(super) fn read_clocks() -> Option<Clocks> {
-    const PAGE_SIZE: usize = 4096;
-    let event = EventKind::mappings_and_threads().open_on_self(None).ok()?;
+    let kind = EventKind::mappings_and_threads();
+    let event = kind.open_on_self(None).ok()?;
     let mut ring = Ring::map(&event, PAGE_SIZE).ok()?;
     let name = prctl::get_name().ok()?;
     let now = |clock| {
@@ -24,7 +23,8 @@ pub(super) fn read_clocks() -> Option<Clocks> {
         let (unix_ns, after) = (now(ClockId::CLOCK_REALTIME)?, now(ClockId::CLOCK_MONOTONIC)?);
         let mut drained = Vec::new();
         ring.drain(&mut drained);
-        let (perf_ns, half) = (records(&drained).last()?.sample_id().time, (after - before) / 2);
+        let (perf_ns, half) =
+            (kind.parser().records(&drained).last()?.id.time, (after - before) / 2);
         Some((
             half,
             Clocks {

@@ -10,7 +10,7 @@ const FREQUENCY: u64 = 1 << 10;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
 /// The parts of a `perf_event_attr` that decoding needs.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Attr {
     pub pmu: u32,
     pub config: u64,
@@ -151,9 +151,14 @@ impl Attrs {
         id.and_then(|id| self.by_id.get(&id)).copied().unwrap_or(0)
     }
 
+    /// The event's id at the end of any kernel record but a sample.
+    pub(super) fn id_in_trailer(&self, body: &[u8]) -> Option<u64> {
+        let id = body.last_chunk().filter(|_| self.list[0].has(sample::IDENTIFIER));
+        id.copied().map(u64::from_le_bytes)
+    }
+
     /// The stamp at the end of any kernel record but a sample.
     pub(super) fn stamp(&self, body: &[u8]) -> Option<Stamp> {
-        let id = body.last_chunk().filter(|_| self.list[0].has(sample::IDENTIFIER));
-        self.list[self.index_of(id.map(|id| u64::from_le_bytes(*id)))].trailer(body)
+        self.list[self.index_of(self.id_in_trailer(body))].trailer(body)
     }
 }

@@ -140,12 +140,14 @@ impl History {
                     self.schedule.assign(time, cpu, next);
                 }
             }
-            Sideband::Truncated { ring_offset } => self.truncations.push((stamp, ring_offset)),
-            Sideband::Partial => self.is_partial = true,
+            Sideband::TraceLoss { truncated_at, has_holes } => {
+                self.truncations.extend(truncated_at.map(|offset| (stamp, offset)));
+                self.is_partial |= has_holes;
+            }
             Sideband::Lost { records } => {
                 self.lost_records = self.lost_records.saturating_add(records)
             }
-            Sideband::KernelSymbol { address, size, name } => {
+            Sideband::KernelSymbol { address, size, name, .. } => {
                 let name = String::from_utf8_lossy(name).into_owned();
                 self.kernel.symbols.push(KernelSymbol { time, address, size, name });
             }
@@ -164,7 +166,7 @@ impl History {
                 let thread = self.running(stamp.task, cpu);
                 self.samples.push(Sample { time, thread, cpu, event, ip, period, body });
             }
-            Sideband::Trigger { arguments } => {
+            Sideband::Trigger { arguments, .. } => {
                 let thread = self.running(stamp.task, cpu);
                 self.triggers.push(Trigger { time, thread, arguments });
             }

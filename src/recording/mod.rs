@@ -17,6 +17,8 @@ pub mod memory;
 mod open;
 mod parameters;
 mod records;
+#[cfg(recorder)]
+mod ring_records;
 mod sample;
 mod schedule;
 mod sideband;
@@ -24,6 +26,7 @@ mod spaces;
 mod span;
 mod streams;
 mod tasks;
+mod time_scale;
 #[cfg(recorder)]
 pub mod write;
 
@@ -36,13 +39,20 @@ pub use history::{History, KernelHistory, KernelSymbol, Patch, Trigger};
 pub use intervals::Intervals;
 pub use mapped::{FileVersion, map_file, map_open_file, map_with_version, stable_hash};
 pub use open::RawMapping;
-pub use parameters::{ClockRatios, CpuModel, Parameters, TimeScale};
+pub use parameters::{ClockRatios, CpuModel, Parameters};
+#[cfg(recorder)]
+pub use ring_records::{RingParser, RingRecord};
 pub use sample::{Fields, Sample};
 pub use schedule::{Schedule, Switch};
+#[cfg(recorder)]
+pub use sideband::Sideband;
 pub use spaces::{FileId, MappedFile, SpaceId, Spaces};
 pub use span::{Ending, Span};
 pub use streams::{PSB, Source, Stream};
 pub use tasks::{Fork, Tasks, ThreadId};
+pub use time_scale::TimeScale;
+#[cfg(recorder)]
+pub use time_scale::TscConversion;
 
 /// All that a recording holds, except for the code that ran.
 pub struct Capture {

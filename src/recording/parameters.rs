@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::attr::Attrs;
 use super::cursor::Cursor;
 use super::format::pt_info;
+use super::time_scale::{TimeScale, TscConversion};
 
 /// An Intel CPU, which decides the errata to work around. It parses from `FAMILY/MODEL[/STEPPING]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,35 +32,6 @@ impl FromStr for CpuModel {
         parse().ok_or_else(|| {
             "expected FAMILY/MODEL/STEPPING as in /proc/cpuinfo, such as 6/85/4".into()
         })
-    }
-}
-
-/// Turns TSC ticks into nanoseconds on perf's clock.
-#[derive(Clone, Copy, Hash)]
-pub struct TimeScale {
-    zero: u64,
-    /// Nanoseconds per tick, with 32 fraction bits. A constant shift is the cheapest.
-    multiplier: u64,
-}
-
-impl TimeScale {
-    /// For a trace whose TSC frequency is unknown.
-    pub const TICKS: Self = Self { zero: 0, multiplier: 1 << 32 };
-
-    /// Takes the kernel's `time_zero`, `time_mult` and `time_shift`, the last of which is at most 32.
-    fn new(zero: u64, multiplier: u32, shift: u64) -> Option<Self> {
-        let multiplier = u64::from(multiplier) << 32_u64.checked_sub(shift)?;
-        (multiplier != 0).then_some(Self { zero, multiplier })
-    }
-
-    /// The inverse of [`Self::nanoseconds`].
-    pub fn ticks(self, time: u64) -> u64 {
-        ((u128::from(time.wrapping_sub(self.zero)) << 32) / u128::from(self.multiplier)) as u64
-    }
-
-    #[inline(always)]
-    pub fn nanoseconds(self, tsc: u64) -> u64 {
-        self.zero.wrapping_add(((u128::from(tsc) * u128::from(self.multiplier)) >> 32) as u64)
     }
 }
 
@@ -151,17 +123,17 @@ impl Parameters {
             (attr.config & mask).checked_shr(mask.trailing_zeros()).unwrap_or(0)
         };
 
-        let scale = TimeScale::new(
-            word(pt_info::TIME_ZERO),
-            word(pt_info::TIME_MULT) as u32,
-            word(pt_info::TIME_SHIFT),
-        );
+        let conversion = TscConversion {
+            shift: word(pt_info::TIME_SHIFT),
+            multiplier: word(pt_info::TIME_MULT) as u32,
+            zero: word(pt_info::TIME_ZERO),
+        };
         let has_time = setting(pt_info::TSC_MASK) != 0 && word(pt_info::CAP_USER_TIME_ZERO) != 0;
         let filters = words_from(pt_info::FILTER_LENGTH + 1)
             .and_then(|mut rest| rest.bytes(word(pt_info::FILTER_LENGTH)))
             .map(|text| parse_filters(&Cursor(text).text()));
         Ok(Self {
-            time_scale: scale.filter(|_| has_time),
+            time_scale: conversion.scale().filter(|_| has_time),
             ratios: ClockRatios {
                 mtc_period: setting(pt_info::MTC_PERIOD_MASK) as u8 & 15,
                 tsc_per_crystal: (

@@ -6,9 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::attr::{Attrs, Stamp};
 use super::cursor::Cursor;
-use super::format::{TYPE_BREAKPOINT, record, register};
+use super::format::record;
 use super::framing::{Framing, Record};
-use super::sample::Fields;
 use super::sideband::{self, Sideband};
 
 /// Bytes copied out of a ring: an `AUXTRACE` record's, or a sample's.
@@ -71,27 +70,13 @@ impl<'a> Records<'a> {
                     self.cpus_by_id.extend((cpu != u32::MAX).then_some((id, cpu)));
                 }
             }
-            record::SAMPLE => self.add_sample(attrs, record)?,
-            _ => {
-                self.sideband.extend(sideband::parse(attrs, record.kind, record.flags, record.body))
+            record::SAMPLE => {
+                let (stamp, sample) = sideband::parse(attrs, record)?;
+                let by_id = || self.cpus_by_id.get(&attrs.id_of_sample(record.body)?).copied();
+                self.sideband.push((Stamp { cpu: stamp.cpu.or_else(by_id), ..stamp }, sample));
             }
+            _ => self.sideband.extend(sideband::parse(attrs, record)),
         }
-        Some(())
-    }
-
-    fn add_sample(&mut self, attrs: &Attrs, record: &Record) -> Option<()> {
-        let id = attrs.id_of_sample(record.body);
-        let event = attrs.index_of(id);
-        let fields = Fields::parse(&attrs.list[event], record.body)?;
-        let cpu = fields.stamp.cpu.or_else(|| self.cpus_by_id.get(&id?).copied());
-        let sideband = if attrs.list[event].pmu == TYPE_BREAKPOINT {
-            let arguments = fields.register(register::DI).zip(fields.register(register::SI));
-            Sideband::Trigger { arguments: arguments.map(Into::into) }
-        } else {
-            let body = record.offset..record.offset + record.body.len();
-            Sideband::Sample { event, ip: fields.ip, period: fields.period, body }
-        };
-        self.sideband.push((Stamp { cpu, ..fields.stamp }, sideband));
         Some(())
     }
 }

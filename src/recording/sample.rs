@@ -33,6 +33,8 @@ pub struct Fields<'a> {
     registers: (u64, &'a [u8]),
     /// User memory, from the stack pointer up.
     pub stack: &'a [u8],
+    /// The room that the kernel set aside for `stack`, which starts it.
+    pub(super) stack_room: &'a [u8],
     /// The last of the Intel PT trace.
     pub trace: &'a [u8],
 }
@@ -83,8 +85,9 @@ impl<'a> Fields<'a> {
             self.registers = (attr.user_registers, read_registers(attr.user_registers, &mut rest)?);
         }
         if attr.has(sample::STACK_USER) {
-            let room = rest.list(1)?;
-            self.stack = Cursor(room).bytes(if room.is_empty() { 0 } else { rest.u64()? })?;
+            self.stack_room = rest.list(1)?;
+            let used = if self.stack_room.is_empty() { 0 } else { rest.u64()? };
+            self.stack = Cursor(self.stack_room).bytes(used)?;
         }
         attr.read_stamp(
             &[sample::WEIGHT | sample::WEIGHT_STRUCT, sample::DATA_SRC, sample::TRANSACTION],

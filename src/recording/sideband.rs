@@ -4,11 +4,15 @@ use std::ops::Range;
 
 use super::attr::{Attrs, Stamp, Task};
 use super::cursor::Cursor;
-use super::format::{aux_flag, misc, record};
+use super::format::{TYPE_BREAKPOINT, aux_flag, misc, record, register};
+use super::framing::Record;
+use super::sample::Fields;
 
 const PROT_EXEC: u32 = 4;
+const KSYMBOL_TYPE_BPF: u16 = 1;
 const KSYMBOL_UNREGISTER: u16 = 1;
 
+#[cfg_attr(not(recorder), expect(dead_code, reason = "only the recorder needs every field"))]
 pub struct Mmap<'a> {
     pub task: Task,
     pub address: u64,
@@ -16,11 +20,18 @@ pub struct Mmap<'a> {
     pub offset: u64,
     pub path: &'a [u8],
     pub build_id: Option<&'a [u8]>,
+    /// Major and minor. Like the inode, zero in a record that has a build id instead.
+    pub device: (u32, u32),
+    pub inode: u64,
+    pub protection: u32,
+    pub flags: u32,
 }
 
+#[cfg_attr(not(recorder), expect(dead_code, reason = "only the recorder needs every field"))]
 pub enum Sideband<'a> {
-    UserMap(Mmap<'a>),
-    KernelMap(Mmap<'a>),
+    /// Boxed, because a recording keeps millions of the smaller kinds in one list.
+    UserMap(Box<Mmap<'a>>),
+    KernelMap(Box<Mmap<'a>>),
     Name {
         task: Task,
         name: &'a [u8],
@@ -41,18 +52,20 @@ pub enum Sideband<'a> {
         next: Option<Task>,
         preempted: bool,
     },
-    /// The ring ran out of room after this many bytes.
-    Truncated {
-        ring_offset: u64,
+    /// An AUX record that reports missing trace.
+    TraceLoss {
+        /// The ring ran out of room after this many bytes.
+        truncated_at: Option<u64>,
+        /// This CPU cannot trace while it runs virtual machines, and it ran one.
+        has_holes: bool,
     },
-    /// The trace has holes, because this CPU cannot trace while it runs virtual machines.
-    Partial,
     Lost {
         records: u64,
     },
     KernelSymbol {
         address: u64,
         size: u32,
+        is_bpf: bool,
         name: &'a [u8],
     },
     TextPoke {
@@ -68,19 +81,17 @@ pub enum Sideband<'a> {
         body: Range<usize>,
     },
     Trigger {
+        address: u64,
         arguments: Option<[u64; 2]>,
     },
 }
 
 /// `None` for a record that is of no use here, or malformed.
-pub fn parse<'a>(
-    attrs: &Attrs,
-    kind: u32,
-    flags: u16,
-    body: &'a [u8],
-) -> Option<(Stamp, Sideband<'a>)> {
+pub fn parse<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<'a>)> {
+    let &Record { kind, flags, body, .. } = record;
     let mut fields = Cursor(body);
     let sideband = match kind {
+        record::SAMPLE => return parse_sample(attrs, record),
         record::MMAP | record::MMAP2 => parse_mmap(kind, flags, fields)?,
         record::COMM => Sideband::Name {
             task: Task::read(&mut fields)?,
@@ -109,21 +120,26 @@ pub fn parse<'a>(
                 }
             }
         }
-        record::AUX => match (fields.u64()?, fields.u64()?, fields.u64()?) {
-            (offset, size, aux) if aux & aux_flag::TRUNCATED != 0 => {
-                Sideband::Truncated { ring_offset: offset.checked_add(size)? }
-            }
-            (.., aux) if aux & aux_flag::PARTIAL != 0 => Sideband::Partial,
-            _ => return None,
-        },
+        record::AUX => {
+            let (offset, size, aux) = (fields.u64()?, fields.u64()?, fields.u64()?);
+            let truncated_at = offset.checked_add(size).filter(|_| aux & aux_flag::TRUNCATED != 0);
+            let has_holes = aux & aux_flag::PARTIAL != 0;
+            (truncated_at.is_some() || has_holes)
+                .then_some(Sideband::TraceLoss { truncated_at, has_holes })?
+        }
         record::LOST => Sideband::Lost { records: Cursor::at(body, 8)?.u64()? },
         record::LOST_SAMPLES => Sideband::LostSamples(fields.u64()?),
         record::KSYMBOL => {
-            let (address, size, _kind) = (fields.u64()?, fields.u32()?, fields.u16()?);
+            let (address, size, kind) = (fields.u64()?, fields.u32()?, fields.u16()?);
             if fields.u16()? & KSYMBOL_UNREGISTER != 0 {
                 return None;
             }
-            Sideband::KernelSymbol { address, size, name: fields.until_nul() }
+            Sideband::KernelSymbol {
+                address,
+                size,
+                is_bpf: kind == KSYMBOL_TYPE_BPF,
+                name: fields.until_nul(),
+            }
         }
         record::TEXT_POKE => {
             let (address, old, new) = (fields.u64()?, fields.u16()?, fields.u16()?);
@@ -138,23 +154,53 @@ pub fn parse<'a>(
     Some((attrs.stamp(body)?, sideband))
 }
 
-fn parse_mmap(kind: u32, flags: u16, mut fields: Cursor) -> Option<Sideband> {
+fn parse_sample<'a>(attrs: &Attrs, record: &Record) -> Option<(Stamp, Sideband<'a>)> {
+    let event = attrs.index_of(attrs.id_of_sample(record.body));
+    let fields = Fields::parse(&attrs.list[event], record.body)?;
+    let sideband = if attrs.list[event].pmu == TYPE_BREAKPOINT {
+        let arguments = fields.register(register::DI).zip(fields.register(register::SI));
+        Sideband::Trigger { address: fields.ip, arguments: arguments.map(Into::into) }
+    } else {
+        let body = record.offset..record.offset + record.body.len();
+        Sideband::Sample { event, ip: fields.ip, period: fields.period, body }
+    };
+    Some((fields.stamp, sideband))
+}
+
+fn parse_mmap(kind: u32, misc_flags: u16, mut fields: Cursor) -> Option<Sideband> {
     let task = Task::read(&mut fields)?;
     let (address, size, offset) = (fields.u64()?, fields.u64()?, fields.u64()?);
-    let mut build_id = None;
-    let mut is_code = flags & misc::MMAP_DATA == 0;
+    let (mut build_id, mut device, mut inode) = (None, (0, 0), 0);
+    let (mut protection, mut flags) =
+        (if misc_flags & misc::MMAP_DATA == 0 { PROT_EXEC } else { 0 }, 0);
     if kind == record::MMAP2 {
-        let identity = fields.bytes(24)?;
-        if flags & misc::MMAP_BUILD_ID != 0 {
-            build_id = identity[4..].get(..identity[0].into()).filter(|id| !id.is_empty());
+        let mut identity = Cursor(fields.bytes(24)?);
+        if misc_flags & misc::MMAP_BUILD_ID != 0 {
+            let length = identity.bytes(4)?[0];
+            build_id = identity.bytes(length.into()).filter(|id| !id.is_empty());
+        } else {
+            (device, inode) = ((identity.u32()?, identity.u32()?), identity.u64()?);
         }
-        is_code = fields.u32()? & PROT_EXEC != 0;
-        fields.u32()?;
+        (protection, flags) = (fields.u32()?, fields.u32()?);
     }
-    let map = Mmap { task, address, size, offset, path: fields.until_nul(), build_id };
-    match flags & misc::CPUMODE_MASK {
-        misc::KERNEL => Some(Sideband::KernelMap(map)),
-        misc::USER if is_code => Some(Sideband::UserMap(map)),
+    let path = fields.until_nul();
+    let map = || {
+        Box::new(Mmap {
+            task,
+            address,
+            size,
+            offset,
+            path,
+            build_id,
+            device,
+            inode,
+            protection,
+            flags,
+        })
+    };
+    match misc_flags & misc::CPUMODE_MASK {
+        misc::KERNEL => Some(Sideband::KernelMap(map())),
+        misc::USER if protection & PROT_EXEC != 0 => Some(Sideband::UserMap(map())),
         _ => None,
     }
 }

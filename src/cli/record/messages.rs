@@ -73,9 +73,8 @@ impl Reporter<'_> {
             }
             Notice::Snapshot { cause: Cause::End, size: None, .. } => return None,
             Notice::Snapshot { number, cause, size } => {
-                let what = size.map_or(format!("FrameEvent {number}"), |size| {
-                    format!("Snapshot {number}, {size}")
-                });
+                let what = size
+                    .map_or(format!("Mark {number}"), |size| format!("Snapshot {number}, {size}"));
                 format!("{what}: {}", describe_cause(&cause))
             }
             Notice::HitOverwritten { only_span_start, by } => format!(

@@ -4,7 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use gimli::Dwarf;
+
 use super::debuginfod;
+use super::sections::{self, Bytes, text};
 use crate::image::ElfFile;
 use crate::image::search::{SearchPaths, build_id_link, hex, under};
 use crate::recording::{Cursor, stable_hash};
@@ -85,16 +88,23 @@ impl DebugFiles {
             .or_else(cached)
     }
 
-    /// As [`Self::separate`], and then from debuginfod.
-    pub fn separate_or_download(&self, binary: &ElfFile) -> Result<Option<ElfFile>, String> {
-        match (self.separate(binary), binary.build_id()) {
-            (None, Some(id)) => debuginfod::fetch(&hex(id), |file| file.build_id() == Some(id)),
-            (found, _) => Ok(found.map(|(_, file)| file)),
+    /// The separate file from debuginfod, or from its cache.
+    pub fn download(binary: &ElfFile) -> Result<Option<ElfFile>, String> {
+        let Some(id) = binary.build_id() else { return Ok(None) };
+        debuginfod::fetch(&hex(id), |file| file.build_id() == Some(id))
+    }
+
+    /// The DWARF in `holder`, joined to its supplement.
+    pub(super) fn dwarf(&self, holder: &ElfFile) -> Result<Dwarf<Bytes>, String> {
+        let mut dwarf = sections::dwarf(holder, |id| Some(id.name()))?;
+        if let Some((_, shared)) = self.supplement(holder) {
+            dwarf.set_sup(sections::dwarf(&shared, |id| Some(id.name()))?);
         }
+        Ok(dwarf)
     }
 
     /// The file of what several debug files have in common, as `dwz` makes it.
-    pub(super) fn supplement(&self, debug_file: &ElfFile) -> Option<Found> {
+    fn supplement(&self, debug_file: &ElfFile) -> Option<Found> {
         let link = debug_file.section(".gnu_debugaltlink")?.bytes;
         let path = Cursor(link).until_nul();
         let id = link.get(path.len() + 1..)?;
@@ -164,10 +174,9 @@ fn checksum(file: &ElfFile) -> u32 {
 }
 
 fn split_units(elf: &ElfFile) -> Vec<PathBuf> {
-    use super::sections::{dwarf, text};
     // Split units cannot do without this section, and most other builds have none.
     let is_split = elf.section(".debug_addr").is_some() || elf.section(".zdebug_addr").is_some();
-    let Some(Ok(dwarf)) = is_split.then(|| dwarf(elf, |id| Some(id.name()))) else {
+    let Some(Ok(dwarf)) = is_split.then(|| sections::dwarf(elf, |id| Some(id.name()))) else {
         return Vec::new();
     };
     let mut headers = dwarf.units();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::files::DebugFiles;
 use super::sections::{self, Bytes};
 use crate::image::ElfFile;
 
@@ -29,10 +30,11 @@ impl From<gimli::Error> for LineError {
 /// path.
 pub(crate) fn addresses_of_line(
     elf: &ElfFile,
+    files: &DebugFiles,
     file: &Path,
     line: u64,
 ) -> Result<Vec<u64>, LineError> {
-    let dwarf = sections::dwarf(elf, |id| Some(id.name())).map_err(LineError::Damaged)?;
+    let dwarf = files.dwarf(elf).map_err(LineError::Damaged)?;
     let file = file.strip_prefix(".").unwrap_or(file);
 
     let mut statements = BTreeSet::new();

@@ -74,10 +74,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl DebugInfo {
     /// `elf` is the file that holds the DWARF.
     pub fn load(elf: &ElfFile, files: DebugFiles) -> Result<Self, String> {
-        let mut dwarf = sections::dwarf(elf, |id| Some(id.name()))?;
-        if let Some((_, shared)) = files.supplement(elf) {
-            dwarf.set_sup(sections::dwarf(&shared, |id| Some(id.name()))?);
-        }
+        let dwarf = files.dwarf(elf)?;
         let package =
             files.package().map(|(_, package)| sections::package(&package)).transpose()?;
         let context = Context::from_dwarf(dwarf).map_err(|error| error.to_string())?;

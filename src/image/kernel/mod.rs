@@ -1,6 +1,5 @@
 //! The kernel's code as it ran: a copy of its memory, and the changes made during the trace.
 
-pub(super) mod kallsyms;
 mod patches;
 
 use std::path::Path;
@@ -11,10 +10,11 @@ use memmap2::Mmap;
 use self::patches::Sites;
 use super::binary::Extent;
 use super::elf::ElfFile;
+use super::kallsyms;
 use super::location::Location;
 use super::role::Role;
 use super::search::{SearchPaths, has_build_id};
-use super::symbols::Symbols;
+use super::symbols::{Symbol, Symbols};
 use crate::error::{Error, Result};
 use crate::recording::{FileVersion, KernelHistory, map_file, map_with_version, stable_hash};
 
@@ -165,7 +165,7 @@ impl Kernel {
             Text::Vmlinux { elf, slide } => Symbols::of_elf(elf, |address| {
                 Some(address.wrapping_add(*slide) & Location::MAX_OFFSET)
             }),
-            text => kallsyms::parse(text.names()),
+            text => kallsyms_symbols(text.names()),
         })
     }
 
@@ -202,6 +202,21 @@ impl Kernel {
                 .into()
         })
     }
+}
+
+/// The kernel's functions. A list whose addresses were hidden gives none.
+pub(super) fn kallsyms_symbols(text: &[u8]) -> Symbols {
+    // A section's bounds share an address with a function, and would hide its name.
+    let is_bound = |name: &[u8]| {
+        name.starts_with(b"_") && (name.ends_with(b"text_start") || name.ends_with(b"text_end"))
+    };
+    let mut symbols = Vec::with_capacity(text.len() / 32);
+    for kallsyms::Entry { address, is_code, is_local, name } in kallsyms::entries(text) {
+        if is_code && address >= !Location::MAX_OFFSET && !is_bound(name) {
+            symbols.push(Symbol::new(text, name, address & Location::MAX_OFFSET, 0, is_local));
+        }
+    }
+    Symbols::new(text, symbols)
 }
 
 fn open_vmlinux(path: &Path, history: &KernelHistory) -> Result<Text> {

@@ -6,10 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use object::elf::{STT_GNU_IFUNC, Sym64};
-use object::{LittleEndian, pod};
-
-use crate::image::ElfFile;
+use crate::image::{self, ElfFile};
 use crate::record::images::{open_mapped_file, path_of_descriptor};
 use crate::record::procfs;
 use crate::recording::write::Mapping;
@@ -18,7 +15,7 @@ pub(crate) struct Binary {
     /// As mappings spell it.
     pub path: PathBuf,
     pub file: File,
-    pub elf: ElfFile,
+    pub code: image::Binary,
     inode: u64,
     device: (u32, u32),
 }
@@ -27,8 +24,8 @@ impl Binary {
     fn new(path: PathBuf, file: File) -> io::Result<Rc<Self>> {
         let metadata = file.metadata()?;
         Ok(Rc::new(Self {
+            code: image::Binary::installed_at(&path, ElfFile::open(&path_of_descriptor(&file))?),
             path,
-            elf: ElfFile::open(&path_of_descriptor(&file))?,
             file,
             inode: metadata.ino(),
             device: (libc::major(metadata.dev()), libc::minor(metadata.dev())),
@@ -69,18 +66,8 @@ impl Binary {
 
     /// The file offset of a linked address, if there is code at it.
     pub fn code_offset(&self, address: u64) -> Option<u64> {
-        let mut code = self.elf.segments().iter().filter(|segment| segment.is_code);
+        let mut code = self.code.elf.segments().iter().filter(|segment| segment.is_code);
         let is_code = code.any(|segment| segment.addresses.contains(&address));
-        self.elf.file_offset(address).filter(|_| is_code)
-    }
-
-    /// Whether the function at `address` only chooses, at load time, which other one is called.
-    pub fn is_indirect_function(&self, address: u64) -> bool {
-        let tables = [".dynsym", ".symtab"].into_iter().filter_map(|name| self.elf.section(name));
-        let tables = tables.filter(|_| self.elf.is_64_bit());
-        let tables = tables.filter_map(|table| pod::slice_from_all_bytes(table.bytes).ok());
-        tables.flatten().any(|symbol: &Sym64<LittleEndian>| {
-            symbol.st_type() == STT_GNU_IFUNC && symbol.st_value.get(LittleEndian) == address
-        })
+        self.code.elf.file_offset(address).filter(|_| is_code)
     }
 }

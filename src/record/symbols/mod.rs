@@ -1,7 +1,6 @@
 //! Finds the code that a trigger or a filter names.
 
 mod binary;
-mod names;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,8 +8,8 @@ use std::rc::Rc;
 
 use super::location::{Location, Place};
 use super::{Observer, procfs};
-use crate::image::debug::lines::{LineError, addresses_of_line};
-use crate::image::{ElfFunction, demangle, query};
+use crate::image::debug::lines::LineError;
+use crate::image::{Downloads, ElfFunction, demangle, query};
 use crate::recording::write::Mapping;
 pub(super) use binary::Binary;
 
@@ -152,7 +151,7 @@ impl Search {
             return Ok(());
         }
         let lists = self.lists_for(location)?;
-        let functions = lists.iter().flat_map(|list| list[0].elf.functions());
+        let functions = lists.iter().flat_map(|list| list[0].code.functions(Downloads::Allowed));
         let mut functions: Vec<_> = functions.map(|f| (demangle(f.name), f.name)).collect();
         functions.sort_unstable();
         functions.dedup();
@@ -167,6 +166,20 @@ impl Search {
 
     /// In each process, every match in the first file that has any. Never empty.
     pub fn find(&self, location: &Location) -> Result<Vec<Site>, LookupError> {
+        // debuginfod comes last, so that a name which this machine knows never waits for it.
+        match self.find_with(location, Downloads::Forbidden) {
+            Err(error) if error.may_be_in_library() && !self.is_before_libraries => {
+                self.find_with(location, Downloads::Allowed)
+            }
+            found => found,
+        }
+    }
+
+    fn find_with(
+        &self,
+        location: &Location,
+        downloads: Downloads,
+    ) -> Result<Vec<Site>, LookupError> {
         let lists = self.lists_for(location)?;
         let mut sites: Vec<Site> = Vec::new();
         let mut line_error = None;
@@ -174,19 +187,18 @@ impl Search {
             let mut found = Vec::new();
             for (index, binary) in list.iter().enumerate() {
                 found = match &location.place {
-                    Place::Function(name) => functions_named(&[name], binary)?,
-                    Place::Marker => functions_named(&MARKERS, binary)?,
+                    Place::Function(name) => functions_named(&[name], binary, downloads)?,
+                    Place::Marker => functions_named(&MARKERS, binary, downloads)?,
                     Place::Address(address) if index == 0 => {
                         linked_site(&location.place.to_string(), binary, *address, 0)
                             .into_iter()
                             .collect()
                     }
-                    Place::Line(file, line) => {
-                        sites_of_line(file, *line, binary).unwrap_or_else(|error| {
+                    Place::Line(file, line) => sites_of_line(file, *line, binary, downloads)
+                        .unwrap_or_else(|error| {
                             line_error = line_error.take().max(Some(error));
                             Vec::new()
-                        })
-                    }
+                        }),
                     Place::Address(_) | Place::Pick => Vec::new(),
                 };
                 if !found.is_empty() {
@@ -202,7 +214,7 @@ impl Search {
             sites.extend(self.pids.iter().find_map(|&pid| runtime_site(pid, *address)));
         }
         if sites.is_empty() {
-            return Err(self.explain_failure(&location.place, &lists, line_error));
+            return Err(self.explain_failure(&location.place, &lists, line_error, downloads));
         }
         Ok(sites)
     }
@@ -212,6 +224,7 @@ impl Search {
         place: &Place,
         lists: &[Vec<Rc<Binary>>],
         line_error: Option<LineError>,
+        downloads: Downloads,
     ) -> LookupError {
         let programs: Vec<_> = lists.iter().map(|list| list[0].path.to_string_lossy()).collect();
         let libraries =
@@ -223,8 +236,10 @@ impl Search {
             (Place::Marker, _) => LookupError::NoMarker { searched },
             _ => {
                 let name = place.to_string();
-                let binaries = lists.iter().flatten().filter(|_| !self.is_before_libraries);
-                let functions = binaries.flat_map(|binary| binary.elf.functions());
+                // Suggestions are slow to find, and wasted on a search that will be repeated.
+                let is_final = downloads == Downloads::Allowed;
+                let binaries = lists.iter().flatten().filter(|_| is_final);
+                let functions = binaries.flat_map(|binary| binary.code.functions(downloads));
                 let similar = query::similar(&name, functions.map(|f| demangle(f.name)));
                 LookupError::UnknownFunction { name, searched, similar }
             }
@@ -246,10 +261,13 @@ fn runtime_site(pid: u32, address: u64) -> Option<Site> {
     Some(Site { name: format!("{address:#x}"), binary, offset, size: 0 })
 }
 
-fn functions_named(names: &[&str], binary: &Rc<Binary>) -> Result<Vec<Site>, LookupError> {
-    let found = names.iter().flat_map(|name| names::matching(name, binary.elf.functions()));
-    let (indirect, direct): (Vec<_>, Vec<_>) =
-        found.partition(|function| binary.is_indirect_function(function.address));
+fn functions_named(
+    names: &[&str],
+    binary: &Rc<Binary>,
+    downloads: Downloads,
+) -> Result<Vec<Site>, LookupError> {
+    let found = names.iter().flat_map(|name| binary.code.functions_named(name, downloads));
+    let (indirect, direct): (Vec<_>, Vec<_>) = found.partition(|function| function.is_indirect);
     // A direct twin of an indirect function is an old version that new programs never call.
     if let Some(function) = indirect.first() {
         return Err(LookupError::IndirectFunction(demangle(function.name)));
@@ -258,12 +276,13 @@ fn functions_named(names: &[&str], binary: &Rc<Binary>) -> Result<Vec<Site>, Loo
     Ok(direct.iter().filter_map(site).collect())
 }
 
-/// The line's first instruction in each function that has a copy of it.
-fn sites_of_line(file: &Path, line: u64, binary: &Rc<Binary>) -> Result<Vec<Site>, LineError> {
-    let mut addresses = addresses_of_line(&binary.elf, file, line)?;
-    let mut starts: Vec<_> = binary.elf.functions().map(|function| function.address).collect();
-    starts.sort_unstable();
-    addresses.dedup_by_key(|address| starts.partition_point(|start| start <= address));
+fn sites_of_line(
+    file: &Path,
+    line: u64,
+    binary: &Rc<Binary>,
+    downloads: Downloads,
+) -> Result<Vec<Site>, LineError> {
+    let addresses = binary.code.starts_of_line(file, line, downloads)?;
     let name = format!("{}:{line}", file.display());
     Ok(addresses.iter().filter_map(|&address| linked_site(&name, binary, address, 0)).collect())
 }

@@ -9,7 +9,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page as Header;
 
 use super::Event;
-use crate::recording::write::TscConversion;
+use crate::recording::TscConversion;
 
 pub(crate) const PAGE_SIZE: usize = 4096;
 
@@ -110,13 +110,13 @@ impl Ring {
             let capabilities = word(offset_of!(Header, __bindgen_anon_1));
             let conversion = TscConversion {
                 // `time_shift` is the 16 bits after `pmc_width`.
-                shift: (half_word(offset_of!(Header, pmc_width)) >> 16) as u16,
+                shift: (half_word(offset_of!(Header, pmc_width)) >> 16).into(),
                 multiplier: half_word(offset_of!(Header, time_mult)),
                 zero: word(offset_of!(Header, time_zero)),
             };
             fence(Ordering::Acquire);
             if before.is_multiple_of(2) && sequence.load(Ordering::Relaxed) == before {
-                let valid = capabilities & CAP_USER_TIME_ZERO != 0 && conversion.multiplier != 0;
+                let valid = capabilities & CAP_USER_TIME_ZERO != 0 && conversion.scale().is_some();
                 return valid.then_some(conversion);
             }
             std::hint::spin_loop();

@@ -14,9 +14,13 @@ use std::process::Command;
 use nix::sys::stat::Mode as FileMode;
 
 use super::attrs::EventKind;
-use super::records::{Record, records};
 use super::sys::{PAGE_SIZE, Ring};
 use super::{Cause, Notice, Observer, Options, RecordError, Recorded, Subject, start};
+use crate::recording::{Cursor, RingRecord};
+
+fn records(drained: &[u8]) -> impl Iterator<Item = RingRecord<'_>> {
+    EventKind::dummy().parser().records(drained)
+}
 
 /// Goes round the test harness, which hides the output of a test that passes.
 fn say_skipped(reason: &str) {
@@ -92,12 +96,12 @@ impl Bench {
     /// The data section, read by the header's offset and size.
     fn data(&self) -> Vec<u8> {
         let file = fs::read(self.path("perf.data/data")).unwrap();
-        let field = |offset| Record(&file).u64_at(offset) as usize;
+        let field = |offset| Cursor::at(&file, offset).unwrap().u64().unwrap() as usize;
         file[field(40)..][..field(48)].to_vec()
     }
 
     fn count_records(&self, kind: u32) -> usize {
-        records(&self.data()).filter(|record| record.kind() == kind).count()
+        records(&self.data()).filter(|record| record.kind == kind).count()
     }
 }
 

@@ -2,17 +2,19 @@
 
 use std::ffi::CString;
 
-use perf_event_open_sys::bindings::{PERF_RECORD_COMM, PERF_RECORD_LOST};
-
 use super::*;
+use crate::recording::Sideband;
 
 fn rename_thread(number: u64) {
     nix::sys::prctl::set_name(&CString::new(format!("name-{number}")).unwrap()).unwrap();
 }
 
 fn names(drained: &[u8]) -> Vec<String> {
-    let renamings = records(drained).filter(|record| record.kind() == PERF_RECORD_COMM);
-    renamings.map(|record| String::from_utf8_lossy(record.string_at(16)).into_owned()).collect()
+    let name = |record: RingRecord| match record.content? {
+        Sideband::Name { name, .. } => String::from_utf8(name.to_vec()).ok(),
+        _ => None,
+    };
+    records(drained).filter_map(name).collect()
 }
 
 #[test]
@@ -31,7 +33,7 @@ fn records_survive_many_laps_in_order() {
     }
     ring.drain(&mut drained);
     assert_eq!(names(&drained), Vec::from_iter((0..2000).map(|number| format!("name-{number}"))));
-    let ids: Vec<_> = records(&drained).map(Record::sample_id).collect();
+    let ids: Vec<_> = records(&drained).map(|record| record.id).collect();
     assert!(ids.iter().all(|id| id.pid == std::process::id() && id.event == event.id().unwrap()));
 }
 
@@ -47,6 +49,9 @@ fn a_full_ring_accounts_for_every_record() {
     ring.drain(&mut drained);
     rename_thread(499);
     ring.drain(&mut drained);
-    let lost = records(&drained).find(|record| record.kind() == PERF_RECORD_LOST).unwrap();
-    assert_eq!(names(&drained).len() as u64 + lost.lost_count(), 500);
+    let lost = records(&drained).find_map(|record| match record.content? {
+        Sideband::Lost { records } => Some(records),
+        _ => None,
+    });
+    assert_eq!(names(&drained).len() as u64 + lost.unwrap(), 500);
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 
 use super::*;
+use crate::record::Filter;
+use crate::record::symbols::Search;
 
 fn with_triggers(bench: &Bench, places: &[&str], steps: &str) -> Options {
     let triggers = places.iter().map(|place| place.parse().unwrap()).collect();
@@ -52,6 +54,30 @@ fn every_way_of_naming_a_place_fires() {
         assert_eq!(causes(&with_triggers(&bench, &[place], steps)), [format!("{name}[0, 7]")]);
         assert_eq!(bench.count_records(PERF_RECORD_SAMPLE), 1);
     }
+}
+
+#[test]
+fn names_and_lines_from_a_separate_debug_file_fire() {
+    if !has_breakpoints() {
+        return;
+    }
+    let bench = Bench::new();
+    let split = "objcopy --only-keep-debug workload workload.debug; strip workload
+                 objcopy --add-gnu-debuglink=workload.debug workload";
+    assert!(
+        Command::new("sh").args(["-ec", split]).current_dir(&bench.0).status().unwrap().success()
+    );
+    let line = format!("workload.c:{}", marked_line());
+    for (place, steps) in [("beta", "alpha=5 beta"), (&line, "alpha=5 outer")] {
+        assert_eq!(causes(&with_triggers(&bench, &[place], steps)), [format!("{place}[0, 7]")]);
+    }
+    assert!(refusal(&bench, &["gama_ray"]).contains("Did you mean:\n    gamma_ray\n"));
+
+    let filter: Filter = format!("beta@{}", bench.path("workload").display()).parse().unwrap();
+    assert_eq!(filter.resolve(&Search::new(&[], false), None).unwrap().len(), 1);
+
+    fs::remove_file(bench.path("workload.debug")).unwrap();
+    assert!(refusal(&bench, &["beta"]).contains("no function `beta`"));
 }
 
 #[test]

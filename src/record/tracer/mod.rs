@@ -13,7 +13,8 @@ use super::sampling::Sampler;
 use super::sideband::RingError;
 use super::sys::AuxMode;
 use super::{RecordError, Summary};
-use crate::recording::write::{DataFile, EventDescription, SampleId, TscConversion};
+use crate::recording::TscConversion;
+use crate::recording::write::{DataFile, EventDescription, SampleId};
 pub(super) use stream::{Capture, Collected, Storage};
 use stream::{Member, Stream};
 
@@ -90,7 +91,8 @@ impl Tracer {
             Some(stream) => stream.join(member)?,
             None => {
                 let index = self.streams.len() as u32;
-                let stream = Stream::map(index, cpu, member, self.storage)?;
+                let layout = self.samplers.first().map_or(self.switch_kind, |sampler| sampler.kind);
+                let stream = Stream::map(index, cpu, member, self.storage, layout.parser())?;
                 self.streams.push(stream);
             }
         }
@@ -108,7 +110,7 @@ impl Tracer {
     /// The time on perf's clock, if there is a trace whose code may need saving.
     pub fn now(&self) -> Option<u64> {
         self.trace_kind
-            .and(self.tsc_conversion())
+            .and(self.streams.first()?.time_scale())
             .map(|clock| clock.nanoseconds(super::sys::read_tsc()))
     }
 

@@ -3,16 +3,14 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use perf_event_open_sys::bindings as abi;
-
 use crate::record::machine::RingSizes;
-use crate::record::records::{Record, records};
-use crate::record::sampling::without_padding;
 use crate::record::sideband::RingError;
 use crate::record::snapshot::{Backlog, SnapshotHistory, sync_times};
 use crate::record::sys::{AuxMode, Event, Ring, read_tsc};
 use crate::record::{RecordError, Summary};
-use crate::recording::write::{DataFile, SampleId, Synthetic, TraceHeader, TscConversion};
+use crate::recording::format::record;
+use crate::recording::write::{DataFile, SampleId, Synthetic, TraceHeader};
+use crate::recording::{RingParser, RingRecord, Sideband, TimeScale, TscConversion};
 
 /// The backlog of switches is pruned when it outgrows both this and the trace ring.
 const MIN_BACKLOG_LIMIT: usize = 256 << 10;
@@ -43,8 +41,6 @@ pub(crate) struct Storage {
     pub mode: AuxMode,
     /// How many bytes of samples wait for a snapshot. Without a limit, they are written at once.
     pub sample_limit: Option<usize>,
-    /// The size of the stack that samples ask for.
-    pub stack_size: usize,
 }
 
 /// A copy of a stopped ring, oldest byte first.
@@ -67,6 +63,7 @@ pub(super) struct Stream {
     /// Members before this one have hung up. Any of the others can wait for the shared ring.
     first_live: usize,
     ring: Ring,
+    parser: RingParser,
     pub tsc_conversion: Option<TscConversion>,
     /// Reused for whatever is being copied out of a ring.
     scratch: Vec<u8>,
@@ -93,6 +90,7 @@ impl Stream {
         cpu: Option<u32>,
         member: Member,
         storage: Storage,
+        parser: RingParser,
     ) -> Result<Self, RingError> {
         let Storage { sizes, mode, .. } = storage;
         let owner = member.ring_owner();
@@ -110,6 +108,7 @@ impl Stream {
             first_live: 0,
             tsc_conversion: ring.tsc_conversion(),
             ring,
+            parser,
             scratch: Vec::new(),
             history: SnapshotHistory::default(),
             backlog: Backlog::default(),
@@ -135,6 +134,10 @@ impl Stream {
     /// The thread that has this ring to itself.
     fn tid(&self) -> Option<u32> {
         self.members[0].tid.filter(|_| self.cpu.is_none())
+    }
+
+    pub fn time_scale(&self) -> Option<TimeScale> {
+        self.tsc_conversion?.scale()
     }
 
     pub fn holds(&self, moment: SampleId) -> bool {
@@ -187,16 +190,16 @@ impl Stream {
         summary: &mut Summary,
     ) -> Result<(), RecordError> {
         let drained = self.take_records();
-        for record in records(&drained) {
-            count_damage(record, summary);
-            match record.kind() {
-                abi::PERF_RECORD_SWITCH | abi::PERF_RECORD_SWITCH_CPU_WIDE => {
-                    self.backlog.push(record);
+        for record in self.parser.records(&drained) {
+            count_damage(&record, summary);
+            match record.kind {
+                record::SWITCH | record::SWITCH_CPU_WIDE => {
+                    self.backlog.push(record.id.time, record.bytes);
                 }
-                abi::PERF_RECORD_SAMPLE => self.keep_sample(record, file, summary)?,
+                record::SAMPLE => self.keep_sample(&record, file, summary)?,
                 // One comes with every stop, and says only that the ring is being overwritten.
-                abi::PERF_RECORD_AUX if !has_flag(record, abi::PERF_AUX_FLAG_PARTIAL) => {}
-                _ => file.append(record.0).map_err(RecordError::Write)?,
+                record::AUX if !reports_holes(&record) => {}
+                _ => file.append(record.bytes).map_err(RecordError::Write)?,
             }
         }
         self.scratch = drained;
@@ -205,17 +208,16 @@ impl Stream {
 
     fn keep_sample(
         &mut self,
-        sample: Record<'_>,
+        sample: &RingRecord,
         file: &mut DataFile,
         summary: &mut Summary,
     ) -> Result<(), RecordError> {
-        let trimmed = without_padding(sample, self.storage.stack_size);
-        let sample = trimmed.as_deref().map_or(sample, Record);
+        let trimmed = self.parser.without_stack_padding(sample);
         let Some(limit) = self.storage.sample_limit else {
             summary.samples += 1;
-            return file.append(sample.0).map_err(RecordError::Write);
+            return file.append(&trimmed).map_err(RecordError::Write);
         };
-        self.samples.push(sample);
+        self.samples.push(sample.id.time, &trimmed);
         self.samples_lost_until = self.samples.shrink_to(limit).or(self.samples_lost_until);
         Ok(())
     }
@@ -238,10 +240,10 @@ impl Stream {
         if self.backlog.size() <= limit {
             return Ok(());
         }
-        // The hardware is still writing. A torn timestamp can only seem older, and keep more.
+        // The hardware is still writing. A torn PSB+ can mislead only about trace that is already gone.
         let live = self.capture();
         let oldest = sync_times(&live.bytes, live.tsc).min();
-        if let (Some(oldest), Some(clock)) = (oldest, self.tsc_conversion) {
+        if let (Some(oldest), Some(clock)) = (oldest, self.time_scale()) {
             self.backlog.forget_before(clock.nanoseconds(oldest));
         }
         if self.backlog.size() > limit / 2 {
@@ -271,7 +273,7 @@ impl Stream {
         file.append_trace(&header, added.trace).map_err(RecordError::Write)?;
         summary.trace_bytes += added.trace.len() as u64;
         let start = sync_times(added.trace, capture.tsc).next();
-        let start = start.filter(|_| added.follows_loss).zip(self.tsc_conversion);
+        let start = start.filter(|_| added.follows_loss).zip(self.time_scale());
         let lost_before = start.map(|(tsc, clock)| clock.nanoseconds(tsc));
         lost_before.into_iter().for_each(|time| self.samples.forget_before(time));
         Ok(Collected { lost_before })
@@ -287,14 +289,14 @@ impl Stream {
         // An AUX record is written before its head is published, so all up to `head` are seen.
         let head = self.ring.aux_head();
         let mut bytes = self.take_records();
-        for record in records(&bytes) {
-            count_damage(record, summary);
-            summary.samples += u64::from(record.kind() == abi::PERF_RECORD_SAMPLE);
-            if record.kind() == abi::PERF_RECORD_AUX {
-                self.last_aux = record.sample_id();
-                if has_flag(record, abi::PERF_AUX_FLAG_TRUNCATED) {
-                    self.note_truncation(record.u64_at(8) + record.u64_at(16), summary);
-                }
+        for record in self.parser.records(&bytes) {
+            count_damage(&record, summary);
+            summary.samples += u64::from(record.kind == record::SAMPLE);
+            if record.kind == record::AUX {
+                self.last_aux = record.id;
+            }
+            if let Some(Sideband::TraceLoss { truncated_at: Some(offset), .. }) = record.content {
+                self.note_truncation(offset, summary);
             }
         }
         let (offset, length) = (self.consumed, head - self.consumed);
@@ -315,7 +317,7 @@ impl Stream {
         }
         self.may_have_stalled = restart && made_room;
         let tsc = read_tsc();
-        if let (Some(since), Some(clock)) = (self.stopped_since.take(), self.tsc_conversion) {
+        if let (Some(since), Some(clock)) = (self.stopped_since.take(), self.time_scale()) {
             let stopped_for = clock.nanoseconds(tsc).saturating_sub(since);
             summary.truncated_time += Duration::from_nanos(stopped_for);
         }
@@ -343,14 +345,13 @@ fn redirect(event: &Event, owner: &Event) -> Result<(), RecordError> {
     event.redirect_to(owner).map_err(RecordError::while_trying_to("share a ring"))
 }
 
-fn has_flag(aux: Record<'_>, flag: u32) -> bool {
-    aux.u64_at(24) & u64::from(flag) != 0
+fn reports_holes(record: &RingRecord) -> bool {
+    matches!(record.content, Some(Sideband::TraceLoss { has_holes: true, .. }))
 }
 
-fn count_damage(record: Record<'_>, summary: &mut Summary) {
-    match record.kind() {
-        abi::PERF_RECORD_LOST => summary.lost_records += record.lost_count(),
-        abi::PERF_RECORD_AUX => summary.has_holes |= has_flag(record, abi::PERF_AUX_FLAG_PARTIAL),
-        _ => {}
+fn count_damage(record: &RingRecord, summary: &mut Summary) {
+    summary.has_holes |= reports_holes(record);
+    if let Some(Sideband::Lost { records }) = record.content {
+        summary.lost_records += records;
     }
 }

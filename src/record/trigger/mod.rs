@@ -6,14 +6,12 @@ mod judge;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use perf_event_open_sys::bindings as abi;
-
 use super::attrs::EventKind;
-use super::records::{Record, records};
 use super::sideband::CpuRings;
 use super::symbols::Site;
 use super::tracker::Change;
 use super::{Cause, Notice, Observer, RecordError, Summary, procfs};
+use crate::recording::Sideband;
 use crate::recording::write::{EventDescription, SampleId, Synthetic};
 use breakpoints::Breakpoints;
 pub(super) use breakpoints::Reach;
@@ -63,23 +61,6 @@ struct Sample {
     arguments: [u64; 2],
     /// The ring filled up behind this sample.
     precedes_loss: bool,
-}
-
-impl Sample {
-    fn parse(record: Record<'_>) -> Self {
-        Self {
-            id: SampleId {
-                event: record.u64_at(8),
-                pid: record.u32_at(24),
-                tid: record.u32_at(28),
-                time: record.u64_at(32),
-                cpu: record.u32_at(40),
-            },
-            address: record.u64_at(16),
-            arguments: [record.u64_at(64), record.u64_at(56)],
-            precedes_loss: false,
-        }
-    }
 }
 
 /// A hit that fired.
@@ -217,14 +198,19 @@ impl Triggers {
     }
 
     fn collect(&mut self, summary: &mut Summary) {
-        let mut drained = Vec::new();
+        let (parser, mut drained) = (EventKind::breakpoint(0).parser(), Vec::new());
         for ring in self.rings.rings() {
             drained.clear();
             ring.drain(&mut drained);
-            for record in records(&drained) {
-                match record.kind() {
-                    abi::PERF_RECORD_SAMPLE => self.unjudged.push(Sample::parse(record)),
-                    abi::PERF_RECORD_LOST => summary.lost_trigger_hits += record.lost_count(),
+            for record in parser.records(&drained) {
+                match record.content {
+                    Some(Sideband::Trigger { address, arguments }) => self.unjudged.push(Sample {
+                        id: record.id,
+                        address,
+                        arguments: arguments.unwrap_or_default(),
+                        precedes_loss: false,
+                    }),
+                    Some(Sideband::Lost { records }) => summary.lost_trigger_hits += records,
                     _ => {}
                 }
             }

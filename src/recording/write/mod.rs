@@ -10,4 +10,4 @@ pub(crate) use super::directory::{DirectoryError, ImageStore, RecordingDirectory
 pub(crate) use data_file::{DataFile, EventDescription, TraceHeader};
 pub(crate) use features::{Host, ImageIdentity};
 pub(crate) use kcore::{CodeSegment, write_kcore};
-pub(crate) use records::{Mapping, PtDescription, SampleId, Synthetic, TscConversion};
+pub(crate) use records::{Mapping, PtDescription, SampleId, Synthetic};

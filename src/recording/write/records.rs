@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use perf_event_open_sys::bindings as abi;
 
 use super::encoder::Encoder;
+use crate::recording::TscConversion;
 use crate::recording::format::misc::{self, KERNEL, USER};
 use crate::recording::format::{aux_flag, pt_info, record};
 
@@ -55,21 +56,6 @@ impl Mapping {
     }
 }
 
-/// The kernel's formula from the TSC to the nanoseconds in records.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct TscConversion {
-    pub shift: u16,
-    pub multiplier: u32,
-    pub zero: u64,
-}
-
-impl TscConversion {
-    pub fn nanoseconds(self, tsc: u64) -> u64 {
-        let scaled = (u128::from(tsc) * u128::from(self.multiplier)) >> self.shift;
-        self.zero.wrapping_add(scaled as u64)
-    }
-}
-
 /// What a decoder must know about the PT event, beyond its attr.
 pub(crate) struct PtDescription<'a> {
     pub pmu_type: u32,
@@ -89,7 +75,7 @@ impl PtDescription<'_> {
     /// TIME_CONV and AUXTRACE_INFO, which open the data section.
     pub fn records(&self) -> Vec<u8> {
         let clock = self.tsc_conversion.unwrap_or_default();
-        let clock = [clock.shift.into(), clock.multiplier.into(), clock.zero];
+        let clock = [clock.shift, clock.multiplier.into(), clock.zero];
         let mask = self.term_mask;
         let switch_source = match (self.has_ring_per_cpu, self.is_cpu_wide) {
             (false, _) => 0,

@@ -1,12 +1,52 @@
-//! Matches what a user types against the symbols that compilers write.
+//! From what a user types to code: the reverse of naming an address, from the same files.
+
+use std::path::Path;
 
 use memchr::memmem;
 
-use crate::image::query::{self, Closeness, without_parameters};
-use crate::image::{ElfFunction, demangle};
+use super::binary::{Binary, Downloads};
+use super::debug::files::DebugFiles;
+use super::debug::lines::{LineError, addresses_of_line};
+use super::demangle::demangle;
+use super::elf::{ElfFile, ElfFunction};
+use super::query::{self, Closeness, without_parameters};
+use super::search::SearchPaths;
 
-/// The functions that `query` names best, one for each address.
-pub(super) fn matching<'a>(
+impl Binary {
+    /// A file on this machine, with its debug files wherever decoding would find them.
+    pub fn installed_at(path: &Path, elf: ElfFile) -> Self {
+        Self::new(elf, DebugFiles::new(path, &SearchPaths::default().with_perf_caches()))
+    }
+
+    /// Every function symbol, in no order, and with aliases and repeats.
+    pub fn functions(&self, downloads: Downloads) -> impl Iterator<Item = ElfFunction<'_>> {
+        let files = [&self.elf].into_iter().chain(self.stripped_symbols(downloads));
+        files.flat_map(ElfFile::functions)
+    }
+
+    /// The functions that `query` names best, one for each address.
+    pub fn functions_named(&self, query: &str, downloads: Downloads) -> Vec<ElfFunction<'_>> {
+        matching(query, self.functions(downloads))
+    }
+
+    /// The linked address of the line's first instruction, in each function that has a copy of it.
+    pub fn starts_of_line(
+        &self,
+        file: &Path,
+        line: u64,
+        downloads: Downloads,
+    ) -> Result<Vec<u64>, LineError> {
+        let holder = self.dwarf_holder(downloads).ok_or(LineError::NoLineTables)?;
+        let mut addresses = addresses_of_line(holder, &self.files, file, line)?;
+        let mut starts: Vec<_> =
+            self.functions(downloads).map(|function| function.address).collect();
+        starts.sort_unstable();
+        addresses.dedup_by_key(|address| starts.partition_point(|start| start <= address));
+        Ok(addresses)
+    }
+}
+
+fn matching<'a>(
     query: &str,
     functions: impl Iterator<Item = ElfFunction<'a>>,
 ) -> Vec<ElfFunction<'a>> {
@@ -68,6 +108,7 @@ mod tests {
             size: 1,
             name: name.as_bytes(),
             is_local: false,
+            is_indirect: false,
         })
     }
 
