@@ -27,7 +27,7 @@ demo: build $(TARGET)/samples/demo
 test: set-up
 	$(INSTALL) $(TEST_PACKAGES)
 	$(BUILD_LIBIPT)
-	cargo test --locked
+	DEBUGINFOD_URLS= cargo test --locked
 
 test-vm: set-up
 	tests/vm/check-pmu
@@ -59,6 +59,7 @@ vendor:
 lint: set-up
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --no-default-features -- -D warnings
 	scripts/lint
 
 set-up:

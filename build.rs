@@ -1,4 +1,4 @@
-//! Stamps the commit into `--version`, and leaves the recorder out where it cannot work.
+//! Stamps the commit into `--version`, and leaves the recorder out where it cannot work or be used.
 
 use std::env;
 use std::path::Path;
@@ -30,7 +30,8 @@ fn main() {
 
     println!("cargo::rustc-check-cfg=cfg(recorder)");
     let is = |key: &str, value: &str| env::var(key).is_ok_and(|found| found == value);
-    if is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ARCH", "x86_64") {
+    let can_record = is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ARCH", "x86_64");
+    if can_record && env::var_os("CARGO_FEATURE_CLI").is_some() {
         println!("cargo::rustc-cfg=recorder");
     }
 }

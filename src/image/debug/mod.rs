@@ -1,6 +1,8 @@
 //! DWARF: source lines and inlined functions, wherever the debug information is kept.
 
 mod debuginfod;
+#[cfg(feature = "debuginfod")]
+mod download;
 pub mod files;
 #[cfg(recorder)]
 pub mod lines;
