@@ -2,10 +2,10 @@
 
 use perf_event_open_sys::bindings as abi;
 
-use super::Scope;
+use super::PrivilegeLevels;
 use super::machine::{Obstacle, explain_refusal};
 use super::sampled_event::{Rate, SampledEvent};
-use super::sys::{Attr, Event, attr_bytes, new_attr};
+use super::sys::{Event, EventAttr, attr_bytes, new_attr};
 use crate::recording::RingParser;
 use crate::recording::write::EventDescription;
 
@@ -17,12 +17,12 @@ const SAMPLE_FIELDS: u64 = (abi::PERF_SAMPLE_IDENTIFIER
     | abi::PERF_SAMPLE_CPU) as u64;
 const REGISTERS_SI_AND_DI: u64 = 1 << 4 | 1 << 5;
 
-/// A kind of event.
+/// The settings from which any number of like events are opened, on threads and CPUs.
 #[derive(Clone, Copy)]
 pub(super) struct EventKind {
     /// What the event is for, as in "the kernel refused ...".
     purpose: &'static str,
-    pub attr: Attr,
+    pub attr: EventAttr,
 }
 
 impl EventKind {
@@ -43,17 +43,19 @@ impl EventKind {
     }
 
     /// Starts disabled, because an event enabled before its AUX ring exists records nothing.
-    pub fn intel_pt(pmu_type: u32, config: u64, scope: Scope) -> Self {
+    pub fn intel_pt(pmu_type: u32, config: u64, scope: PrivilegeLevels) -> Self {
         let mut kind = Self::new("the Intel PT event", pmu_type, config);
         kind.attr.set_disabled(1);
-        kind.attr.set_exclude_user((scope == Scope::Kernel).into());
-        kind.attr.set_exclude_kernel((scope == Scope::User).into());
+        kind.attr.set_exclude_user((scope == PrivilegeLevels::Kernel).into());
+        kind.attr.set_exclude_kernel((scope == PrivilegeLevels::User).into());
         kind
     }
 
-    pub fn sampled(event: &SampledEvent, scope: Scope) -> Self {
+    pub fn sampled(event: &SampledEvent, scope: PrivilegeLevels) -> Self {
         let mut kind = Self::new("a sampled event", event.pmu, event.config);
-        let (user, kernel) = event.modes.unwrap_or((scope != Scope::Kernel, scope != Scope::User));
+        let (user, kernel) = event
+            .modes
+            .unwrap_or((scope != PrivilegeLevels::Kernel, scope != PrivilegeLevels::User));
         let (Rate::Period(rate) | Rate::Frequency(rate)) = event.rate;
         kind.attr.sample_period = rate;
         kind.attr.sample_type |= abi::PERF_SAMPLE_PERIOD as u64;

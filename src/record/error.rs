@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use super::machine::Obstacle;
-use super::pt_config::ConfigError;
-use super::symbols::LookupError;
+use crate::image::debug::lines::LineError;
 use crate::recording::write::DirectoryError;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +26,7 @@ pub(crate) enum RecordError {
     )]
     NotAProcess { tid: u32, pid: u32 },
     #[error("the target exited before it could be traced\nLaunch it with `record -- COMMAND`.")]
-    SubjectGone,
+    TargetGone,
     #[error("cannot sample {event}: {error}\n{remedy}")]
     CannotSample { event: String, error: io::Error, remedy: String },
     #[error("CPU {0} is not online\n/sys/devices/system/cpu/online lists those that are.")]
@@ -84,4 +83,78 @@ impl RecordError {
             _ => Self::System(action, error),
         }
     }
+}
+
+/// Why the terms of the PT event cannot be used.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ConfigError {
+    #[error(
+        "`{0}` in --pt-config is not a term\nWrite NAME or NAME=NUMBER, as in cyc,cyc_thresh=2."
+    )]
+    Syntax(String),
+    #[error("this kernel knows no PT term `{term}`\nIt knows {known}.")]
+    UnknownTerm { term: String, known: String },
+    #[error(
+        "this CPU lacks the {capability} capability, which `{term}` needs\nLeave the term out."
+    )]
+    Unsupported { term: &'static str, capability: &'static str },
+    #[error("{term}={value} is not possible on this CPU\nChoose from {allowed}.")]
+    BadValue { term: String, value: u64, allowed: String },
+    #[error("`{0}` needs `{1}`\nAdd {1}=1 to --pt-config.")]
+    NeedsTerm(&'static str, &'static str),
+}
+
+/// Why a trigger or a filter names no code.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LookupError {
+    #[error(
+        "no function `{name}` in {searched}\n{}\
+         A function that was inlined everywhere has no symbol: mark it noinline, or use FILE:LINE. \
+         If it is loaded or run later, say where it is: `{name}@PATH`.",
+        suggest(similar)
+    )]
+    UnknownFunction { name: String, searched: String, similar: Vec<String> },
+    #[error(
+        "{searched} has neither ptrace_rs_trigger nor magic_trace_stop_indicator\n\
+         Include ptrace_rs.h and call ptrace_rs_trigger, or name another function."
+    )]
+    NoMarker { searched: String },
+    #[error(
+        "`{0}` is an indirect function: it only picks an implementation when the program loads\n\
+         Name the implementation, or a function that calls it."
+    )]
+    IndirectFunction(String),
+    #[error(
+        "there is no code at {address:#x} in {searched}\n\
+         Give an address as `nm` prints it, or as /proc/PID/maps places it."
+    )]
+    NoCodeAt { address: u64, searched: String },
+    #[error("cannot find {line} in {searched}: {reason}")]
+    Line { line: String, searched: String, reason: LineError },
+    #[error(
+        "cannot read {path}: {error}\n\
+         After the @, give the path of an ELF file, or the name of a library that is loaded."
+    )]
+    Binary { path: PathBuf, error: io::Error },
+    #[error(
+        "there is no program in which to look for `{0}`\n\
+         Add -p PID or a command (not a kernel thread), or say where it is: `{0}@PATH`."
+    )]
+    NoProgram(String),
+    #[error("`{0}` {1}\nUse mangled names (see `nm`), or filter by the whole file: `@PATH`.")]
+    NoRange(String, &'static str),
+    #[error("no function was picked: {0}")]
+    NotPicked(String),
+}
+
+impl LookupError {
+    /// Whether a library that is not loaded yet might have what was not found.
+    pub fn may_be_in_library(&self) -> bool {
+        !matches!(self, Self::IndirectFunction(_) | Self::NotPicked(_) | Self::NoRange(..))
+    }
+}
+
+fn suggest(similar: &[String]) -> String {
+    let lines: String = similar.iter().map(|name| format!("    {name}\n")).collect();
+    if similar.is_empty() { lines } else { format!("Did you mean:\n{lines}") }
 }

@@ -1,15 +1,16 @@
 //! Opens every event and maps every ring, as large as the locked-memory limit allows.
 
 use super::attrs::EventKind;
+use super::cpu_rings::{CpuRings, RingError, Wake};
 use super::machine::{Obstacle, Pmu, RingCounts, RingSizes, locked_memory_allowance};
 use super::pt_config::PtConfig;
-use super::sampling::{MAX_SAMPLE_PAYLOAD, Sampler};
-use super::sideband::{CpuRings, RingError, Wake};
+use super::sampler::Sampler;
+use super::sampling::MAX_SAMPLE_PAYLOAD;
 use super::sys::AuxMode;
 use super::target::{Arrival, Target, for_each_thread};
 use super::tracer::{Storage, Tracer};
 use super::tracker::Tracker;
-use super::{ByteSize, Mode, Notice, Observer, Options, RecordError, Scope, procfs};
+use super::{ByteSize, Notice, Observer, Options, PrivilegeLevels, RecordError, TraceMode, procfs};
 
 /// What each trace ring belongs to.
 pub(super) enum Layout {
@@ -41,7 +42,7 @@ impl Layout {
     }
 }
 
-pub(super) struct Plan<'a> {
+pub(super) struct EventPlan<'a> {
     pub options: &'a Options,
     pub pmu: Option<&'a Pmu>,
     pub online: &'a [u32],
@@ -60,10 +61,10 @@ pub(super) struct Events {
     pub ring_size: ByteSize,
 }
 
-impl Plan<'_> {
+impl EventPlan<'_> {
     fn aux_mode(&self) -> AuxMode {
         match self.options.mode {
-            Mode::Full if !self.options.is_mainly_samples() => AuxMode::Consume,
+            TraceMode::Full if !self.options.is_mainly_samples() => AuxMode::Consume,
             _ => AuxMode::Overwrite,
         }
     }
@@ -83,7 +84,7 @@ impl Plan<'_> {
         Storage {
             sizes: if options.is_mainly_samples() { swapped } else { sizes },
             mode: self.aux_mode(),
-            sample_limit: (options.mode == Mode::Snapshot).then_some(sample_limit as usize),
+            sample_limit: (options.mode == TraceMode::Snapshot).then_some(sample_limit as usize),
         }
     }
 
@@ -142,15 +143,15 @@ impl Plan<'_> {
         }
         self.attach(&mut tracer, &mut tracker)?;
         if tracer.ring_count() == 0 {
-            return Err(RecordError::SubjectGone.into());
+            return Err(RecordError::TargetGone.into());
         }
         let map_trigger_rings = || CpuRings::map(self.online, sizes.records, Wake::WhenAsked);
         let trigger_rings = options.has_triggers().then(map_trigger_rings).transpose()?;
 
         let modifiers = match options.scope {
-            Scope::User => "u",
-            Scope::Kernel => "k",
-            Scope::Both => "uk",
+            PrivilegeLevels::User => "u",
+            PrivilegeLevels::Kernel => "k",
+            PrivilegeLevels::Both => "uk",
         };
         let terms = config.as_ref().map(PtConfig::terms).unwrap_or_default();
         config.into_iter().flat_map(|config| config.fallbacks).for_each(|n| observer.notice(n));

@@ -6,22 +6,22 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::str::FromStr;
 
-use super::RecordError;
-use super::images::path_of_descriptor;
-use super::kernel::Kernel;
-use super::location::{Location, Place, split_binary};
-use super::symbols::{Binary, LookupError, Search};
+use super::code_query::{CodeName, CodeQuery, split_binary};
+use super::error::{LookupError, RecordError};
+use super::kernel::RunningKernel;
+use super::procfs::path_of_descriptor;
+use super::symbols::{Search, TargetFile};
 use super::sys::PAGE_SIZE;
 use crate::units::split_names;
 
 /// `FUNCTION`, `FIRST,LAST` or nothing, then `@BINARY`, which only the last form needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Filter {
+pub(crate) struct FilterQuery {
     functions: Vec<String>,
     binary: Option<PathBuf>,
 }
 
-impl FromStr for Filter {
+impl FromStr for FilterQuery {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -38,16 +38,16 @@ impl FromStr for Filter {
 
 /// Offsets in a file, or kernel addresses.
 pub(super) struct CodeRange {
-    binary: Option<Rc<Binary>>,
+    binary: Option<Rc<TargetFile>>,
     range: Range<u64>,
 }
 
-impl Filter {
+impl FilterQuery {
     /// A function that the program lacks is looked for in `kernel`.
     pub(super) fn resolve(
         &self,
         search: &Search,
-        kernel: Option<&Kernel>,
+        kernel: Option<&RunningKernel>,
     ) -> Result<Vec<CodeRange>, RecordError> {
         let no_range = |problem| LookupError::NoRange(self.functions.join(","), problem);
         let mut ranges = match (&self.functions[..], &self.binary) {
@@ -75,11 +75,11 @@ impl Filter {
         &self,
         name: &str,
         search: &Search,
-        kernel: Option<&Kernel>,
+        kernel: Option<&RunningKernel>,
     ) -> Result<Vec<CodeRange>, RecordError> {
-        let location =
-            Location { place: Place::Function(name.to_owned()), binary: self.binary.clone() };
-        let error = match search.find(&location) {
+        let query =
+            CodeQuery { name: CodeName::Function(name.to_owned()), binary: self.binary.clone() };
+        let error = match search.find(&query) {
             Ok(sites) => {
                 let ranges = sites.into_iter().map(|site| CodeRange {
                     binary: site.binary,
@@ -96,7 +96,7 @@ impl Filter {
     }
 }
 
-fn whole_file(binary: &Rc<Binary>) -> Vec<CodeRange> {
+fn whole_file(binary: &Rc<TargetFile>) -> Vec<CodeRange> {
     let code = binary.code.elf.segments().iter().filter(|segment| segment.is_code);
     let ranges = code.map(|segment| CodeRange {
         binary: Some(binary.clone()),
@@ -139,7 +139,7 @@ pub(super) fn for_kernel(ranges: &[CodeRange]) -> CString {
     CString::new(spell(ranges, |binary| path_of_descriptor(&binary.file))).unwrap_or_default()
 }
 
-fn spell(ranges: &[CodeRange], path_of: impl Fn(&Binary) -> PathBuf) -> String {
+fn spell(ranges: &[CodeRange], path_of: impl Fn(&TargetFile) -> PathBuf) -> String {
     let clause = |CodeRange { binary, range }: &CodeRange| {
         let file = binary.as_ref().map(|binary| format!("@{}", path_of(binary).display()));
         format!(

@@ -22,9 +22,9 @@ const MAX_FUNCTION_SIZE: u64 = 16 << 20;
 const INT3: u8 = 0xcc;
 
 /// The symbols of a kallsyms file, by address.
-struct Symbols<'a>(Vec<kallsyms::Entry<'a>>);
+struct KernelSymbols<'a>(Vec<kallsyms::Entry<'a>>);
 
-impl<'a> Symbols<'a> {
+impl<'a> KernelSymbols<'a> {
     fn parse(text: &'a [u8]) -> Self {
         let mut symbols: Vec<_> = kallsyms::entries(text).collect();
         symbols.sort_by_key(|symbol| symbol.address);
@@ -48,14 +48,14 @@ impl<'a> Symbols<'a> {
     }
 }
 
-pub(super) struct Kernel {
+pub(super) struct RunningKernel {
     proc: PathBuf,
     kcore: File,
     /// Addresses, and where they start in `kcore`.
     segments: Vec<(Range<u64>, u64)>,
 }
 
-impl Kernel {
+impl RunningKernel {
     pub fn open() -> Result<Self, Obstacle> {
         Self::open_in(Path::new("/proc"))
     }
@@ -92,7 +92,7 @@ impl Kernel {
     /// Where the functions with this name lie.
     pub fn functions(&self, name: &str) -> Result<Vec<Range<u64>>, RecordError> {
         let kallsyms = self.kallsyms()?;
-        let symbols = Symbols::parse(&kallsyms);
+        let symbols = KernelSymbols::parse(&kallsyms);
         // Only Rust's names are mangled here.
         let is_named = |symbol: &[u8]| {
             symbol == name.as_bytes() || (symbol.starts_with(b"_R") && demangle(symbol) == name)
@@ -110,7 +110,7 @@ impl Kernel {
         let kallsyms = self.kallsyms()?;
         // A kernel built without modules has no such file.
         let modules = fs::read_to_string(self.proc.join("modules")).unwrap_or_default();
-        let symbols = Symbols::parse(&kallsyms);
+        let symbols = KernelSymbols::parse(&kallsyms);
         let text = symbols.between("_text", "_etext").ok_or(Obstacle::KallsymsHidden)?;
         let code = self.read_code(&symbols, &text)?;
 
@@ -133,7 +133,7 @@ impl Kernel {
     /// The main text, and the pages of every other function: modules, BPF and trampolines.
     fn read_code(
         &self,
-        symbols: &Symbols<'_>,
+        symbols: &KernelSymbols<'_>,
         text: &Range<u64>,
     ) -> Result<Vec<CodeSegment>, Obstacle> {
         let address = text.start - text.start % PAGE;
@@ -175,7 +175,7 @@ impl Kernel {
     }
 }
 
-fn read_segments(proc: &Path) -> io::Result<Kernel> {
+fn read_segments(proc: &Path) -> io::Result<RunningKernel> {
     let kcore = File::open(proc.join("kcore"))?;
     let cache = ReadCache::new(&kcore);
     // Containers cover the file with /dev/null.
@@ -188,7 +188,7 @@ fn read_segments(proc: &Path) -> io::Result<Kernel> {
         let end = start.saturating_add(load.p_filesz(LittleEndian));
         (start..end, load.p_offset(LittleEndian))
     });
-    Ok(Kernel { proc: proc.to_owned(), segments: segments.collect(), kcore })
+    Ok(RunningKernel { proc: proc.to_owned(), segments: segments.collect(), kcore })
 }
 
 /// Reads only as far as the first function, since the whole file takes a while.
@@ -249,10 +249,10 @@ mod tests {
                 (15, "t ftrace_trampoline\t[__builtin__ftrace]"),
             ],
         );
-        let kernel = Kernel::open_in(proc.path()).unwrap();
+        let kernel = RunningKernel::open_in(proc.path()).unwrap();
         let module_data = format!("{:x} d table\t[module]\n", BASE + 7 * PAGE);
         let kallsyms = [kernel.kallsyms().unwrap(), module_data.into_bytes()].concat();
-        let symbols = Symbols::parse(&kallsyms);
+        let symbols = KernelSymbols::parse(&kallsyms);
         let text = symbols.between("_text", "_etext").unwrap();
         let describe = |segment: &CodeSegment| {
             let pages = segment.bytes.iter().step_by(PAGE_SIZE).map(|&byte| char::from(byte));
@@ -267,8 +267,8 @@ mod tests {
     fn a_hidden_kernel_is_explained() {
         let proc = fake_proc(b"T", &[]);
         fs::write(proc.path().join("kallsyms"), "0000000000000000 T _text\n").unwrap();
-        assert!(matches!(Kernel::open_in(proc.path()), Err(Obstacle::KallsymsHidden)));
+        assert!(matches!(RunningKernel::open_in(proc.path()), Err(Obstacle::KallsymsHidden)));
         fs::write(proc.path().join("kcore"), "").unwrap();
-        assert!(matches!(Kernel::open_in(proc.path()), Err(Obstacle::KcoreHidden(_))));
+        assert!(matches!(RunningKernel::open_in(proc.path()), Err(Obstacle::KcoreHidden(_))));
     }
 }

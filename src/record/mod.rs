@@ -11,23 +11,25 @@
 //! the user should know goes to an [`Observer`].
 
 mod attrs;
+mod code_query;
 mod control;
+mod cpu_rings;
+mod destination;
 mod error;
 mod events;
 mod filter;
-mod generated;
-mod images;
+mod image_saver;
+mod jit_saver;
 mod kernel;
-mod location;
 mod machine;
 mod notice;
 mod options;
 mod procfs;
 mod pt_config;
 mod sampled_event;
+mod sampler;
 mod sampling;
 mod session;
-mod sideband;
 mod snapshot;
 mod start;
 mod symbols;
@@ -40,17 +42,17 @@ mod tracker;
 mod trigger;
 mod wall_clock;
 
+pub(crate) use code_query::{CodeQuery, TriggerSpan};
 pub(crate) use error::RecordError;
-pub(crate) use filter::Filter;
-pub(crate) use location::{Location, Span};
+pub(crate) use filter::FilterQuery;
 pub(crate) use machine::{ByteSize, Finding, MAX_TRACE_RING, TRIGGERS, checkup, parse_cpu_list};
-pub(crate) use notice::{Cause, Ending, Notice, Observer, Summary};
-pub(crate) use options::{Mode, Options, Scope, Subject, TimerResolution};
+pub(crate) use notice::{EndReason, Notice, Observer, SnapshotCause, Summary};
+pub(crate) use options::{Options, PrivilegeLevels, TargetChoice, TimerResolution, TraceMode};
 pub(crate) use sampled_event::EventList;
 pub(crate) use sampling::{CallGraph, Sampling, parse_payload};
 pub(crate) use session::Recorded;
 pub(crate) use sys::adopt_descriptor;
-pub(crate) use target::{Command, Process, traceable_processes};
+pub(crate) use target::{LaunchedCommand, TraceableProcess, traceable_processes};
 
 /// Fails with the reason why this machine has no Intel PT.
 pub(crate) fn require_intel_pt() -> Result<(), RecordError> {

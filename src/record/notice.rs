@@ -1,4 +1,4 @@
-//! What the recorder has to tell, as data.
+//! What the recorder has to tell the user. The command line puts it into words.
 
 use std::path::PathBuf;
 use std::process::ExitStatus;
@@ -52,7 +52,7 @@ pub(crate) enum Notice {
     /// A full recording has no `size`: it is only written out up to this moment.
     Snapshot {
         number: u32,
-        cause: Cause,
+        cause: SnapshotCause,
         size: Option<ByteSize>,
     },
     /// The ring had moved on past the hit, or past the start of its span, when it was stopped.
@@ -63,17 +63,18 @@ pub(crate) enum Notice {
 }
 
 #[derive(Debug)]
-pub(crate) enum Cause {
+pub(crate) enum SnapshotCause {
     Trigger { name: String, tid: u32, arguments: [u64; 2], span: Option<Duration> },
     Signal,
     Control,
     End,
 }
 
+/// Why the recording ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum EndReason {
     /// With its status if it was a launched command.
-    SubjectExited(Option<ExitStatus>),
+    TargetExited(Option<ExitStatus>),
     Interrupted {
         from_terminal: bool,
     },

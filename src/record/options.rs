@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::sampled_event::SampledEvent;
 use super::sampling::Sampling;
-use super::{ByteSize, Filter, Location, Span};
+use super::{ByteSize, CodeQuery, FilterQuery, TriggerSpan};
 
 /// The program whose life bounds the recording, and in which triggers are looked up.
 #[derive(Clone, Debug, Default)]
-pub(crate) enum Subject {
+pub(crate) enum TargetChoice {
     /// Only CPUs are traced.
     #[default]
     None,
@@ -19,8 +19,9 @@ pub(crate) enum Subject {
     Threads(Vec<u32>),
 }
 
+/// Whose code is traced: `--scope`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub(crate) enum PrivilegeLevels {
     #[default]
     User,
     Kernel,
@@ -28,7 +29,7 @@ pub(crate) enum Scope {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(crate) enum TraceMode {
     #[default]
     Snapshot,
     Full,
@@ -45,13 +46,13 @@ pub(crate) enum TimerResolution {
 #[derive(Default)]
 pub(crate) struct Options {
     pub output: PathBuf,
-    pub subject: Subject,
+    pub subject: TargetChoice,
     /// Trace whatever runs on these CPUs, instead of the subject's threads. Empty means all.
     pub cpus: Option<Vec<u32>>,
     pub per_thread: bool,
-    pub scope: Scope,
+    pub scope: PrivilegeLevels,
 
-    pub mode: Mode,
+    pub mode: TraceMode,
     pub ring_size: Option<ByteSize>,
     pub resolution: TimerResolution,
     pub pt_terms: String,
@@ -60,10 +61,10 @@ pub(crate) struct Options {
     pub events: Vec<SampledEvent>,
     /// Keep only this much trace before each sample.
     pub aux_sample: Option<u32>,
-    pub filters: Vec<Filter>,
+    pub filters: Vec<FilterQuery>,
 
-    pub triggers: Vec<Location>,
-    pub span: Option<(Span, Duration)>,
+    pub triggers: Vec<CodeQuery>,
+    pub span: Option<(TriggerSpan, Duration)>,
     /// End after this many snapshots, whatever caused them; 0 is no limit. When unset, the first
     /// trigger hit ends the recording.
     pub snapshots: Option<u32>,
@@ -79,7 +80,7 @@ pub(crate) struct Options {
 
 impl Options {
     pub(super) fn traces_kernel(&self) -> bool {
-        self.scope != Scope::User
+        self.scope != PrivilegeLevels::User
     }
 
     /// Whether samples are the bulk of the recording.

@@ -1,11 +1,14 @@
 //! What /proc says about processes.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::recording::write::Mapping;
+use crate::recording::write::ProcessMapping;
 
 /// What we use of `/proc/TID/status`.
 pub(crate) struct Status {
@@ -71,13 +74,13 @@ pub(crate) fn live_thread(pid: u32) -> u32 {
 }
 
 /// Empty for a kernel thread, and for a process that is gone or not ours to see.
-pub(crate) fn executable_mappings(pid: u32) -> Vec<Mapping> {
+pub(crate) fn executable_mappings(pid: u32) -> Vec<ProcessMapping> {
     let maps = fs::read(format!("/proc/{}/maps", live_thread(pid))).unwrap_or_default();
     let lines = maps.split(|&byte| byte == b'\n');
     lines.filter_map(parse_executable_mapping).collect()
 }
 
-fn parse_executable_mapping(line: &[u8]) -> Option<Mapping> {
+fn parse_executable_mapping(line: &[u8]) -> Option<ProcessMapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
@@ -88,7 +91,7 @@ fn parse_executable_mapping(line: &[u8]) -> Option<Mapping> {
     let inode = text()?.parse().ok()?;
     let name = fields.next().unwrap_or_default().trim_ascii_start();
     let flag = |letter, value| if permissions.contains(letter) { value as u32 } else { 0 };
-    Some(Mapping {
+    Some(ProcessMapping {
         start: hex(start)?,
         length: hex(end)?.checked_sub(hex(start)?)?,
         file_offset,
@@ -107,7 +110,7 @@ fn parse_executable_mapping(line: &[u8]) -> Option<Mapping> {
 
 /// The names under which a process's mapped file may be opened, the surest first. The file may
 /// have been deleted or replaced, or may lie in a container.
-pub(crate) fn ways_to_file(pid: u32, mapping: &Mapping) -> [PathBuf; 4] {
+fn ways_to_file(pid: u32, mapping: &ProcessMapping) -> [PathBuf; 4] {
     let (start, end) = (mapping.start, mapping.start + mapping.length);
     let process = PathBuf::from(format!("/proc/{}", live_thread(pid)));
     let relative = mapping.path.strip_prefix("/").unwrap_or(&mapping.path);
@@ -117,6 +120,21 @@ pub(crate) fn ways_to_file(pid: u32, mapping: &Mapping) -> [PathBuf; 4] {
         process.join("exe"),
         mapping.path.clone(),
     ]
+}
+
+/// Opens the very file that a process has mapped.
+pub(super) fn open_mapped_file(pid: u32, mapping: &ProcessMapping) -> Option<File> {
+    // Opening a device could have effects, so the kind is checked first.
+    let is_the_file = |path: &PathBuf| {
+        fs::metadata(path).is_ok_and(|found| found.is_file() && mapping.has_inode(found.ino()))
+    };
+    let ways = ways_to_file(pid, mapping).into_iter();
+    ways.filter(is_the_file).find_map(|path| File::open(path).ok())
+}
+
+/// A path to an open file that still works after the file is renamed or deleted.
+pub(super) fn path_of_descriptor(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 /// The path of the process's own program, as its mappings spell it.

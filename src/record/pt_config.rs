@@ -1,5 +1,6 @@
 //! Chooses the PT event's `config` word, within what the CPU supports.
 
+use super::error::ConfigError;
 use super::machine::Pmu;
 use super::{Notice, TimerResolution};
 
@@ -26,24 +27,6 @@ const LISTED_VALUES: [(&str, &str); 3] = [
 
 /// Terms that mean nothing without another.
 const NEEDED_TERMS: [(&str, &str); 2] = [("branch", "pt"), ("fup_on_ptw", "ptw")];
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum ConfigError {
-    #[error(
-        "`{0}` in --pt-config is not a term\nWrite NAME or NAME=NUMBER, as in cyc,cyc_thresh=2."
-    )]
-    Syntax(String),
-    #[error("this kernel knows no PT term `{term}`\nIt knows {known}.")]
-    UnknownTerm { term: String, known: String },
-    #[error(
-        "this CPU lacks the {capability} capability, which `{term}` needs\nLeave the term out."
-    )]
-    Unsupported { term: &'static str, capability: &'static str },
-    #[error("{term}={value} is not possible on this CPU\nChoose from {allowed}.")]
-    BadValue { term: String, value: u64, allowed: String },
-    #[error("`{0}` needs `{1}`\nAdd {1}=1 to --pt-config.")]
-    NeedsTerm(&'static str, &'static str),
-}
 
 pub(super) struct PtConfig<'a> {
     pmu: &'a Pmu,

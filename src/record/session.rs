@@ -5,32 +5,27 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::control::{Control, ControlCommand};
-use super::images::Images;
-use super::kernel::Kernel;
+use super::destination::Destination;
+use super::kernel::RunningKernel;
 use super::sys::{self, Request, Signals};
-use super::target::{Command, Target};
+use super::target::{LaunchedCommand, Target};
 use super::tracer::{STALL_RECHECK, Tracer};
 use super::tracker::Tracker;
 use super::trigger::{Hit, Triggers};
-use super::{ByteSize, Cause, Ending, Mode, Notice, Observer, Options, RecordError, Summary};
-use crate::recording::write::{DataFile, Host, RecordingDirectory};
+use super::{
+    ByteSize, EndReason, Notice, Observer, Options, RecordError, SnapshotCause, Summary, TraceMode,
+};
+use crate::recording::write::{Host, RecordingDirectory};
 
-/// Where everything that is collected goes.
-pub(super) struct Output {
-    pub file: DataFile,
-    pub images: Images,
-    pub summary: Summary,
-}
-
-pub(super) struct Progress {
+pub(super) struct SessionState {
     is_paused: bool,
     snapshots: u32,
     deadline: Option<Instant>,
-    /// Set while the triggers rest after a hit.
+    /// The time of the last hit, while the triggers are off for the cooldown.
     last_hit: Option<Instant>,
 }
 
-impl Progress {
+impl SessionState {
     pub fn new(options: &Options) -> Self {
         Self {
             is_paused: options.start_paused,
@@ -44,15 +39,15 @@ impl Progress {
 pub(super) struct Session<'a> {
     pub options: &'a Options,
     pub observer: &'a mut dyn Observer,
-    pub progress: Progress,
+    pub state: SessionState,
     pub tracer: Tracer,
     pub tracker: Tracker,
     pub triggers: Option<Triggers>,
-    pub kernel: Option<Kernel>,
+    pub kernel: Option<RunningKernel>,
     pub target: Target,
     pub control: Option<Control>,
     pub signals: Signals,
-    pub output: Output,
+    pub output: Destination,
     pub directory: RecordingDirectory,
     pub host: Host,
 }
@@ -60,10 +55,10 @@ pub(super) struct Session<'a> {
 /// A recording on disk. After an `error` it holds what had been captured until then.
 pub(crate) struct Recorded {
     pub path: PathBuf,
-    pub ending: Ending,
+    pub end_reason: EndReason,
     pub summary: Summary,
     pub error: Option<RecordError>,
-    pub command: Option<Command>,
+    pub command: Option<LaunchedCommand>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,50 +72,50 @@ impl Session<'_> {
         let result = loop {
             match self.step() {
                 Ok(None) => {}
-                Ok(Some(Ending::SnapshotLimit)) => break Ok(Ending::SnapshotLimit),
-                Ok(Some(ending)) => break self.take_final_snapshot().map(|()| ending),
+                Ok(Some(EndReason::SnapshotLimit)) => break Ok(EndReason::SnapshotLimit),
+                Ok(Some(end_reason)) => break self.take_final_snapshot().map(|()| end_reason),
                 Err(error) => break Err(error),
             }
         };
         self.finish(result)
     }
 
-    fn step(&mut self) -> Result<Option<Ending>, RecordError> {
+    fn step(&mut self) -> Result<Option<EndReason>, RecordError> {
         self.wait()?;
         // These are read before the triggers and acted on after them. So a hit is never overtaken
         // by a command or an exit that followed it, and Ctrl-C is seen before the death it caused.
-        let exit = self.target.ending(self.tracer.has_live_threads());
+        let exit = self.target.end_reason(self.tracer.has_live_threads());
         let requests = self.signals.take_requests();
         let commands = self.control.iter_mut().flat_map(Control::take_commands).collect::<Vec<_>>();
 
-        let mut ending = self.fire_triggers()?;
+        let mut end_reason = self.fire_triggers()?;
         for request in requests {
-            ending = match (ending, request) {
-                (None, Request::Snapshot) => self.count_snapshot(Cause::Signal, None)?,
+            end_reason = match (end_reason, request) {
+                (None, Request::Snapshot) => self.count_snapshot(SnapshotCause::Signal, None)?,
                 (None, Request::Stop { from_terminal }) => {
-                    Some(Ending::Interrupted { from_terminal })
+                    Some(EndReason::Interrupted { from_terminal })
                 }
                 (Some(_), _) => break,
             };
         }
-        if ending.is_none() {
+        if end_reason.is_none() {
             self.drain()?;
             self.update_triggers()?;
         }
         for command in commands {
-            if ending.is_none() {
-                ending = self.obey(command)?;
+            if end_reason.is_none() {
+                end_reason = self.obey(command)?;
             }
         }
-        let is_overdue = self.progress.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        Ok(ending.or(exit).or(is_overdue.then_some(Ending::DurationElapsed)))
+        let is_overdue = self.state.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        Ok(end_reason.or(exit).or(is_overdue.then_some(EndReason::DurationElapsed)))
     }
 
     fn wait(&mut self) -> Result<(), RecordError> {
-        let progress = &self.progress;
+        let state = &self.state;
         let timeouts = [
-            progress.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
-            progress.last_hit.map(|hit| self.options.cooldown.saturating_sub(hit.elapsed())),
+            state.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
+            state.last_hit.map(|hit| self.options.cooldown.saturating_sub(hit.elapsed())),
             self.tracer.may_have_stalled().then_some(STALL_RECHECK),
             self.triggers.iter().any(Triggers::has_backlog).then_some(Duration::ZERO),
         ];
@@ -139,7 +134,7 @@ impl Session<'_> {
         self.triggers.as_mut()?.take_hit(&mut self.output.summary)
     }
 
-    fn fire_triggers(&mut self) -> Result<Option<Ending>, RecordError> {
+    fn fire_triggers(&mut self) -> Result<Option<EndReason>, RecordError> {
         match self.take_hit() {
             Some(hit) => self.count_snapshot(hit.cause(), Some(&hit)),
             None => Ok(None),
@@ -148,19 +143,19 @@ impl Session<'_> {
 
     /// Triggers are live only while the trace is, and not during the cooldown.
     fn update_triggers(&mut self) -> Result<(), RecordError> {
-        self.progress.last_hit.take_if(|hit| hit.elapsed() >= self.options.cooldown);
-        let enabled = !self.progress.is_paused && self.progress.last_hit.is_none();
+        self.state.last_hit.take_if(|hit| hit.elapsed() >= self.options.cooldown);
+        let enabled = !self.state.is_paused && self.state.last_hit.is_none();
         self.triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(enabled))
     }
 
     /// A command that ends the recording is answered only when the recording is complete.
-    fn obey(&mut self, command: ControlCommand) -> Result<Option<Ending>, RecordError> {
+    fn obey(&mut self, command: ControlCommand) -> Result<Option<EndReason>, RecordError> {
         let mut answer = "ok";
         match command {
-            ControlCommand::Stop => return Ok(Some(Ending::StopCommand)),
+            ControlCommand::Stop => return Ok(Some(EndReason::StopCommand)),
             ControlCommand::Snapshot => {
-                if let Some(ending) = self.count_snapshot(Cause::Control, None)? {
-                    return Ok(Some(ending));
+                if let Some(end_reason) = self.count_snapshot(SnapshotCause::Control, None)? {
+                    return Ok(Some(end_reason));
                 }
             }
             ControlCommand::Pause => self.set_paused(true)?,
@@ -174,7 +169,7 @@ impl Session<'_> {
     }
 
     fn set_paused(&mut self, paused: bool) -> Result<(), RecordError> {
-        self.progress.is_paused = paused;
+        self.state.is_paused = paused;
         if paused {
             self.tracer.disable(None)?
         } else {
@@ -191,7 +186,7 @@ impl Session<'_> {
             changes.iter().for_each(|change| triggers.follow(change, self.observer));
         }
         let before = output.summary.trace_bytes;
-        self.tracer.drain(&mut output.file, &mut output.summary, !self.progress.is_paused)?;
+        self.tracer.drain(&mut output.file, &mut output.summary, !self.state.is_paused)?;
         if output.summary.trace_bytes > before {
             output.images.copy_held();
         }
@@ -201,12 +196,12 @@ impl Session<'_> {
     /// Takes a snapshot that counts towards the limit.
     fn count_snapshot(
         &mut self,
-        cause: Cause,
+        cause: SnapshotCause,
         hit: Option<&Hit>,
-    ) -> Result<Option<Ending>, RecordError> {
+    ) -> Result<Option<EndReason>, RecordError> {
         let is_last = match self.options.snapshots {
             None => hit.is_some(),
-            Some(limit) => self.progress.snapshots + 1 == limit,
+            Some(limit) => self.state.snapshots + 1 == limit,
         };
         self.tracer.disable(hit.map(Hit::moment))?;
         self.save_stopped_trace(
@@ -214,57 +209,57 @@ impl Session<'_> {
             hit,
             if is_last { Afterwards::End } else { Afterwards::GoOn },
         )?;
-        Ok(is_last.then_some(Ending::SnapshotLimit))
+        Ok(is_last.then_some(EndReason::SnapshotLimit))
     }
 
     fn take_final_snapshot(&mut self) -> Result<(), RecordError> {
-        // Twice, because the first call may hold back the newest hits.
+        // Twice, because the first call keeps back hits that arrive while it reads the rings.
         let hit = self.take_hit().or_else(|| self.take_hit());
         self.tracer.disable(hit.as_ref().map(Hit::moment))?;
-        let cause = hit.as_ref().map_or(Cause::End, Hit::cause);
+        let cause = hit.as_ref().map_or(SnapshotCause::End, Hit::cause);
         self.save_stopped_trace(cause, hit.as_ref(), Afterwards::End)
     }
 
     /// Tracing is off only while the rings are copied to memory, not while they are written.
     fn save_stopped_trace(
         &mut self,
-        cause: Cause,
+        cause: SnapshotCause,
         hit: Option<&Hit>,
         afterwards: Afterwards,
     ) -> Result<(), RecordError> {
         if afterwards == Afterwards::End {
-            self.progress.is_paused = true;
+            self.state.is_paused = true;
         }
         if hit.is_some() {
-            self.progress.last_hit = Some(Instant::now());
+            self.state.last_hit = Some(Instant::now());
         }
         if hit.is_some() || afterwards == Afterwards::End {
             self.triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(false))?;
         }
-        let (captures, now) = (self.tracer.capture(), self.tracer.now());
-        if !self.progress.is_paused {
+        let (copies, now) = (self.tracer.copy(), self.tracer.now());
+        if !self.state.is_paused {
             self.tracer.enable()?;
         }
         let before = self.output.summary.trace_bytes;
         self.drain()?;
 
-        let Output { file, images, summary } = &mut self.output;
-        // Soon, since the code may change, but a failure must not cost the trace.
-        let generated = images.generated.save(&self.directory.images(), now);
+        let Destination { file, images, summary } = &mut self.output;
+        // JIT code is saved first, since it may change. A failure is reported only after the trace
+        // is written.
+        let jit = images.jit.save(&self.directory.images(), now);
         if let Some(hit) = hit {
             file.append(&hit.record()).map_err(RecordError::Write)?;
             summary.trigger_hits += 1;
         }
-        let collected =
-            self.tracer.write_captures(captures, hit.map(Hit::moment), file, summary)?;
+        let collected = self.tracer.write_copies(copies, hit.map(Hit::moment), file, summary)?;
         file.flush().map_err(RecordError::Write)?;
         images.copy_held();
-        generated.map_err(RecordError::Write)?;
+        jit.map_err(RecordError::Write)?;
 
-        self.progress.snapshots = self.progress.snapshots.saturating_add(1);
-        let size = (self.options.mode == Mode::Snapshot && !self.options.is_mainly_samples())
+        self.state.snapshots = self.state.snapshots.saturating_add(1);
+        let size = (self.options.mode == TraceMode::Snapshot && !self.options.is_mainly_samples())
             .then_some(ByteSize(summary.trace_bytes - before));
-        self.observer.notice(Notice::Snapshot { number: self.progress.snapshots, cause, size });
+        self.observer.notice(Notice::Snapshot { number: self.state.snapshots, cause, size });
         if let Some(notice) =
             hit.zip(collected.lost_before).and_then(|(hit, start)| overwritten(hit, start))
         {
@@ -273,14 +268,14 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn finish(self, result: Result<Ending, RecordError>) -> Recorded {
-        // The target is set free before the slow part.
+    fn finish(self, result: Result<EndReason, RecordError>) -> Recorded {
+        // Closing the events first lets the target run undisturbed while its files are copied.
         drop((self.triggers, self.tracer, self.tracker));
-        let ending = *result.as_ref().unwrap_or(&Ending::Failed);
+        let end_reason = *result.as_ref().unwrap_or(&EndReason::Failed);
         let command =
-            self.target.launch.map(|launch| launch.conclude(ending, self.options.keep_running));
+            self.target.launch.map(|launch| launch.conclude(end_reason, self.options.keep_running));
 
-        let Output { file, images, mut summary } = self.output;
+        let Destination { file, images, mut summary } = self.output;
         let finished = file.finish(&self.host, images.identities());
         let saved = images.finish();
         summary.missing_images = saved.missing;
@@ -291,7 +286,7 @@ impl Session<'_> {
         if let Some(control) = self.control {
             control.close(if error.is_none() { "ok" } else { "error: the recording failed" });
         }
-        Recorded { path, ending, summary, error, command }
+        Recorded { path, end_reason, summary, error, command }
     }
 }
 

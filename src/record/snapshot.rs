@@ -7,7 +7,7 @@ use memchr::memmem;
 use crate::pt::{Clock, Errata, Psb};
 use crate::recording::{ClockRatios, PSB};
 
-/// What a snapshot adds to a stream.
+/// What a snapshot adds to the saved trace of its ring.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Addition<'a> {
     pub offset: u64,
@@ -44,7 +44,7 @@ impl SnapshotHistory {
             (end_offset, follows_loss) = (self.end_offset + advanced, false);
         } else {
             trace = &ring[memmem::find(ring, &PSB)?..];
-            // The kernel hands out a ring of zeros, so anything beyond the first head is a lap.
+            // The kernel hands out a ring of zeros, so other bytes beyond the head mean that it went round.
             follows_loss = self.end_offset != 0 || old.iter().any(|&byte| byte != 0);
             end_offset = self.end_offset + advanced + if follows_loss { size } else { 0 };
         }
@@ -69,8 +69,8 @@ pub(super) fn sync_times(trace: &[u8], now: u64) -> impl Iterator<Item = u64> {
     starts.filter_map(move |start| Psb::parse(&trace[start..], errata, clock.clone())?.tsc)
 }
 
-/// The context switches or the samples of one ring, held back until a snapshot needs them, so that waiting
-/// hours for a trigger does not fill the disk.
+/// The context switches or the samples of one ring, held back until a snapshot needs them, so that
+/// waiting hours for a trigger does not fill the disk.
 #[derive(Default)]
 pub(super) struct Backlog {
     bytes: VecDeque<u8>,

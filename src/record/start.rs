@@ -11,20 +11,21 @@ use nix::sys::resource::Resource;
 
 use super::attrs::EventKind;
 use super::control::Control;
-use super::events::{Events, Layout, Plan};
+use super::destination::Destination;
+use super::events::{EventPlan, Events, Layout};
 use super::filter::{self, CodeRange};
-use super::images::Images;
-use super::kernel::Kernel;
+use super::image_saver::ImageSaver;
+use super::kernel::RunningKernel;
 use super::machine::{Obstacle, Pmu, describe_host, online_cpus};
-use super::session::{Output, Progress, Session};
+use super::session::{Session, SessionState};
 use super::symbols::Search;
 use super::sys::{self, Signals};
 use super::target::Target;
 use super::tracer::Tracer;
 use super::tracker::{write_existing_mappings, write_existing_threads};
-use super::trigger::{Probes, Reach, Roles, Triggers};
+use super::trigger::{Probes, Purposes, Reach, Triggers};
 use super::wall_clock::read_clocks;
-use super::{Location, Mode, Notice, Observer, Options, RecordError, Summary, procfs};
+use super::{CodeQuery, Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
 use crate::recording::format::entry;
 use crate::recording::write::{DataFile, PtDescription, RecordingDirectory};
 
@@ -36,7 +37,7 @@ pub(super) fn start<'a>(
 ) -> Result<Session<'a>, RecordError> {
     let online = online_cpus().map_err(RecordError::while_trying_to("list the CPUs"))?;
     check_privileges(options, online[0])?;
-    let kernel = options.traces_kernel().then(Kernel::open).transpose()?;
+    let kernel = options.traces_kernel().then(RunningKernel::open).transpose()?;
     let open_control = |fifo| Control::open(fifo, options.ack_fifo.as_deref());
     let control = options.control_fifo.as_deref().map(open_control).transpose()?;
     let signals = Signals::block().map_err(RecordError::while_trying_to("handle signals"))?;
@@ -46,15 +47,21 @@ pub(super) fn start<'a>(
     sys::raise_limit(Resource::RLIMIT_NOFILE);
 
     let mut lookup = Lookup::new(options, kernel.as_ref());
-    let mut found = Found::default();
+    let mut found = ResolvedQueries::default();
     if options.needs_symbols() && target.launch.is_none() {
         found = lookup.run(&target.pids, false, observer)?;
     }
     let layout = Layout::choose(options, &target, &online)?;
     let starts_at_exec = target.launch.is_some()
         && !(layout.is_cpu_wide() || options.needs_symbols() || options.start_paused);
-    let plan =
-        Plan { options, pmu, online: &online, layout: &layout, pids: &target.pids, starts_at_exec };
+    let plan = EventPlan {
+        options,
+        pmu,
+        online: &online,
+        layout: &layout,
+        pids: &target.pids,
+        starts_at_exec,
+    };
     if let Some(clocks) = read_clocks() {
         let save = |file| Ok(serde_json::to_writer(file, &clocks)?);
         directory.create_file(entry::CLOCKS).and_then(save).map_err(RecordError::Write)?;
@@ -103,7 +110,7 @@ pub(super) fn start<'a>(
     Ok(Session {
         options,
         observer,
-        progress: Progress::new(options),
+        state: SessionState::new(options),
         tracer: events.tracer,
         tracker: events.tracker,
         triggers,
@@ -117,7 +124,8 @@ pub(super) fn start<'a>(
     })
 }
 
-/// Tries the most demanding event first, so that one remedy covers the whole recording.
+/// Opens the event that needs the most privileges first, so that a refusal names a remedy which is
+/// enough for all the others.
 fn check_privileges(options: &Options, any_cpu: u32) -> Result<(), RecordError> {
     let mut kind = match (options.traces_kernel(), &options.cpus) {
         (true, _) => EventKind::kernel_code_changes(),
@@ -130,29 +138,30 @@ fn check_privileges(options: &Options, any_cpu: u32) -> Result<(), RecordError> 
 }
 
 #[derive(Default)]
-struct Found {
+struct ResolvedQueries {
     probes: Probes,
     ranges: Vec<CodeRange>,
 }
 
-type GiveRole = fn(&mut Roles);
+type GivePurpose = fn(&mut Purposes);
 
-/// Looks up the triggers and filters, perhaps twice, but asks the user only once.
+/// Looks up the triggers and filters: in a launched program, and then again with its libraries. The
+/// user's choice for a `?` is kept for the second time.
 struct Lookup<'a> {
     options: &'a Options,
-    kernel: Option<&'a Kernel>,
-    places: Vec<(Location, GiveRole)>,
+    kernel: Option<&'a RunningKernel>,
+    queries: Vec<(CodeQuery, GivePurpose)>,
 }
 
 impl<'a> Lookup<'a> {
-    fn new(options: &'a Options, kernel: Option<&'a Kernel>) -> Self {
-        let mut lookup = Self { options, kernel, places: Vec::new() };
+    fn new(options: &'a Options, kernel: Option<&'a RunningKernel>) -> Self {
+        let mut lookup = Self { options, kernel, queries: Vec::new() };
         for trigger in &options.triggers {
-            lookup.places.push((trigger.clone(), |roles| roles.fires = true));
+            lookup.queries.push((trigger.clone(), |purposes| purposes.fires = true));
         }
         if let Some((span, _)) = &options.span {
-            lookup.places.push((span.start.clone(), |roles| roles.starts_span = true));
-            lookup.places.push((span.stop.clone(), |roles| roles.stops_span = true));
+            lookup.queries.push((span.start.clone(), |purposes| purposes.starts_span = true));
+            lookup.queries.push((span.stop.clone(), |purposes| purposes.stops_span = true));
         }
         lookup
     }
@@ -162,12 +171,12 @@ impl<'a> Lookup<'a> {
         pids: &[u32],
         is_before_libraries: bool,
         observer: &mut dyn Observer,
-    ) -> Result<Found, RecordError> {
+    ) -> Result<ResolvedQueries, RecordError> {
         let search = Search::new(pids, is_before_libraries);
-        let mut found = Found::default();
-        for (location, give_role) in &mut self.places {
-            search.ask_if_needed(location, observer)?;
-            found.probes.add(search.find(location)?, *give_role);
+        let mut found = ResolvedQueries::default();
+        for (query, give_purpose) in &mut self.queries {
+            search.ask_if_needed(query, observer)?;
+            found.probes.add(search.find(query)?, *give_purpose);
         }
         found.probes.check_count()?;
         for filter in &self.options.filters {
@@ -183,9 +192,9 @@ impl<'a> Lookup<'a> {
         signals: &Signals,
         tracer: &mut Tracer,
         observer: &mut dyn Observer,
-    ) -> Result<Found, RecordError> {
+    ) -> Result<ResolvedQueries, RecordError> {
         let Some(launch) = &mut target.launch else {
-            return Ok(Found::default());
+            return Ok(ResolvedQueries::default());
         };
         launch.run_to_exec(signals)?;
         match self.run(&target.pids, true, observer) {
@@ -237,7 +246,7 @@ fn open_output(
     events: &Events,
     filters: &[CodeRange],
     directory: &RecordingDirectory,
-) -> io::Result<Output> {
+) -> io::Result<Destination> {
     let mut descriptions = events.tracer.describe(&events.trace_name)?;
     descriptions.extend(events.tracker.describe()?);
     descriptions.extend(options.has_triggers().then(Triggers::describe));
@@ -247,7 +256,7 @@ fn open_output(
             pmu_type: pmu.type_id,
             term_mask: &|term| pmu.mask(term),
             tsc_conversion: events.tracer.tsc_conversion(),
-            is_snapshot: options.mode == Mode::Snapshot && options.aux_sample.is_none(),
+            is_snapshot: options.mode == TraceMode::Snapshot && options.aux_sample.is_none(),
             has_ring_per_cpu: !matches!(layout, Layout::PerThread(_)),
             is_cpu_wide: layout.is_cpu_wide(),
             tsc_ctc_ratio: pmu.tsc_ctc_ratio,
@@ -257,16 +266,16 @@ fn open_output(
         };
         file.append(&description.records())?;
     }
-    let mut images = Images::default();
+    let mut images = ImageSaver::default();
     images.save_vdso(&directory.images())?;
-    Ok(Output { file, images, summary: Summary::default() })
+    Ok(Destination { file, images, summary: Summary::default() })
 }
 
 fn write_existing_state(
     pids: &[u32],
     is_cpu_wide: bool,
     target: &Target,
-    output: &mut Output,
+    output: &mut Destination,
 ) -> io::Result<()> {
     for &pid in pids {
         write_existing_threads(pid, &mut output.file)?;

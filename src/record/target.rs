@@ -12,13 +12,14 @@ use nix::sys::signal::Signal;
 
 use super::attrs::EventKind;
 use super::sys::{self, Child, ChildState, ExecFailure, Request, Signals};
-use super::{Ending, RecordError, Subject, procfs};
+use super::{EndReason, RecordError, TargetChoice, procfs};
 
-/// Bounds the chase of a process that makes threads faster than we can list them.
+/// How often to list a process's threads, since it may make them faster than we can attach.
 const MAX_LISTINGS: usize = 4;
 /// SIGCHLD may go to a thread that does not block it, so a trap is also looked for this often.
 const TRAP_RECHECK: Duration = Duration::from_millis(50);
 
+/// When a thread appeared, while events were being opened on its process.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Arrival {
     /// The thread existed before any of its process had events.
@@ -58,7 +59,7 @@ pub(super) struct Target {
 impl Target {
     /// A command is forked, and held before its `exec`.
     pub fn acquire(
-        subject: &Subject,
+        subject: &TargetChoice,
         signals: &Signals,
         needs_symbols: bool,
     ) -> Result<Self, RecordError> {
@@ -67,13 +68,13 @@ impl Target {
         };
         let mut target = Self::default();
         match subject {
-            Subject::None => return Ok(target),
-            Subject::Command(words) => {
+            TargetChoice::None => return Ok(target),
+            TargetChoice::Command(words) => {
                 let launch = Launch::hold(words, signals, needs_symbols)?;
                 target.pids.push(launch.child.pid());
                 target.launch = Some(launch);
             }
-            Subject::Processes(ids) => {
+            TargetChoice::Processes(ids) => {
                 for &tid in ids {
                     match process_of(tid)? {
                         pid if pid == tid => target.pids.push(pid),
@@ -81,7 +82,7 @@ impl Target {
                     }
                 }
             }
-            Subject::Threads(tids) => {
+            TargetChoice::Threads(tids) => {
                 target.pids = tids.iter().map(|&tid| process_of(tid)).collect::<Result<_, _>>()?;
                 target.tids = Some(distinct(tids.clone()));
             }
@@ -100,17 +101,17 @@ impl Target {
         self.exits.iter().flatten().map(OwnedFd::as_fd)
     }
 
-    pub fn ending(&mut self, has_traced_threads: bool) -> Option<Ending> {
+    pub fn end_reason(&mut self, has_traced_threads: bool) -> Option<EndReason> {
         if let Some(exits) = &mut self.exits {
             exits.retain(|exit| !sys::is_readable(exit.as_fd()));
         }
         match self.launch.as_mut().map(|launch| launch.child.state()) {
-            Some(Ok(ChildState::Ended(status))) => Some(Ending::SubjectExited(Some(status))),
+            Some(Ok(ChildState::Ended(status))) => Some(EndReason::TargetExited(Some(status))),
             Some(Ok(_)) => None,
-            Some(Err(_)) => Some(Ending::SubjectExited(None)),
+            Some(Err(_)) => Some(EndReason::TargetExited(None)),
             None => {
                 let have_exited = self.exits.as_ref().is_some_and(Vec::is_empty);
-                (have_exited || !has_traced_threads).then_some(Ending::SubjectExited(None))
+                (have_exited || !has_traced_threads).then_some(EndReason::TargetExited(None))
             }
         }
     }
@@ -201,13 +202,13 @@ impl Launch {
     }
 
     /// Asks the command to end with the recording, unless it is to keep running.
-    pub fn conclude(mut self, ending: Ending, keep_running: bool) -> Command {
+    pub fn conclude(mut self, end_reason: EndReason, keep_running: bool) -> LaunchedCommand {
         self.child.disown();
         let mut expected_signal = None;
-        match ending {
-            Ending::SubjectExited(_) => {}
+        match end_reason {
+            EndReason::TargetExited(_) => {}
             // A second signal would cut short the shutdown that Ctrl-C has begun.
-            Ending::Interrupted { from_terminal: true } => expected_signal = Some(libc::SIGINT),
+            EndReason::Interrupted { from_terminal: true } => expected_signal = Some(libc::SIGINT),
             _ if keep_running => {}
             _ => {
                 expected_signal = Some(libc::SIGTERM);
@@ -215,18 +216,18 @@ impl Launch {
                 self.child.signal(Signal::SIGCONT);
             }
         }
-        Command { child: self.child, expected_signal }
+        LaunchedCommand { child: self.child, expected_signal }
     }
 }
 
 /// A launched command after its recording.
-pub(crate) struct Command {
+pub(crate) struct LaunchedCommand {
     child: Child,
     /// Dying of this is how the recording was meant to end, and no failure.
     expected_signal: Option<i32>,
 }
 
-impl Command {
+impl LaunchedCommand {
     pub fn pid(&self) -> u32 {
         self.child.pid()
     }
@@ -246,19 +247,20 @@ impl Command {
     }
 }
 
-pub(crate) struct Process {
+pub(crate) struct TraceableProcess {
     pub pid: u32,
     pub command_line: String,
 }
 
 /// The programs that this user may attach to, the newest first.
-pub(crate) fn traceable_processes() -> Vec<Process> {
+pub(crate) fn traceable_processes() -> Vec<TraceableProcess> {
     let own_uid = nix::unistd::geteuid().as_raw();
     let is_ours = |&pid: &u32| {
         let is_own_user = || procfs::status(pid).is_ok_and(|status| status.uid == own_uid);
         pid != std::process::id() && (own_uid == 0 || is_own_user())
     };
     let pids = procfs::processes().into_iter().rev().filter(is_ours);
-    let processes = pids.map(|pid| Process { pid, command_line: procfs::command_line(pid) });
+    let processes =
+        pids.map(|pid| TraceableProcess { pid, command_line: procfs::command_line(pid) });
     processes.filter(|process| !process.command_line.is_empty()).collect()
 }

@@ -4,19 +4,25 @@ use std::io;
 use std::os::fd::BorrowedFd;
 
 use super::attrs::{EventKind, ids_of};
-use super::images::Images;
-use super::kernel::Kernel;
-use super::session::Output;
-use super::sideband::{CpuRings, RingError, Wake};
+use super::cpu_rings::{CpuRings, RingError, Wake};
+use super::destination::Destination;
+use super::image_saver::ImageSaver;
+use super::kernel::RunningKernel;
 use super::sys::Event;
 use super::{RecordError, procfs};
-use crate::recording::write::{DataFile, EventDescription, Mapping, Synthetic};
+use crate::recording::write::{DataFile, EventDescription, ProcessMapping, Synthetic};
 use crate::recording::{RingRecord, Sideband};
 
 /// A change to an address space, which may move a trigger.
-pub(super) enum Change {
-    Mapped { pid: u32, mapping: Mapping },
-    Replaced { pid: u32 },
+pub(super) enum MappingChange {
+    Mapped {
+        pid: u32,
+        mapping: ProcessMapping,
+    },
+    /// The process ran `exec`, and has lost all its mappings.
+    Replaced {
+        pid: u32,
+    },
 }
 
 pub(super) struct Tracker {
@@ -37,7 +43,7 @@ impl Tracker {
         })
     }
 
-    /// Opens events for a thread and its descendants, or for every thread. They count as soon as
+    /// Opens events for a thread and its descendants, or for every thread. They stay open only if
     /// they are given to [`Tracker::keep`].
     pub fn open(&self, tid: Option<u32>) -> Result<Vec<Event>, RecordError> {
         self.rings.open(&self.task_kind, tid)
@@ -68,9 +74,9 @@ impl Tracker {
     /// Writes out the new records, and returns the changes among them, oldest first.
     pub fn drain(
         &mut self,
-        Output { file, images, summary }: &mut Output,
-        kernel: Option<&Kernel>,
-    ) -> io::Result<Vec<Change>> {
+        Destination { file, images, summary }: &mut Destination,
+        kernel: Option<&RunningKernel>,
+    ) -> io::Result<Vec<MappingChange>> {
         let mut drained = Vec::new();
         self.rings.rings().for_each(|ring| ring.drain(&mut drained));
         let mut in_order: Vec<_> = self.task_kind.parser().records(&drained).collect();
@@ -81,12 +87,12 @@ impl Tracker {
             let mut replacement = None;
             match content {
                 Some(Sideband::UserMap(map)) => {
-                    let (pid, mapping) = (id.pid, Mapping::from(&*map));
+                    let (pid, mapping) = (id.pid, ProcessMapping::from(&*map));
                     replacement = Some(Synthetic(id).mapping(&mapping, images.note(pid, &mapping)));
-                    changes.push(Change::Mapped { pid, mapping });
+                    changes.push(MappingChange::Mapped { pid, mapping });
                 }
                 Some(Sideband::Name { is_exec: true, .. }) => {
-                    changes.push(Change::Replaced { pid: id.pid });
+                    changes.push(MappingChange::Replaced { pid: id.pid });
                 }
                 // The kernel announces a new BPF program by name only, so its code is read here.
                 Some(Sideband::KernelSymbol { address, size, name, is_bpf: true }) => {
@@ -120,7 +126,7 @@ pub(super) fn write_existing_threads(pid: u32, file: &mut DataFile) -> io::Resul
 pub(super) fn write_existing_mappings(
     pid: u32,
     file: &mut DataFile,
-    images: &mut Images,
+    images: &mut ImageSaver,
 ) -> io::Result<()> {
     procfs::executable_mappings(pid).iter().try_for_each(|mapping| {
         file.append(&Synthetic::at_start(pid, pid).mapping(mapping, images.note(pid, mapping)))

@@ -8,7 +8,7 @@ use super::sys::{PAGE_SIZE, Ring};
 use crate::recording::Clocks;
 
 /// No system call reads perf's clock, and only some machines convert the TSC to it. But every
-/// record has it, and renaming this thread makes one.
+/// record is stamped with it, and renaming this thread makes the kernel write a record.
 pub(super) fn read_clocks() -> Option<Clocks> {
     let kind = EventKind::mappings_and_threads();
     let event = kind.open_on_self(None).ok()?;

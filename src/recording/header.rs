@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::attr::{Attr, Attrs};
 use super::cursor::Cursor;
-use super::features;
 use super::format::{HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, feature, record};
 use super::framing::Framing;
 
@@ -33,11 +32,7 @@ impl Header {
             Some(size @ (OLD_HEADER_SIZE | HEADER_SIZE)) => Self::parse_sections(file, size),
             _ => None,
         };
-        let mut header = header.filter(|header| !header.attrs.list.is_empty()).ok_or(DAMAGED)?;
-        for (id, name) in features::event_names(file, &header) {
-            header.attrs.rename(id, &name);
-        }
-        Ok(header)
+        header.filter(|header| !header.attrs.list.is_empty()).ok_or(DAMAGED)
     }
 
     fn parse_sections(file: &[u8], header_size: u64) -> Option<Self> {

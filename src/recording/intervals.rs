@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub struct Intervals {
     ranges: Vec<Range<u64>>,
-    /// A range is filed under blocks of about its own size, and so under at most two.
+    /// The ranges that touch each aligned block of addresses, by the block's log2 size and number.
+    /// A range uses blocks just larger than itself, so it touches two at most.
     by_block: FxHashMap<(u32, u64), Vec<usize>>,
     /// A bit for each block size in use.
     block_sizes: u64,

@@ -42,7 +42,10 @@ impl Capture {
         }
         let (file, version) = map_input(&path, false)?;
         let refuse = |problem: &str| Error::format(&path, problem);
-        let header = Header::parse(&file).map_err(refuse)?;
+        let mut header = Header::parse(&file).map_err(refuse)?;
+        for (id, name) in features::event_names(&file, &header) {
+            header.attrs.rename(id, &name);
+        }
         if let Some(machine) =
             features::architecture(&file, &header).filter(|name| is_foreign(name))
         {

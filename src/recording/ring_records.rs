@@ -10,7 +10,7 @@ use super::format::record;
 use super::framing::{Framing, Record};
 use super::sample::Fields;
 use super::sideband::{self, Mmap, Sideband};
-use super::write::{Mapping, SampleId};
+use super::write::{ProcessMapping, SampleId};
 
 const HEADER_SIZE: usize = 8;
 
@@ -79,7 +79,7 @@ impl RingParser {
     }
 }
 
-impl From<&Mmap<'_>> for Mapping {
+impl From<&Mmap<'_>> for ProcessMapping {
     fn from(map: &Mmap) -> Self {
         Self {
             start: map.address,
@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn what_the_recorder_writes_is_read_back() {
-        let mapping = Mapping {
+        let mapping = ProcessMapping {
             start: 0x1000,
             length: 0x2000,
             file_offset: 0x3000,
@@ -131,7 +131,7 @@ mod tests {
             [(&*written[0], ID), (&written[1], ID)]
         );
         assert!(
-            matches!(&read[0].content, Some(Sideband::UserMap(map)) if Mapping::from(&**map) == mapping)
+            matches!(&read[0].content, Some(Sideband::UserMap(map)) if ProcessMapping::from(&**map) == mapping)
         );
         assert!(matches!(
             read[1].content,

@@ -68,8 +68,8 @@ impl Spaces {
         self.spaces.iter().map(|space| space.mappings.len()).sum()
     }
 
-    /// Trace time lags, so code can seem to run before it is mapped. An address that has no
-    /// mapping yet gets the next one.
+    /// The mapping that holds `address` at `time`. Times in the trace run a little behind, so code
+    /// can seem to run before it is mapped; it then gets the next mapping.
     pub fn find(&self, space: SpaceId, address: u64, time: u64) -> Option<&Mapping> {
         let past = self.ancestry(space, time).find_map(|(space, time)| {
             Some(&space.mappings[space.places.last_before(address, space.made_by(time))?])

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::hint::black_box;
 use std::time::Instant;
 
-use crate::record::{self, Cause, Notice, Observer, Options, Subject};
+use crate::record::{self, Notice, Observer, Options, SnapshotCause, TargetChoice};
 use crate::{Category, DecodeOptions, OpenOptions, Recording, Slice};
 
 const ROUNDS_BY_THREAD: [usize; 2] = [60, 100];
@@ -46,7 +46,7 @@ struct Hits(Vec<[u64; 2]>);
 
 impl Observer for Hits {
     fn notice(&mut self, notice: Notice) {
-        if let Notice::Snapshot { cause: Cause::Trigger { arguments, .. }, .. } = notice {
+        if let Notice::Snapshot { cause: SnapshotCause::Trigger { arguments, .. }, .. } = notice {
             self.0.push(arguments);
         }
     }
@@ -63,14 +63,14 @@ pub fn run(workload_arguments: &[&str], with_trigger: bool) -> Result<String, Bo
     command.extend(workload_arguments.iter().map(Into::into));
     let options = Options {
         output: folder.path().join("perf.data"),
-        subject: Subject::Command(command),
+        subject: TargetChoice::Command(command),
         triggers: if with_trigger { vec!["self_test_marker".parse()?] } else { Vec::new() },
         keep_running: true,
         ..Options::default()
     };
     let mut hits = Hits::default();
     let recorded = record::record(&options, &mut hits)?;
-    let status = recorded.command.map(record::Command::wait).transpose()?;
+    let status = recorded.command.map(record::LaunchedCommand::wait).transpose()?;
     recorded.error.map_or(Ok(()), Err)?;
 
     let recording = Recording::open(&recorded.path, &OpenOptions::default())?;

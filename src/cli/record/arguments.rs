@@ -8,8 +8,8 @@ use clap::{ArgGroup, ValueEnum, ValueHint};
 
 use crate::cli::input::DEFAULT_INPUT;
 use crate::record::{
-    self, ByteSize, CallGraph, EventList, Filter, Location, MAX_TRACE_RING, Mode, Options,
-    Sampling, Span, Subject, parse_cpu_list, parse_payload,
+    self, ByteSize, CallGraph, CodeQuery, EventList, FilterQuery, MAX_TRACE_RING, Options,
+    Sampling, TargetChoice, TraceMode, TriggerSpan, parse_cpu_list, parse_payload,
 };
 use crate::units::parse_duration;
 
@@ -20,7 +20,7 @@ const TRIGGERS: &str = "When to take a snapshot";
 const SCRIPTS: &str = "Scripting";
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Scope {
+enum ScopeFlag {
     User,
     Kernel,
     Both,
@@ -81,10 +81,10 @@ pub struct Arguments {
     per_thread: bool,
     /// Whose code to trace
     #[arg(long, default_value = "user", help_heading = TARGET)]
-    scope: Scope,
+    scope: ScopeFlag,
     /// Trace only FUNCTION, FIRST,LAST and all between them, or @FILE. May be repeated
     #[arg(long, value_name = "CODE", help_heading = TARGET)]
-    filter: Vec<Filter>,
+    filter: Vec<FilterQuery>,
 
     /// Save the whole trace as it is produced, instead of snapshots
     #[arg(long, help_heading = TRACE)]
@@ -122,10 +122,10 @@ pub struct Arguments {
     /// When any thread reaches FUNCTION, 0xADDRESS or FILE:LINE, with @BINARY if it is loaded
     /// later. `.` is the marker in ptrace_rs.h, and `?` opens a picker. May be repeated
     #[arg(long, value_name = "PLACE", help_heading = TRIGGERS)]
-    trigger: Vec<Location>,
+    trigger: Vec<CodeQuery>,
     /// When a thread takes too long from one place to another
     #[arg(long, value_name = "START,STOP", requires = "slower_than", help_heading = TRIGGERS)]
-    trigger_span: Option<Span>,
+    trigger_span: Option<TriggerSpan>,
     /// How long is too long for --trigger-span, such as 50us
     #[arg(long, value_name = "TIME", requires = "trigger_span", value_parser = parse_duration, help_heading = TRIGGERS)]
     slower_than: Option<Duration>,
@@ -180,10 +180,10 @@ impl Arguments {
 
     pub fn to_options(&self) -> Options {
         let subject = match (&self.command[..], &self.pid[..], &self.tid[..]) {
-            ([_, ..], ..) => Subject::Command(self.command.clone()),
-            (_, [_, ..], _) => Subject::Processes(self.pid.clone()),
-            (.., [_, ..]) => Subject::Threads(self.tid.clone()),
-            _ => Subject::None,
+            ([_, ..], ..) => TargetChoice::Command(self.command.clone()),
+            (_, [_, ..], _) => TargetChoice::Processes(self.pid.clone()),
+            (.., [_, ..]) => TargetChoice::Threads(self.tid.clone()),
+            _ => TargetChoice::None,
         };
         Options {
             output: self.output.clone(),
@@ -191,14 +191,14 @@ impl Arguments {
             cpus: self.cpu.clone().map(|list| list.0).or(self.all_cpus.then(Vec::new)),
             per_thread: self.per_thread,
             scope: match self.scope {
-                Scope::User => record::Scope::User,
-                Scope::Kernel => record::Scope::Kernel,
-                Scope::Both => record::Scope::Both,
+                ScopeFlag::User => record::PrivilegeLevels::User,
+                ScopeFlag::Kernel => record::PrivilegeLevels::Kernel,
+                ScopeFlag::Both => record::PrivilegeLevels::Both,
             },
             mode: if self.full || (self.aux_sample.is_some() && self.snapshot_size.is_none()) {
-                Mode::Full
+                TraceMode::Full
             } else {
-                Mode::Snapshot
+                TraceMode::Snapshot
             },
             ring_size: self.snapshot_size,
             resolution: match self.timer_resolution.unwrap_or(Resolution::Normal) {

@@ -6,7 +6,9 @@ use std::os::unix::process::ExitStatusExt;
 
 use super::picker;
 use crate::cli::say;
-use crate::record::{ByteSize, Cause, Ending, Mode, Notice, Observer, Options, Recorded};
+use crate::record::{
+    ByteSize, EndReason, Notice, Observer, Options, Recorded, SnapshotCause, TraceMode,
+};
 
 const MAX_LISTED_FILES: usize = 5;
 
@@ -66,12 +68,12 @@ impl Reporter<'_> {
                 let state = if self.options.start_paused { "Paused" } else { "Recording" };
                 let (rings, pid) = (count(rings as u64, "ring"), std::process::id());
                 let hint = match self.options.mode {
-                    Mode::Snapshot => format!(", and `kill -USR2 {pid}` takes a snapshot"),
-                    Mode::Full => String::new(),
+                    TraceMode::Snapshot => format!(", and `kill -USR2 {pid}` takes a snapshot"),
+                    TraceMode::Full => String::new(),
                 };
                 format!("{state} with {rings} of {ring_size}. Ctrl-C ends it{hint}.")
             }
-            Notice::Snapshot { cause: Cause::End, size: None, .. } => return None,
+            Notice::Snapshot { cause: SnapshotCause::End, size: None, .. } => return None,
             Notice::Snapshot { number, cause, size } => {
                 let what = size
                     .map_or(format!("Mark {number}"), |size| format!("Snapshot {number}, {size}"));
@@ -90,32 +92,32 @@ fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn describe_cause(cause: &Cause) -> String {
+fn describe_cause(cause: &SnapshotCause) -> String {
     match cause {
-        Cause::Trigger { name, tid, arguments: [first, second], span } => {
+        SnapshotCause::Trigger { name, tid, arguments: [first, second], span } => {
             let span = span.map(|span| format!(", {span:.1?} after its start")).unwrap_or_default();
             format!("thread {tid} hit {name} (arg0 {first:#x}, arg1 {second:#x}){span}")
         }
-        Cause::Signal => "SIGUSR2".to_owned(),
-        Cause::Control => "control command".to_owned(),
-        Cause::End => "end of the recording".to_owned(),
+        SnapshotCause::Signal => "SIGUSR2".to_owned(),
+        SnapshotCause::Control => "control command".to_owned(),
+        SnapshotCause::End => "end of the recording".to_owned(),
     }
 }
 
-fn describe_ending(ending: Ending) -> String {
-    match ending {
-        Ending::SubjectExited(Some(status)) => match status.signal() {
+fn describe_end(end_reason: EndReason) -> String {
+    match end_reason {
+        EndReason::TargetExited(Some(status)) => match status.signal() {
             Some(_) => {
                 format!("the command was killed by {}", status.to_string().replacen(':', "", 1))
             }
             None => format!("the command exited with status {}", status.code().unwrap_or_default()),
         },
-        Ending::SubjectExited(None) => "the target exited".to_owned(),
-        Ending::Interrupted { .. } => "interrupted".to_owned(),
-        Ending::DurationElapsed => "the duration is over".to_owned(),
-        Ending::StopCommand => "stopped by command".to_owned(),
-        Ending::SnapshotLimit => "the last snapshot is taken".to_owned(),
-        Ending::Failed => "cut short by an error, but what it holds can be decoded".to_owned(),
+        EndReason::TargetExited(None) => "the target exited".to_owned(),
+        EndReason::Interrupted { .. } => "interrupted".to_owned(),
+        EndReason::DurationElapsed => "the duration is over".to_owned(),
+        EndReason::StopCommand => "stopped by command".to_owned(),
+        EndReason::SnapshotLimit => "the last snapshot is taken".to_owned(),
+        EndReason::Failed => "cut short by an error, but what it holds can be decoded".to_owned(),
     }
 }
 
@@ -175,6 +177,6 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
     say(format!(
         "Wrote {} with {content}: {}.",
         recorded.path.display(),
-        describe_ending(recorded.ending)
+        describe_end(recorded.end_reason)
     ));
 }

@@ -7,7 +7,9 @@ mod picker;
 use std::process::ExitCode;
 
 use super::{Outcome, say, view};
-use crate::record::{self, Location, Options, RecordError, Sampling, Subject, adopt_descriptor};
+use crate::record::{
+    self, CodeQuery, Options, RecordError, Sampling, TargetChoice, adopt_descriptor,
+};
 pub use arguments::Arguments;
 use messages::Reporter;
 
@@ -39,7 +41,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         ));
         options.sampling = Some(Sampling::default());
     }
-    let has_target = options.cpus.is_some() || !matches!(options.subject, Subject::None);
+    let has_target = options.cpus.is_some() || !matches!(options.subject, TargetChoice::None);
     if !picker::is_available() {
         if !has_target {
             return refuse(
@@ -51,7 +53,7 @@ pub fn run(arguments: Arguments) -> Outcome {
             return refuse("`?` needs a terminal\nName the function instead.", USAGE_ERROR);
         }
     } else if !has_target {
-        options.subject = Subject::Processes(vec![picker::pick_process()?]);
+        options.subject = TargetChoice::Processes(vec![picker::pick_process()?]);
     }
 
     let mut recorded = match record::record(&options, &mut Reporter { options: &options, ready }) {
@@ -91,7 +93,7 @@ pub fn run(arguments: Arguments) -> Outcome {
 
 fn asks_for_a_function(options: &Options) -> bool {
     let span_ends = options.span.iter().flat_map(|(span, _)| [&span.start, &span.stop]);
-    options.triggers.iter().chain(span_ends).any(Location::asks_the_user)
+    options.triggers.iter().chain(span_ends).any(CodeQuery::asks_the_user)
 }
 
 /// Reports an error now, and with a status of our choice.

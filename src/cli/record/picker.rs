@@ -28,7 +28,7 @@ pub fn pick_process() -> Result<u32, String> {
         return Err("you have no other process to attach to".to_owned());
     }
     let width = usize::from(Term::stderr().size().1).saturating_sub(12);
-    let row = |process: &crate::record::Process| {
+    let row = |process: &crate::record::TraceableProcess| {
         format!("{:>7} {:.width$}", process.pid, process.command_line)
     };
     let rows: Vec<_> = processes.iter().map(row).collect();

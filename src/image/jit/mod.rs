@@ -21,7 +21,7 @@ use crate::recording::memory::{MemoryCopy, is_anonymous, jitdump_owner, perf_map
 use crate::recording::{Capture, FileVersion, Intervals, map_with_version, stable_hash};
 
 /// A function, or a copy of memory that stands for the code in it that has no name.
-struct Piece {
+struct Region {
     addresses: Range<u64>,
     /// Where it starts in the made-up image.
     offset: u64,
@@ -30,7 +30,7 @@ struct Piece {
     bytes: Option<(usize, Range<usize>)>,
 }
 
-/// Pieces in the order of a stamp: a time, or a place in a perf map.
+/// Regions in the order of a stamp: a time, or a place in a perf map.
 #[derive(Default)]
 struct Series {
     entries: Vec<(u64, usize)>,
@@ -48,11 +48,12 @@ impl Series {
 }
 
 #[derive(Default)]
-struct Process {
+struct ProcessCode {
+    /// From the jitdump, the perf map and the copies of memory, in that order.
     loads: Series,
     lines: Series,
     copies: Series,
-    /// For each copy.
+    /// For each copy, how long the perf map was when it was made.
     perf_map_sizes: Vec<u64>,
     /// Where each line's function starts, sorted.
     line_starts: Vec<u64>,
@@ -60,8 +61,8 @@ struct Process {
 
 #[derive(Default)]
 pub struct Jit {
-    processes: FxHashMap<u32, Process>,
-    pieces: Vec<Piece>,
+    processes: FxHashMap<u32, ProcessCode>,
+    regions: Vec<Region>,
     files: Vec<Mmap>,
     /// Every file that was read.
     sources: Vec<(PathBuf, FileVersion)>,
@@ -94,20 +95,20 @@ impl Jit {
     fn add(
         &mut self,
         pid: u32,
-        series: fn(&mut Process) -> &mut Series,
+        series: fn(&mut ProcessCode) -> &mut Series,
         stamp: u64,
-        mut piece: Piece,
+        mut region: Region,
     ) {
-        // Larger pieces, which only a damaged file has, would use up the offsets.
+        // Larger regions, which only a damaged file has, would use up the offsets.
         const MAX_SIZE: u64 = 1 << 30;
-        piece.addresses.end =
-            piece.addresses.end.min(piece.addresses.start.saturating_add(MAX_SIZE));
-        piece.offset = self.pieces.last().map_or(0, |last| last.offset + last.size() + 1);
-        if piece.offset + MAX_SIZE < Location::MAX_OFFSET {
+        region.addresses.end =
+            region.addresses.end.min(region.addresses.start.saturating_add(MAX_SIZE));
+        region.offset = self.regions.last().map_or(0, |last| last.offset + last.size() + 1);
+        if region.offset + MAX_SIZE < Location::MAX_OFFSET {
             let series = series(self.processes.entry(pid).or_default());
-            series.entries.push((stamp, self.pieces.len()));
-            series.places.push(piece.addresses.clone());
-            self.pieces.push(piece);
+            series.entries.push((stamp, self.regions.len()));
+            series.places.push(region.addresses.clone());
+            self.regions.push(region);
         }
     }
 
@@ -123,13 +124,13 @@ impl Jit {
                 None => load.stamp.saturating_add_signed(lead.unwrap_or(0) as i64),
             };
             let addresses = load.address..load.address.saturating_add(load.code.len() as u64);
-            let piece = Piece {
+            let region = Region {
                 addresses,
                 offset: 0,
                 name: Some(load.name),
                 bytes: Some((self.files.len(), load.code)),
             };
-            self.add(pid, |process| &mut process.loads, time, piece);
+            self.add(pid, |process| &mut process.loads, time, region);
         }
         self.files.push(file);
     }
@@ -142,7 +143,7 @@ impl Jit {
                 pid,
                 |process| &mut process.lines,
                 end,
-                Piece { addresses, offset: 0, name: Some(name), bytes: None },
+                Region { addresses, offset: 0, name: Some(name), bytes: None },
             );
         }
         starts.sort_unstable();
@@ -151,25 +152,25 @@ impl Jit {
 
     fn add_copy(&mut self, copy: MemoryCopy, file: Mmap) {
         let addresses = copy.address..copy.address.saturating_add(file.len() as u64);
-        let piece = Piece {
+        let region = Region {
             addresses,
             offset: 0,
             name: None,
             bytes: Some((self.files.len(), 0..file.len())),
         };
-        self.add(copy.pid, |process| &mut process.copies, copy.time, piece);
+        self.add(copy.pid, |process| &mut process.copies, copy.time, region);
         self.processes.entry(copy.pid).or_default().perf_map_sizes.push(copy.perf_map_size);
         self.files.push(file);
     }
 
-    /// A jitdump knows best. Otherwise the bytes are those of the first copy made after `time`,
+    /// The code comes from a jitdump if one has it. Otherwise the bytes are those of the first copy made after `time`,
     /// under the names that the perf map had then.
     pub fn code(&self, pid: u32, address: u64, time: u64) -> Option<Code<'_>> {
         let process = self.processes.get(&pid)?;
-        let Process { loads, lines, copies, .. } = process;
+        let ProcessCode { loads, lines, copies, .. } = process;
         if let Some(load) = loads.latest(address, time).or_else(|| loads.next(address, time)) {
-            let piece = loads.entries[load].1;
-            return Some(self.code_of(piece, Some(piece), address));
+            let region = loads.entries[load].1;
+            return Some(self.code_of(region, Some(region), address));
         }
         let copy = copies.next(address, time).or_else(|| copies.latest(address, time));
         let map_size = copy.map_or(u64::MAX, |copy| process.perf_map_sizes[copy]);
@@ -189,8 +190,8 @@ impl Jit {
     }
 
     fn code_of(&self, function: usize, holder: Option<usize>, address: u64) -> Code<'_> {
-        let Piece { addresses, offset, .. } = &self.pieces[function];
-        let bytes = holder.map(|holder| &self.pieces[holder]).and_then(|holder| {
+        let Region { addresses, offset, .. } = &self.regions[function];
+        let bytes = holder.map(|holder| &self.regions[holder]).and_then(|holder| {
             let (file, range) = holder.bytes.clone()?;
             self.files[file][range].get((address - holder.addresses.start) as usize..)
         });
@@ -202,33 +203,33 @@ impl Jit {
         }
     }
 
-    fn piece_at(&self, offset: u64) -> &Piece {
-        &self.pieces[self.pieces.partition_point(|piece| piece.offset <= offset) - 1]
+    fn region_at(&self, offset: u64) -> &Region {
+        &self.regions[self.regions.partition_point(|region| region.offset <= offset) - 1]
     }
 
     pub fn extent(&self, offset: u64) -> Extent {
-        let piece = self.piece_at(offset);
-        let role = if piece.name.is_some() { Role::Plain } else { Role::Unnamed };
-        Extent::new(piece.offset..piece.offset + piece.size(), role)
+        let region = self.region_at(offset);
+        let role = if region.name.is_some() { Role::Plain } else { Role::Unnamed };
+        Extent::new(region.offset..region.offset + region.size(), role)
     }
 
     pub fn name(&self, offset: u64) -> String {
-        let piece = self.piece_at(offset);
-        let address = piece.addresses.start.wrapping_add(offset - piece.offset);
-        piece.name.clone().unwrap_or_else(|| format!("[jit]+{address:#x}"))
+        let region = self.region_at(offset);
+        let address = region.addresses.start.wrapping_add(offset - region.offset);
+        region.name.clone().unwrap_or_else(|| format!("[jit]+{address:#x}"))
     }
 }
 
-impl Piece {
+impl Region {
     fn size(&self) -> u64 {
         self.addresses.end - self.addresses.start
     }
 }
 
 /// A process, the path at which it wrote a file, and what that holds.
-type Log = (u32, PathBuf, (Mmap, FileVersion));
+type JitFile = (u32, PathBuf, (Mmap, FileVersion));
 
-pub(super) fn dumps(capture: &Capture, paths: &SearchPaths) -> Vec<Log> {
+pub(super) fn dumps(capture: &Capture, paths: &SearchPaths) -> Vec<JitFile> {
     let files = capture.history.tasks.spaces.files.iter();
     files
         .filter_map(|file| {
@@ -237,7 +238,7 @@ pub(super) fn dumps(capture: &Capture, paths: &SearchPaths) -> Vec<Log> {
         .collect()
 }
 
-pub(super) fn perf_maps(capture: &Capture, paths: &SearchPaths) -> Vec<Log> {
+pub(super) fn perf_maps(capture: &Capture, paths: &SearchPaths) -> Vec<JitFile> {
     let look_up = |pid| {
         let path = perf_map_path(pid);
         // What this machine has under that name has nothing to do with a self-contained recording.

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use memmap2::Mmap;
 
-use self::patches::Sites;
+use self::patches::PatchSites;
 use super::binary::Extent;
 use super::elf::ElfFile;
 use super::kallsyms;
@@ -63,7 +63,7 @@ pub struct KernelCode<'a> {
 
 pub struct Kernel {
     text: Text,
-    sites: Sites,
+    sites: PatchSites,
     symbols: OnceLock<Symbols>,
 }
 
@@ -97,7 +97,7 @@ impl Kernel {
         } else {
             Text::Absent
         };
-        let sites = Sites::new(&history.patches, |address| text.bytes_at(address));
+        let sites = PatchSites::new(&history.patches, |address| text.bytes_at(address));
         Ok(Self { text, sites, symbols: OnceLock::new() })
     }
 

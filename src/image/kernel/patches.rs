@@ -8,7 +8,7 @@ use crate::recording::Patch;
 const OVERHANG: u64 = 15;
 
 /// Addresses that are covered by overlapping patches.
-pub struct Site {
+pub struct PatchSite {
     pub addresses: Range<u64>,
     /// The bytes before the first patch, which may be unknown.
     original: Option<Vec<u8>>,
@@ -16,7 +16,7 @@ pub struct Site {
     versions: Vec<(u64, Vec<u8>)>,
 }
 
-impl Site {
+impl PatchSite {
     fn new<'a>(
         addresses: Range<u64>,
         patches: &[&Patch],
@@ -54,9 +54,9 @@ impl Site {
 }
 
 /// Sites in address order.
-pub struct Sites(Vec<Site>);
+pub struct PatchSites(Vec<PatchSite>);
 
-impl Sites {
+impl PatchSites {
     /// `copied` gives the bytes from an address on, in the copy of the kernel.
     pub fn new<'a>(patches: &[Patch], copied: impl Fn(u64) -> Option<&'a [u8]>) -> Self {
         let end =
@@ -77,13 +77,13 @@ impl Sites {
         }
         let sites = groups.into_iter().map(|(addresses, mut group)| {
             group.sort_by_key(|patch| patch.time);
-            Site::new(addresses, &group, &copied)
+            PatchSite::new(addresses, &group, &copied)
         });
         Self(sites.collect())
     }
 
     /// The site that covers `address`, or else the start of the next one.
-    pub fn find(&self, address: u64) -> Result<&Site, u64> {
+    pub fn find(&self, address: u64) -> Result<&PatchSite, u64> {
         match self.0.get(self.0.partition_point(|site| site.addresses.end <= address)) {
             Some(site) if site.addresses.start <= address => Ok(site),
             next => Err(next.map_or(u64::MAX, |site| site.addresses.start)),

@@ -2,9 +2,9 @@
 
 use super::cpu::CpuInfo;
 use super::{ByteSize, Obstacle, Pmu, RingCounts, RingSizes, locked_memory_allowance, online_cpus};
-use crate::record::Scope;
+use crate::record::PrivilegeLevels;
 use crate::record::attrs::EventKind;
-use crate::record::kernel::Kernel;
+use crate::record::kernel::RunningKernel;
 use crate::record::sys::{AuxMode, PAGE_SIZE, Ring};
 
 pub(crate) const TRIGGERS: &str = "triggers";
@@ -34,7 +34,7 @@ pub(crate) fn checkup() -> Vec<Finding> {
     let mut breakpoint = EventKind::breakpoint(checkup as fn() -> _ as usize as u64);
     breakpoint.attr.set_disabled(1);
 
-    let own_programs = pt(Scope::User).open_on_self(None).map(drop);
+    let own_programs = pt(PrivilegeLevels::User).open_on_self(None).map(drop);
     let is_allowed = own_programs.is_ok();
     let mut findings = vec![
         essential("Intel PT", Ok(describe_pmu(&pmu))),
@@ -51,15 +51,18 @@ pub(crate) fn checkup() -> Vec<Finding> {
     }
     findings.extend([
         optional("ring size", check_ring_size(cpus.len())),
-        optional("whole CPUs", works(on_cpu(pt(Scope::User)), "-a and -C can be traced")),
+        optional("whole CPUs", works(on_cpu(pt(PrivilegeLevels::User)), "-a and -C can be traced")),
         optional(
             "kernel",
             works(on_cpu(EventKind::kernel_code_changes()), "--scope kernel is allowed"),
         ),
-        optional("kernel code", works(Kernel::check_code_readable(), "/proc/kcore is readable")),
+        optional(
+            "kernel code",
+            works(RunningKernel::check_code_readable(), "/proc/kcore is readable"),
+        ),
         optional(
             "kernel names",
-            works(Kernel::check_symbols_visible(), "/proc/kallsyms shows addresses"),
+            works(RunningKernel::check_symbols_visible(), "/proc/kallsyms shows addresses"),
         ),
     ]);
     findings

@@ -1,18 +1,12 @@
 //! Ring sizes that fit the locked-memory limit.
 
-use std::fmt;
-use std::str::FromStr;
-
 use nix::sys::resource::Resource;
 
 use super::Obstacle;
+use super::byte_size::{ByteSize, GIB, KIB, MIB};
 use super::privileges::Privileges;
 use crate::record::procfs::setting;
 use crate::record::sys::{self, AuxMode, PAGE_SIZE};
-
-const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
-const GIB: u64 = 1 << 30;
 
 /// Room for eight synchronisation points at their closest spacing.
 const MIN_TRACE_RING: ByteSize = ByteSize(16 * KIB);
@@ -22,35 +16,10 @@ const MAX_RECORD_RING: u64 = 512 * KIB;
 /// Keeps the default from pinning gigabytes on a machine with hundreds of CPUs.
 const MAX_DEFAULT_TOTAL: u64 = GIB;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ByteSize(pub u64);
-
 impl ByteSize {
     /// The smallest ring that holds this much.
     pub fn rounded_for_ring(self) -> Self {
         Self(self.clamp(MIN_TRACE_RING, MAX_TRACE_RING).0.next_power_of_two())
-    }
-}
-
-impl FromStr for ByteSize {
-    type Err = String;
-
-    /// Every unit is a power of 1024, however it is spelled.
-    fn from_str(text: &str) -> Result<Self, String> {
-        crate::units::parse_size(text).map(Self)
-    }
-}
-
-impl fmt::Display for ByteSize {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [(GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")];
-        match units.into_iter().find(|&(unit, _)| self.0 >= unit) {
-            Some((unit, name)) if self.0.is_multiple_of(unit) => {
-                write!(formatter, "{} {name}", self.0 / unit)
-            }
-            Some((unit, name)) => write!(formatter, "{:.1} {name}", self.0 as f64 / unit as f64),
-            None => write!(formatter, "{} bytes", self.0),
-        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What this machine and this user can record, and the remedy for what they cannot.
 
+mod byte_size;
 mod checkup;
 mod cpu;
 mod memory;
@@ -7,10 +8,11 @@ mod obstacle;
 mod pmu;
 mod privileges;
 
+pub(crate) use byte_size::ByteSize;
 pub(crate) use checkup::{Finding, TRIGGERS, checkup};
 pub(crate) use cpu::parse_cpu_list;
 pub(super) use cpu::{describe_host, online_cpus};
-pub(crate) use memory::{ByteSize, MAX_TRACE_RING};
+pub(crate) use memory::MAX_TRACE_RING;
 pub(super) use memory::{RingCounts, RingSizes, locked_memory_allowance};
 pub(crate) use obstacle::Obstacle;
 pub(super) use obstacle::explain_refusal;

@@ -4,7 +4,7 @@ use std::io;
 
 use super::ByteSize;
 use super::privileges::Privileges;
-use crate::record::sys::Attr;
+use crate::record::sys::EventAttr;
 
 /// Each message is the cause, then a line with the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -107,7 +107,7 @@ pub(crate) enum Obstacle {
 pub(crate) fn explain_refusal(
     error: io::Error,
     what: &'static str,
-    attr: &Attr,
+    attr: &EventAttr,
     tid: Option<u32>,
 ) -> Obstacle {
     match error.raw_os_error() {

@@ -8,18 +8,20 @@ use std::time::Duration;
 use nix::errno::Errno;
 use perf_event_open_sys::{bindings, ioctls, perf_event_open};
 
-pub(crate) type Attr = bindings::perf_event_attr;
+use super::descriptors::{new_descriptor, wait_for_any};
+
+pub(crate) type EventAttr = bindings::perf_event_attr;
 
 /// perf refuses a file whose attrs are larger than its own, and perf 6.1's has this size.
 const ATTR_SIZE: usize = 128;
-const _: () = assert!(size_of::<Attr>() >= ATTR_SIZE);
+const _: () = assert!(size_of::<EventAttr>() >= ATTR_SIZE);
 
-pub(crate) fn new_attr(pmu_type: u32, config: u64) -> Attr {
-    Attr { type_: pmu_type, size: ATTR_SIZE as u32, config, ..Attr::default() }
+pub(crate) fn new_attr(pmu_type: u32, config: u64) -> EventAttr {
+    EventAttr { type_: pmu_type, size: ATTR_SIZE as u32, config, ..EventAttr::default() }
 }
 
 /// The attr as perf.data stores it.
-pub(crate) fn attr_bytes(attr: &Attr) -> Vec<u8> {
+pub(crate) fn attr_bytes(attr: &EventAttr) -> Vec<u8> {
     // SAFETY: the struct is at least this long, and is made of integers with no padding.
     unsafe { std::slice::from_raw_parts(std::ptr::from_ref(attr).cast(), ATTR_SIZE) }.to_vec()
 }
@@ -29,7 +31,7 @@ pub(crate) struct Event(OwnedFd);
 impl Event {
     /// Opens an event on one thread (0 is the caller) or all, and on one CPU or all.
     pub fn open(
-        attr: &Attr,
+        attr: &EventAttr,
         tid: Option<u32>,
         cpu: Option<u32>,
         leader: Option<&Event>,
@@ -40,7 +42,7 @@ impl Event {
         let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: `attr` outlives the call, and its size field is within the struct.
         let fd = unsafe { perf_event_open(&mut attr, or_all(tid), or_all(cpu), leader, flags) };
-        super::new_descriptor(fd.into()).map(Self)
+        new_descriptor(fd.into()).map(Self)
     }
 
     /// Enables the event, and the copies that other threads have inherited.
@@ -91,7 +93,7 @@ impl Event {
     ///
     /// Asking consumes the ring's wake-up, so the ring must be read afterwards.
     pub fn has_ended(&self) -> bool {
-        super::wait_for_any(&[self.as_fd()], Some(Duration::ZERO)).is_ok_and(|ended| ended[0])
+        wait_for_any(&[self.as_fd()], Some(Duration::ZERO)).is_ok_and(|ended| ended[0])
     }
 }
 

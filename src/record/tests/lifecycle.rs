@@ -6,7 +6,7 @@ use std::time::Duration;
 use perf_event_open_sys::bindings as abi;
 
 use super::*;
-use crate::record::Ending;
+use crate::record::EndReason;
 
 fn saved(bench: &Bench, name: &str) -> Vec<u8> {
     let path = format!("perf.data/symfs{}", bench.path(name).display());
@@ -44,12 +44,12 @@ fn attaching_saves_a_deleted_program_and_leaves_it_running() {
     let program = fs::read(bench.path("workload")).unwrap();
     fs::remove_file(bench.path("workload")).unwrap();
 
-    let subject = Subject::Processes(vec![target.id()]);
+    let subject = TargetChoice::Processes(vec![target.id()]);
     let options = Options { subject, duration: Some(Duration::ZERO), ..bench.options("") };
     let recorded = Log::default().record(&options);
     fs::write(bench.path("go"), "\n").unwrap();
     assert_eq!(target.wait().unwrap().code(), Some(3));
-    assert_eq!(recorded.unwrap().0.ending, Ending::DurationElapsed);
+    assert_eq!(recorded.unwrap().0.end_reason, EndReason::DurationElapsed);
     assert!(saved(&bench, "workload (deleted)") == program);
     assert_eq!(bench.count_records(abi::PERF_RECORD_COMM), 2);
 }
@@ -61,9 +61,10 @@ fn a_target_that_is_killed_ends_the_recording() {
     }
     let bench = Bench::new();
     let mut target = Command::new(bench.path("workload")).arg("idle").spawn().unwrap();
-    let options = Options { subject: Subject::Processes(vec![target.id()]), ..bench.options("") };
+    let options =
+        Options { subject: TargetChoice::Processes(vec![target.id()]), ..bench.options("") };
     let mut log = Log { on_ready: Some(Box::new(|| target.kill().unwrap())), ..Log::default() };
-    assert_eq!(log.record(&options).unwrap().0.ending, Ending::SubjectExited(None));
+    assert_eq!(log.record(&options).unwrap().0.end_reason, EndReason::TargetExited(None));
     assert_eq!(log.causes(), ["End"]);
     drop(log);
     target.wait().unwrap();
@@ -84,7 +85,7 @@ fn commands_are_answered_and_stop_can_leave_the_command_running() {
     let (recorded, status) =
         log.record(&Options { keep_running: true, ..bench.options(steps) }).unwrap();
     assert_eq!(log.causes(), ["Control", "Control", "End"]);
-    assert_eq!((recorded.ending, status), (Ending::StopCommand, Some(5)));
+    assert_eq!((recorded.end_reason, status), (EndReason::StopCommand, Some(5)));
 }
 
 #[test]
@@ -96,8 +97,8 @@ fn a_start_that_fails_leaves_nothing() {
     let entries = || fs::read_dir(bench.path("")).unwrap().count();
     let before = entries();
     for (subject, cause) in [
-        (Subject::Command(vec!["/no/such/program".into()]), "cannot run /no/such/program"),
-        (Subject::Processes(vec![u32::MAX]), "no process or thread 4294967295"),
+        (TargetChoice::Command(vec!["/no/such/program".into()]), "cannot run /no/such/program"),
+        (TargetChoice::Processes(vec![u32::MAX]), "no process or thread 4294967295"),
     ] {
         let error = Log::default().record(&Options { subject, ..bench.options("") }).err().unwrap();
         assert!(error.to_string().contains(cause), "{error}");

@@ -15,7 +15,7 @@ use nix::sys::stat::Mode as FileMode;
 
 use super::attrs::EventKind;
 use super::sys::{PAGE_SIZE, Ring};
-use super::{Cause, Notice, Observer, Options, RecordError, Recorded, Subject, start};
+use super::{Notice, Observer, Options, RecordError, Recorded, SnapshotCause, TargetChoice, start};
 use crate::recording::{Cursor, RingRecord};
 
 fn records(drained: &[u8]) -> impl Iterator<Item = RingRecord<'_>> {
@@ -86,7 +86,7 @@ impl Bench {
     fn options(&self, steps: &str) -> Options {
         Options {
             output: self.path("perf.data"),
-            subject: Subject::Command(self.command(steps)),
+            subject: TargetChoice::Command(self.command(steps)),
             control_fifo: Some(self.path("control")),
             ack_fifo: Some(self.path("ack")),
             ..Options::default()
@@ -134,7 +134,7 @@ impl Log<'_> {
 
     fn causes(&self) -> Vec<String> {
         let describe = |notice: &Notice| match notice {
-            Notice::Snapshot { cause: Cause::Trigger { name, arguments, .. }, .. } => {
+            Notice::Snapshot { cause: SnapshotCause::Trigger { name, arguments, .. }, .. } => {
                 Some(format!("{name}{arguments:?}"))
             }
             Notice::Snapshot { cause, .. } => Some(format!("{cause:?}")),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 
 use super::*;
-use crate::record::Filter;
+use crate::record::FilterQuery;
 use crate::record::symbols::Search;
 
 fn with_triggers(bench: &Bench, places: &[&str], steps: &str) -> Options {
@@ -73,7 +73,7 @@ fn names_and_lines_from_a_separate_debug_file_fire() {
     }
     assert!(refusal(&bench, &["gama_ray"]).contains("Did you mean:\n    gamma_ray\n"));
 
-    let filter: Filter = format!("beta@{}", bench.path("workload").display()).parse().unwrap();
+    let filter: FilterQuery = format!("beta@{}", bench.path("workload").display()).parse().unwrap();
     assert_eq!(filter.resolve(&Search::new(&[], false), None).unwrap().len(), 1);
 
     fs::remove_file(bench.path("workload.debug")).unwrap();
@@ -113,12 +113,12 @@ fn a_thread_created_after_attaching_fires() {
     let command = bench.command("tell=told await=go thread beta");
     let mut target = Command::new(&command[0]).args(&command[1..]).spawn().unwrap();
     fs::read(bench.path("told")).unwrap();
-    let subject = Subject::Processes(vec![target.id()]);
+    let subject = TargetChoice::Processes(vec![target.id()]);
     let go = || fs::write(bench.path("go"), "\n").unwrap();
     let mut log = Log { on_ready: Some(Box::new(go)), ..Log::default() };
     log.record(&Options { subject, ..with_triggers(&bench, &["beta"], "") }).unwrap();
     assert!(target.wait().unwrap().success());
-    let is_on_other_thread = |notice: &Notice| matches!(notice, Notice::Snapshot { cause: Cause::Trigger { tid, .. }, .. } if *tid != target.id());
+    let is_on_other_thread = |notice: &Notice| matches!(notice, Notice::Snapshot { cause: SnapshotCause::Trigger { tid, .. }, .. } if *tid != target.id());
     assert!(log.notices.iter().any(is_on_other_thread));
 }
 

@@ -1,6 +1,6 @@
 //! The trace: its events, and the rings that they share.
 
-mod stream;
+mod trace_ring;
 
 use std::ffi::CStr;
 use std::io;
@@ -8,28 +8,28 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use super::attrs::{EventKind, ids_of};
+use super::cpu_rings::RingError;
 use super::machine::Obstacle;
-use super::sampling::Sampler;
-use super::sideband::RingError;
+use super::sampler::Sampler;
 use super::sys::AuxMode;
 use super::{RecordError, Summary};
 use crate::recording::TscConversion;
 use crate::recording::write::{DataFile, EventDescription, SampleId};
-pub(super) use stream::{Capture, Collected, Storage};
-use stream::{Member, Stream};
+pub(super) use trace_ring::{Collected, RingCopy, Storage};
+use trace_ring::{RingWriters, TraceRing};
 
-/// How soon events that may have stopped unseen are looked at again.
+/// How long to wait before enabling events again, when the kernel may have left one disabled.
 pub(super) const STALL_RECHECK: Duration = Duration::from_millis(10);
 
 pub(super) struct Tracer {
-    /// `None` needs no PT.
+    /// The PT event. `None` when only samples are taken.
     trace_kind: Option<EventKind>,
     switch_kind: EventKind,
     samplers: Vec<Sampler>,
     /// False if samples carry all the trace that is kept.
     saves_trace: bool,
     storage: Storage,
-    streams: Vec<Stream>,
+    rings: Vec<TraceRing>,
     /// When inherited events were enabled, until that has been repeated.
     enabled_at: Option<Instant>,
 }
@@ -60,7 +60,7 @@ impl Tracer {
             switch_kind: switch_kind.inherited(inherit),
             samplers,
             storage,
-            streams: Vec::new(),
+            rings: Vec::new(),
             enabled_at: None,
         }
     }
@@ -85,47 +85,47 @@ impl Tracer {
                     .map_err(|obstacle| sampler.explain(obstacle))?,
             );
         }
-        let member = Member { tid, trace, switches, samplers };
-        let shared = |stream: &&mut Stream| cpu.is_some() && stream.cpu == cpu;
-        match self.streams.iter_mut().find(shared) {
-            Some(stream) => stream.join(member)?,
+        let writer = RingWriters { tid, trace, switches, samplers };
+        let shared = |ring: &&mut TraceRing| cpu.is_some() && ring.cpu == cpu;
+        match self.rings.iter_mut().find(shared) {
+            Some(ring) => ring.join(writer)?,
             None => {
-                let index = self.streams.len() as u32;
+                let index = self.rings.len() as u32;
                 let layout = self.samplers.first().map_or(self.switch_kind, |sampler| sampler.kind);
-                let stream = Stream::map(index, cpu, member, self.storage, layout.parser())?;
-                self.streams.push(stream);
+                let ring = TraceRing::map(index, cpu, writer, self.storage, layout.parser())?;
+                self.rings.push(ring);
             }
         }
         Ok(())
     }
 
     pub fn ring_count(&self) -> usize {
-        self.streams.len()
+        self.rings.len()
     }
 
     pub fn tsc_conversion(&self) -> Option<TscConversion> {
-        self.streams.first()?.tsc_conversion
+        self.rings.first()?.tsc_conversion
     }
 
     /// The time on perf's clock, if there is a trace whose code may need saving.
     pub fn now(&self) -> Option<u64> {
         self.trace_kind
-            .and(self.streams.first()?.time_scale())
+            .and(self.rings.first()?.time_scale())
             .map(|clock| clock.nanoseconds(super::sys::read_tsc()))
     }
 
-    fn members(&self) -> impl Iterator<Item = &Member> {
-        self.streams.iter().flat_map(|stream| &stream.members)
+    fn writers(&self) -> impl Iterator<Item = &RingWriters> {
+        self.rings.iter().flat_map(|ring| &ring.writers)
     }
 
     pub fn describe(&self, trace_name: &str) -> io::Result<Vec<EventDescription>> {
-        let trace_ids = ids_of(self.members().flat_map(|member| &member.trace))?;
-        let switch_ids = ids_of(self.members().map(|member| &member.switches))?;
+        let trace_ids = ids_of(self.writers().flat_map(|writer| &writer.trace))?;
+        let switch_ids = ids_of(self.writers().map(|writer| &writer.switches))?;
         let trace = self.trace_kind.map(|kind| kind.describe(trace_name, trace_ids));
         let switches = self.switch_kind.describe("dummy:u", switch_ids);
         let mut descriptions = Vec::from_iter(trace);
         for (index, sampler) in self.samplers.iter().enumerate() {
-            let ids = ids_of(self.members().filter_map(|member| member.samplers.get(index)))?;
+            let ids = ids_of(self.writers().filter_map(|writer| writer.samplers.get(index)))?;
             descriptions.push(sampler.kind.describe(&sampler.name, ids));
         }
         descriptions.push(switches);
@@ -133,7 +133,7 @@ impl Tracer {
     }
 
     pub fn set_filter(&self, filter: &CStr) -> Result<(), Obstacle> {
-        let mut events = self.members().flat_map(|member| &member.trace);
+        let mut events = self.writers().flat_map(|writer| &writer.trace);
         let result = events.try_for_each(|event| event.set_filter(filter));
         let what = "the address filter";
         result.map_err(|error| Obstacle::Refused { what, error })
@@ -154,28 +154,30 @@ impl Tracer {
     }
 
     fn enable_once(&self) -> Result<(), RecordError> {
-        self.streams.iter().try_for_each(Stream::enable)
+        self.rings.iter().try_for_each(TraceRing::enable)
     }
 
-    /// Stops tracing. With thousands of events that takes a while, so `urgent` goes first.
+    /// Stops tracing. With thousands of events that takes a while, so the thread and the CPU of
+    /// the `urgent` hit are stopped first, before their ring moves on.
     pub fn disable(&self, urgent: Option<SampleId>) -> Result<(), RecordError> {
         let tid = urgent.map(|hit| hit.tid);
-        let is_urgent = |stream: &&Stream| urgent.is_some_and(|hit| stream.holds(hit));
-        let first = self.streams.iter().filter(is_urgent);
-        let rest = self.streams.iter().filter(|stream| !is_urgent(stream));
-        first.chain(rest).try_for_each(|stream| stream.disable(tid))
+        let is_urgent = |ring: &&TraceRing| urgent.is_some_and(|hit| ring.holds(hit));
+        let first = self.rings.iter().filter(is_urgent);
+        let rest = self.rings.iter().filter(|ring| !is_urgent(ring));
+        first.chain(rest).try_for_each(|ring| ring.disable(tid))
     }
 
     /// One descriptor for each ring that may still be written to.
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.streams.iter().filter_map(Stream::descriptor)
+        self.rings.iter().filter_map(TraceRing::descriptor)
     }
 
-    /// Takes what `poll` said about [`Tracer::descriptors`].
+    /// Stops waiting for threads that have exited. `has_hung_up` is what `poll` said about each of
+    /// [`Tracer::descriptors`].
     pub fn note_hangups(&mut self, has_hung_up: &[bool]) {
-        let live = self.streams.iter_mut().filter(|stream| stream.descriptor().is_some());
-        for (stream, _) in live.zip(has_hung_up).filter(|&(_, &hung_up)| hung_up) {
-            stream.skip_ended_members();
+        let live = self.rings.iter_mut().filter(|ring| ring.descriptor().is_some());
+        for (ring, _) in live.zip(has_hung_up).filter(|&(_, &hung_up)| hung_up) {
+            ring.skip_ended_writers();
         }
     }
 
@@ -185,48 +187,47 @@ impl Tracer {
 
     /// Whether [`Tracer::drain`] must be called again soon, even if no ring asks for it.
     pub fn may_have_stalled(&self) -> bool {
-        self.enabled_at.is_some() || self.streams.iter().any(|stream| stream.may_have_stalled)
+        self.enabled_at.is_some() || self.rings.iter().any(|ring| ring.may_have_stalled)
     }
 
-    /// Empties the rings that must not fill up. With `restart`, revives a trace that one stopped.
+    /// Empties the rings that must not fill up. With `restart`, enables the trace again if a full
+    /// ring has stopped it.
     pub fn drain(
         &mut self,
         file: &mut DataFile,
         summary: &mut Summary,
         restart: bool,
     ) -> Result<(), RecordError> {
-        self.streams.iter_mut().try_for_each(|stream| match self.storage.mode {
-            AuxMode::Overwrite => stream.drain_records(file, summary),
-            AuxMode::Consume => stream.drain_trace(file, summary, restart),
+        self.rings.iter_mut().try_for_each(|ring| match self.storage.mode {
+            AuxMode::Overwrite => ring.drain_records(file, summary),
+            AuxMode::Consume => ring.drain_trace(file, summary, restart),
         })?;
         let is_due = self.enabled_at.take_if(|time| time.elapsed() >= STALL_RECHECK).is_some();
         if is_due && restart { self.enable_once() } else { Ok(()) }
     }
 
     /// Copies the rings of a snapshot recording to memory. Tracing must be disabled.
-    pub fn capture(&self) -> Vec<Capture> {
+    pub fn copy(&self) -> Vec<RingCopy> {
         let has_rings = self.saves_trace && self.storage.mode == AuxMode::Overwrite;
-        self.streams.iter().filter(|_| has_rings).map(Stream::capture).collect()
+        self.rings.iter().filter(|_| has_rings).map(TraceRing::copy).collect()
     }
 
-    /// Writes what [`Tracer::capture`] copied, and says what became of the ring that holds `hit`.
-    pub fn write_captures(
+    /// Writes what [`Tracer::copy`] copied, and says how far back the ring of `hit` reaches.
+    pub fn write_copies(
         &mut self,
-        captures: Vec<Capture>,
+        copies: Vec<RingCopy>,
         hit: Option<SampleId>,
         file: &mut DataFile,
         summary: &mut Summary,
     ) -> Result<Collected, RecordError> {
         let mut of_hit = Collected::default();
-        let mut captures = captures.into_iter();
-        for stream in &mut self.streams {
-            let of_trace = captures
-                .next()
-                .map(|capture| stream.write_capture(&capture, file, summary))
-                .transpose()?;
-            let of_samples = stream.write_backlogs(file, summary)?;
+        let mut copies = copies.into_iter();
+        for ring in &mut self.rings {
+            let of_trace =
+                copies.next().map(|copy| ring.write_copy(&copy, file, summary)).transpose()?;
+            let of_samples = ring.write_backlogs(file, summary)?;
             let collected = of_trace.unwrap_or(of_samples);
-            if hit.is_some_and(|hit| stream.holds(hit)) {
+            if hit.is_some_and(|hit| ring.holds(hit)) {
                 of_hit = collected;
             }
         }

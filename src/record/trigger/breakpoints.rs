@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::Probe;
+use super::probes::Probe;
 use crate::record::attrs::EventKind;
+use crate::record::cpu_rings::CpuRings;
 use crate::record::machine::Obstacle;
-use crate::record::sideband::CpuRings;
 use crate::record::sys::Event;
 use crate::record::target::{Arrival, for_each_thread};
 use crate::record::{RecordError, procfs};
-use crate::recording::write::Mapping;
+use crate::recording::write::ProcessMapping;
 
 /// Which threads get breakpoints.
 pub(crate) enum Reach {
@@ -22,7 +22,7 @@ pub(crate) enum Reach {
 
 /// One probe's breakpoints in one process.
 struct Armed {
-    /// `None` after an exec. Processes forked before it still use the events.
+    /// `None` once the process has run `exec`. The events are kept for children that it forked before.
     pid: Option<u32>,
     probe: usize,
     address: u64,
@@ -73,7 +73,7 @@ impl Breakpoints {
         &mut self,
         (index, probe): (usize, &Probe),
         pid: u32,
-        mapping: &Mapping,
+        mapping: &ProcessMapping,
         rings: &CpuRings,
     ) -> Result<(), RecordError> {
         let address = probe.site.address_in(mapping);
@@ -124,7 +124,7 @@ impl Breakpoints {
         // Another program would have other code at this address.
         kind.attr.set_remove_on_exec(1);
         // The start of a span can wait in the ring until its stop arrives.
-        kind.attr.wakeup_events = (probe.roles.fires || probe.roles.stops_span).into();
+        kind.attr.wakeup_events = (probe.purposes.fires || probe.purposes.stops_span).into();
         let mut events = Vec::new();
         match &self.reach {
             Reach::Threads(tids) => {

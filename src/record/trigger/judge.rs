@@ -5,14 +5,14 @@ use std::time::Duration;
 
 /// What a breakpoint is for. One address may serve several purposes.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Roles {
+pub(crate) struct Purposes {
     pub fires: bool,
     pub starts_span: bool,
     pub stops_span: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum HitOutcome {
     Ignore,
     Fire,
     SlowSpan(Duration),
@@ -30,15 +30,15 @@ impl Judge {
     }
 
     /// Each thread's hits must come in order of time.
-    pub fn judge(&mut self, roles: Roles, tid: u32, time: u64) -> Verdict {
-        let start = roles.stops_span.then(|| self.started.remove(&tid)).flatten();
-        if roles.starts_span {
+    pub fn judge(&mut self, purposes: Purposes, tid: u32, time: u64) -> HitOutcome {
+        let start = purposes.stops_span.then(|| self.started.remove(&tid)).flatten();
+        if purposes.starts_span {
             self.started.insert(tid, time);
         }
         match start.map(|start| Duration::from_nanos(time.saturating_sub(start))) {
-            Some(span) if span > self.slower_than => Verdict::SlowSpan(span),
-            _ if roles.fires => Verdict::Fire,
-            _ => Verdict::Ignore,
+            Some(span) if span > self.slower_than => HitOutcome::SlowSpan(span),
+            _ if purposes.fires => HitOutcome::Fire,
+            _ => HitOutcome::Ignore,
         }
     }
 
@@ -52,14 +52,14 @@ impl Judge {
 mod tests {
     use super::*;
 
-    const START: Roles = Roles { fires: false, starts_span: true, stops_span: false };
-    const STOP: Roles = Roles { fires: false, starts_span: false, stops_span: true };
-    const BOTH: Roles = Roles { fires: false, starts_span: true, stops_span: true };
+    const START: Purposes = Purposes { fires: false, starts_span: true, stops_span: false };
+    const STOP: Purposes = Purposes { fires: false, starts_span: false, stops_span: true };
+    const BOTH: Purposes = Purposes { fires: false, starts_span: true, stops_span: true };
 
-    fn slow_spans(hits: &[(Roles, u32, u64)]) -> Vec<(u64, u128)> {
+    fn slow_spans(hits: &[(Purposes, u32, u64)]) -> Vec<(u64, u128)> {
         let mut judge = Judge::new(Duration::from_nanos(50));
-        let slow = |&(roles, tid, time)| match judge.judge(roles, tid, time) {
-            Verdict::SlowSpan(span) => Some((time, span.as_nanos())),
+        let slow = |&(purposes, tid, time)| match judge.judge(purposes, tid, time) {
+            HitOutcome::SlowSpan(span) => Some((time, span.as_nanos())),
             _ => None,
         };
         hits.iter().filter_map(slow).collect()

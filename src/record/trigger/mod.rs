@@ -2,70 +2,42 @@
 
 mod breakpoints;
 mod judge;
+mod probes;
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use super::attrs::EventKind;
-use super::sideband::CpuRings;
-use super::symbols::Site;
-use super::tracker::Change;
-use super::{Cause, Notice, Observer, RecordError, Summary, procfs};
+use super::cpu_rings::CpuRings;
+use super::tracker::MappingChange;
+use super::{Notice, Observer, RecordError, SnapshotCause, Summary, procfs};
 use crate::recording::Sideband;
 use crate::recording::write::{EventDescription, SampleId, Synthetic};
 use breakpoints::Breakpoints;
 pub(super) use breakpoints::Reach;
-pub(super) use judge::Roles;
-use judge::{Judge, Verdict};
+pub(super) use judge::Purposes;
+use judge::{HitOutcome, Judge};
+use probes::Probe;
+pub(super) use probes::Probes;
 
-const DEBUG_REGISTERS: usize = 4;
 /// Breakpoints come and go after the file's header is written, so all hits are filed under one id,
 /// far above any that the kernel hands out.
 const RECORDED_EVENT_ID: u64 = 1 << 62;
 /// A ring with less room than this may have dropped a hit.
 const LOSS_MARGIN: usize = 256;
 
-pub(super) struct Probe {
-    pub site: Site,
-    pub roles: Roles,
-}
-
-/// The places to break at, each only once.
-#[derive(Default)]
-pub(super) struct Probes(Vec<Probe>);
-
-impl Probes {
-    pub fn add(&mut self, sites: Vec<Site>, give_role: impl Fn(&mut Roles)) {
-        for site in sites {
-            let known = self.0.iter().position(|probe| probe.site.is_same_place(&site));
-            let index = known.unwrap_or_else(|| {
-                self.0.push(Probe { site, roles: Roles::default() });
-                self.0.len() - 1
-            });
-            give_role(&mut self.0[index].roles);
-        }
-    }
-
-    pub fn check_count(&self) -> Result<(), RecordError> {
-        if self.0.len() <= DEBUG_REGISTERS {
-            return Ok(());
-        }
-        Err(RecordError::TooManyBreakpoints(self.0.iter().map(|p| p.site.name.clone()).collect()))
-    }
-}
-
 #[derive(Clone, Copy)]
-struct Sample {
+struct BreakpointSample {
     id: SampleId,
     address: u64,
     arguments: [u64; 2],
-    /// The ring filled up behind this sample.
+    /// The ring filled up after this sample, so later hits may be missing.
     precedes_loss: bool,
 }
 
 /// A hit that fired.
 pub(super) struct Hit {
-    sample: Sample,
+    sample: BreakpointSample,
     name: String,
     pub span: Option<Duration>,
 }
@@ -80,9 +52,9 @@ impl Hit {
         Synthetic(id).trigger_hit(self.sample.address, self.sample.arguments)
     }
 
-    pub fn cause(&self) -> Cause {
-        let Sample { id, arguments, .. } = self.sample;
-        Cause::Trigger { name: self.name.clone(), tid: id.tid, arguments, span: self.span }
+    pub fn cause(&self) -> SnapshotCause {
+        let BreakpointSample { id, arguments, .. } = self.sample;
+        SnapshotCause::Trigger { name: self.name.clone(), tid: id.tid, arguments, span: self.span }
     }
 }
 
@@ -91,13 +63,14 @@ pub(super) struct Triggers {
     probes: Vec<Probe>,
     breakpoints: Breakpoints,
     judge: Judge,
-    unjudged: Vec<Sample>,
-    /// Arming polls the events, which takes a wake-up that was meant for us.
+    /// Hits that were read, but wait until no older one can still turn up in another ring.
+    unjudged: Vec<BreakpointSample>,
+    /// Arming a breakpoint polls its ring, which can consume the wake-up for a hit.
     may_have_missed_wakeup: bool,
 }
 
 impl Triggers {
-    /// They start disabled.
+    /// The breakpoints start disabled.
     pub fn new(rings: CpuRings, probes: Probes, reach: Reach, slower_than: Duration) -> Self {
         Self {
             rings,
@@ -134,10 +107,10 @@ impl Triggers {
     }
 
     /// A failure here costs one trigger in one process, so the recording goes on.
-    pub fn follow(&mut self, change: &Change, observer: &mut dyn Observer) {
+    pub fn follow(&mut self, change: &MappingChange, observer: &mut dyn Observer) {
         let (pid, mapping) = match change {
-            Change::Mapped { pid, mapping } => (*pid, mapping),
-            Change::Replaced { pid } => return self.breakpoints.note_exec(*pid),
+            MappingChange::Mapped { pid, mapping } => (*pid, mapping),
+            MappingChange::Replaced { pid } => return self.breakpoints.note_exec(*pid),
         };
         self.may_have_missed_wakeup = true;
         for probe in self.probes.iter().enumerate() {
@@ -184,14 +157,14 @@ impl Triggers {
         let complete = self.unjudged.partition_point(|sample| sample.id.time <= complete_until);
         self.unjudged.drain(..complete).find_map(|sample| {
             let probe = &self.probes[self.breakpoints.probe_of_event(sample.id.event)?];
-            let verdict = self.judge.judge(probe.roles, sample.id.tid, sample.id.time);
+            let verdict = self.judge.judge(probe.purposes, sample.id.tid, sample.id.time);
             if sample.precedes_loss {
                 self.judge.forget_open_spans();
             }
             let span = match verdict {
-                Verdict::Ignore => return None,
-                Verdict::Fire => None,
-                Verdict::SlowSpan(span) => Some(span),
+                HitOutcome::Ignore => return None,
+                HitOutcome::Fire => None,
+                HitOutcome::SlowSpan(span) => Some(span),
             };
             Some(Hit { sample, name: probe.site.name.clone(), span })
         })
@@ -204,12 +177,14 @@ impl Triggers {
             ring.drain(&mut drained);
             for record in parser.records(&drained) {
                 match record.content {
-                    Some(Sideband::Trigger { address, arguments }) => self.unjudged.push(Sample {
-                        id: record.id,
-                        address,
-                        arguments: arguments.unwrap_or_default(),
-                        precedes_loss: false,
-                    }),
+                    Some(Sideband::Trigger { address, arguments }) => {
+                        self.unjudged.push(BreakpointSample {
+                            id: record.id,
+                            address,
+                            arguments: arguments.unwrap_or_default(),
+                            precedes_loss: false,
+                        })
+                    }
                     Some(Sideband::Lost { records }) => summary.lost_trigger_hits += records,
                     _ => {}
                 }

@@ -8,21 +8,13 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use super::encoder::Encoder;
-use super::features::{self, Host, ImageIdentity};
+use super::features::{self, EventDescription, Host, ImageIdentity};
 use crate::recording::format::{HEADER_SIZE, MAGIC, record};
 
 const DATA_SIZE_FIELD: u64 = 48;
 const FEATURE_BITS_FIELD: u64 = 72;
 const SECTION_SIZE: u64 = 16;
-pub(super) const TRACE_HEADER_SIZE: u64 = 48;
 const FLUSH_THRESHOLD: usize = 256 << 10;
-
-/// One attr, and the id of each descriptor that was opened with it.
-pub(crate) struct EventDescription {
-    pub name: String,
-    pub attr: Vec<u8>,
-    pub ids: Vec<u64>,
-}
 
 pub(crate) struct TraceHeader {
     pub stream: u32,

@@ -3,23 +3,29 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::data_file::{EventDescription, TRACE_HEADER_SIZE};
 use super::encoder::Encoder;
 use super::records::MAX_BUILD_ID;
-use crate::recording::format::feature::{BUILD_ID, CPUID};
+use crate::recording::format::feature::{ARCH, BUILD_ID, CPUID, EVENT_DESC};
 use crate::recording::format::misc;
 
 const HOSTNAME: usize = 3;
 const OS_RELEASE: usize = 4;
-const ARCH: usize = 6;
 const CPU_COUNT: usize = 7;
 const CPU_NAME: usize = 8;
 const COMMAND_LINE: usize = 11;
-const EVENT_NAMES: usize = 12;
 const TRACE_INDEX: usize = 18;
 
+/// The size of an AUXTRACE record, without its trace.
+const TRACE_HEADER_SIZE: u64 = 48;
 /// The command line is only a note, so a huge one is cut.
 const MAX_COMMAND_LINE: usize = 64 << 10;
+
+/// One attr, and the id of each descriptor that was opened with it.
+pub(crate) struct EventDescription {
+    pub name: String,
+    pub attr: Vec<u8>,
+    pub ids: Vec<u64>,
+}
 
 pub(crate) struct Host {
     pub name: String,
@@ -55,7 +61,7 @@ pub(super) fn sections(
         (CPU_NAME, new().counted_string(&host.cpu_name)),
         (CPUID, new().counted_string(&host.cpu_identity)),
         (COMMAND_LINE, command_line(&host.command_line)),
-        (EVENT_NAMES, event_names(events)),
+        (EVENT_DESC, event_names(events)),
         (TRACE_INDEX, new().u64(trace_offsets.len() as u64).u64s(index)),
     ]
     .map(|(feature, content)| (feature, content.0))

@@ -7,7 +7,7 @@ mod kcore;
 mod records;
 
 pub(crate) use super::directory::{DirectoryError, ImageStore, RecordingDirectory};
-pub(crate) use data_file::{DataFile, EventDescription, TraceHeader};
-pub(crate) use features::{Host, ImageIdentity};
+pub(crate) use data_file::{DataFile, TraceHeader};
+pub(crate) use features::{EventDescription, Host, ImageIdentity};
 pub(crate) use kcore::{CodeSegment, write_kcore};
-pub(crate) use records::{Mapping, PtDescription, SampleId, Synthetic};
+pub(crate) use records::{ProcessMapping, PtDescription, SampleId, Synthetic};

@@ -28,7 +28,7 @@ pub(crate) struct SampleId {
 
 /// An executable part of an address space.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Mapping {
+pub(crate) struct ProcessMapping {
     pub start: u64,
     pub length: u64,
     pub file_offset: u64,
@@ -40,7 +40,7 @@ pub(crate) struct Mapping {
     pub path: PathBuf,
 }
 
-impl Mapping {
+impl ProcessMapping {
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.length
     }
@@ -134,7 +134,7 @@ impl Synthetic {
     }
 
     /// An MMAP2, which names its file by build id when there is one.
-    pub fn mapping(&self, mapping: &Mapping, build_id: Option<&[u8]>) -> Vec<u8> {
+    pub fn mapping(&self, mapping: &ProcessMapping, build_id: Option<&[u8]>) -> Vec<u8> {
         let has_id = build_id.map_or(0, |_| misc::MMAP_BUILD_ID);
         let record = Encoder::record(record::MMAP2, USER | has_id)
             .u32(self.0.pid)

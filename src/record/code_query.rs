@@ -1,4 +1,4 @@
-//! Places in a program, as the user names them.
+//! Code in a program, as the user names it for a trigger.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::str::FromStr;
 use crate::units::split_names;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum CodeName {
     Function(String),
     Address(u64),
     Line(PathBuf, u64),
@@ -17,40 +17,41 @@ pub(super) enum Place {
     Pick,
 }
 
-/// `PLACE[@BINARY]`.
+/// `NAME[@BINARY]`: some code, and perhaps the file to find it in.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Location {
-    pub(super) place: Place,
+pub(crate) struct CodeQuery {
+    pub(super) name: CodeName,
     pub(super) binary: Option<PathBuf>,
 }
 
-impl Location {
+impl CodeQuery {
     pub fn asks_the_user(&self) -> bool {
-        self.place == Place::Pick
+        self.name == CodeName::Pick
     }
 }
 
-impl FromStr for Location {
+impl FromStr for CodeQuery {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (place, binary) = split_binary(text)?;
-        let line = place.rsplit_once(':').filter(|(file, _)| !file.is_empty());
-        let line = line.and_then(|(file, line)| Some(Place::Line(file.into(), line.parse().ok()?)));
-        let place = match (place, place.strip_prefix("0x")) {
+        let (name, binary) = split_binary(text)?;
+        let line = name.rsplit_once(':').filter(|(file, _)| !file.is_empty());
+        let line =
+            line.and_then(|(file, line)| Some(CodeName::Line(file.into(), line.parse().ok()?)));
+        let name = match (name, name.strip_prefix("0x")) {
             ("", _) => return Err("name a function, an address or FILE:LINE".to_owned()),
-            (".", _) => Place::Marker,
-            ("?", _) => Place::Pick,
-            (_, Some(digits)) => Place::Address(
+            (".", _) => CodeName::Marker,
+            ("?", _) => CodeName::Pick,
+            (_, Some(digits)) => CodeName::Address(
                 u64::from_str_radix(digits, 16).map_err(|_| "an address is 0x and hex digits")?,
             ),
-            (name, None) => line.unwrap_or_else(|| Place::Function(name.to_owned())),
+            (name, None) => line.unwrap_or_else(|| CodeName::Function(name.to_owned())),
         };
-        Ok(Self { place, binary })
+        Ok(Self { name, binary })
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for CodeName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Function(name) => formatter.write_str(name),
@@ -62,14 +63,14 @@ impl fmt::Display for Place {
     }
 }
 
-/// `START,STOP`.
+/// `START,STOP`: the two ends of `--trigger-span`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub start: Location,
-    pub stop: Location,
+pub(crate) struct TriggerSpan {
+    pub start: CodeQuery,
+    pub stop: CodeQuery,
 }
 
-impl FromStr for Span {
+impl FromStr for TriggerSpan {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -80,11 +81,12 @@ impl FromStr for Span {
     }
 }
 
+/// Parts `NAME@BINARY`.
 pub(super) fn split_binary(text: &str) -> Result<(&str, Option<PathBuf>), String> {
     match text.split_once('@') {
         None => Ok((text.trim(), None)),
         Some((_, "")) => Err("name a program or a library after the @".to_owned()),
-        Some((place, binary)) => Ok((place.trim(), Some(binary.trim().into()))),
+        Some((name, binary)) => Ok((name.trim(), Some(binary.trim().into()))),
     }
 }
 
@@ -94,23 +96,25 @@ mod tests {
 
     #[test]
     fn each_form_is_told_apart() {
-        let place = |text: &str| text.parse::<Location>().map(|location| location.place);
-        assert_eq!(place("shop::add"), Ok(Place::Function("shop::add".into())));
-        assert_eq!(place("src/a.c:12"), Ok(Place::Line("src/a.c".into(), 12)));
-        assert_eq!(place("0x4011a0@./server"), Ok(Place::Address(0x4011a0)));
-        assert_eq!((place("."), place("?")), (Ok(Place::Marker), Ok(Place::Pick)));
+        let name = |text: &str| text.parse::<CodeQuery>().map(|query| query.name);
+        assert_eq!(name("shop::add"), Ok(CodeName::Function("shop::add".into())));
+        assert_eq!(name("src/a.c:12"), Ok(CodeName::Line("src/a.c".into(), 12)));
+        assert_eq!(name("0x4011a0@./server"), Ok(CodeName::Address(0x4011a0)));
+        assert_eq!((name("."), name("?")), (Ok(CodeName::Marker), Ok(CodeName::Pick)));
         for bad in ["", "0xzz", "f@", "@libc.so.6"] {
-            assert!(place(bad).is_err(), "{bad}");
+            assert!(name(bad).is_err(), "{bad}");
         }
     }
 
     #[test]
     fn a_span_has_exactly_two_ends() {
-        let span: Span = "A::operator<<, g@libx".parse().unwrap();
+        let span: TriggerSpan = "A::operator<<, g@libx".parse().unwrap();
         assert_eq!(
-            [span.start.place.to_string(), span.stop.place.to_string()],
+            [span.start.name.to_string(), span.stop.name.to_string()],
             ["A::operator<<", "g"]
         );
-        assert!("f(x, y)".parse::<Span>().is_err() && "f,g,h".parse::<Span>().is_err());
+        assert!(
+            "f(x, y)".parse::<TriggerSpan>().is_err() && "f,g,h".parse::<TriggerSpan>().is_err()
+        );
     }
 }

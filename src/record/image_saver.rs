@@ -4,38 +4,23 @@
 //! us. It is copied only once there is trace to go with it, and by another thread.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-use super::generated::GeneratedCode;
-use super::{procfs, sys};
+use super::jit_saver::JitSaver;
+use super::procfs::{self, open_mapped_file, path_of_descriptor};
+use super::sys;
 use crate::image::debug::files::DebugFiles;
 use crate::image::{ElfFile, SearchPaths};
-use crate::recording::write::{ImageIdentity, ImageStore, Mapping};
+use crate::recording::write::{ImageIdentity, ImageStore, ProcessMapping};
 
 const VDSO: &str = "[vdso]";
 /// Files are copied early rather than hold more descriptors than this.
 const MAX_HELD_FILES: usize = 512;
-
-/// Opens the very file that a process has mapped.
-pub(super) fn open_mapped_file(pid: u32, mapping: &Mapping) -> Option<File> {
-    // Opening a device could have effects, so the kind is checked first.
-    let is_the_file = |path: &PathBuf| {
-        fs::metadata(path).is_ok_and(|found| found.is_file() && mapping.has_inode(found.ino()))
-    };
-    let ways = procfs::ways_to_file(pid, mapping).into_iter();
-    ways.filter(is_the_file).find_map(|path| File::open(path).ok())
-}
-
-/// A name for an open file that holds whatever happens to its own.
-pub(super) fn path_of_descriptor(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
 
 struct HeldFile {
     file: File,
@@ -58,8 +43,8 @@ struct FileKey {
 }
 
 #[derive(Default)]
-pub(super) struct Images {
-    pub generated: GeneratedCode,
+pub(super) struct ImageSaver {
+    pub jit: JitSaver,
     build_ids: HashMap<FileKey, Option<Vec<u8>>>,
     saved_paths: HashSet<PathBuf>,
     vdso_build_id: Option<Vec<u8>>,
@@ -75,7 +60,7 @@ pub(super) struct SavedImages {
     pub error: Option<io::Error>,
 }
 
-impl Images {
+impl ImageSaver {
     /// The vDSO has no file, and is small enough to save at once.
     pub fn save_vdso(&mut self, store: &ImageStore) -> io::Result<()> {
         let own_mappings = procfs::executable_mappings(std::process::id());
@@ -94,9 +79,9 @@ impl Images {
         Ok(())
     }
 
-    /// Takes hold of a mapping's file, and returns its build id.
-    pub fn note(&mut self, pid: u32, mapping: &Mapping) -> Option<&[u8]> {
-        self.generated.note(pid, mapping);
+    /// Opens a mapping's file and keeps it open for copying. Returns its build id.
+    pub fn note(&mut self, pid: u32, mapping: &ProcessMapping) -> Option<&[u8]> {
+        self.jit.note(pid, mapping);
         if mapping.path == Path::new(VDSO) {
             // A 32-bit process has a different one.
             return self.vdso_build_id.as_deref().filter(|_| mapping.start >> 32 != 0);
@@ -144,7 +129,7 @@ impl Images {
         build_id
     }
 
-    /// Call when the directory has its final name.
+    /// Starts the thread that copies files. The directory must have its final name.
     pub fn start_copier(&mut self, store: ImageStore) -> io::Result<()> {
         let (queue, jobs) = mpsc::channel::<HeldFile>();
         let thread = thread::Builder::new().name("images".into()).spawn(move || {
@@ -168,6 +153,7 @@ impl Images {
         Ok(())
     }
 
+    /// Hands the files that are held open to the copying thread.
     pub fn copy_held(&mut self) {
         if let Some(copier) = &self.copier {
             let refused = self.held.drain(..).filter_map(|job| copier.queue.send(job).err());

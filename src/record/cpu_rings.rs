@@ -7,7 +7,7 @@ use super::RecordError;
 use super::attrs::EventKind;
 use super::sys::{Event, Ring};
 
-/// A failure to set up rings. The two that a smaller ring could cure are kept apart.
+/// A failure to set up rings. After the first two kinds, smaller rings are tried.
 pub(super) enum RingError {
     OverLockedLimit,
     NoMemory,

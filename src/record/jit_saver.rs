@@ -6,11 +6,10 @@ use std::io::{self, Seek};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use super::images::open_mapped_file;
-use super::procfs;
+use super::procfs::{self, open_mapped_file};
 use crate::recording::directory::ImageStore;
 use crate::recording::memory::{MemoryCopy, is_anonymous, jitdump_owner, perf_map_path};
-use crate::recording::write::Mapping;
+use crate::recording::write::ProcessMapping;
 
 /// Per snapshot, over all processes. Pages of zeros are not counted.
 const MAX_MEMORY_BYTES: u64 = 256 << 20;
@@ -19,14 +18,14 @@ const MAX_MAPPING_BYTES: u64 = 2 << 30;
 const BLOCK_SIZE: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct GeneratedCode {
+pub(super) struct JitSaver {
     pids: BTreeSet<u32>,
     /// By the path to save it under, with its size when it was last saved.
     logs: BTreeMap<PathBuf, (File, u64)>,
 }
 
-impl GeneratedCode {
-    pub fn note(&mut self, pid: u32, mapping: &Mapping) {
+impl JitSaver {
+    pub fn note(&mut self, pid: u32, mapping: &ProcessMapping) {
         if is_anonymous(&mapping.path) {
             self.pids.insert(pid);
         } else if jitdump_owner(&mapping.path).is_some() {
@@ -91,7 +90,12 @@ fn open_perf_map(pid: u32) -> Option<File> {
 }
 
 /// Leaves holes for zeros, and stops where the memory has gone away.
-fn copy_memory(memory: &File, mapping: &Mapping, copy: &File, room: &mut u64) -> io::Result<()> {
+fn copy_memory(
+    memory: &File,
+    mapping: &ProcessMapping,
+    copy: &File,
+    room: &mut u64,
+) -> io::Result<()> {
     let (mut block, length) = (vec![0; BLOCK_SIZE], mapping.length.min(MAX_MAPPING_BYTES));
     for offset in (0..length).step_by(BLOCK_SIZE) {
         let block = &mut block[..(length - offset).min(BLOCK_SIZE as u64) as usize];

@@ -1,4 +1,4 @@
-//! A program or library in which places are looked up.
+//! A program or library in which triggers and filters are looked up.
 
 use std::fs::File;
 use std::io;
@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::image::{self, ElfFile};
-use crate::record::images::{open_mapped_file, path_of_descriptor};
-use crate::record::procfs;
-use crate::recording::write::Mapping;
+use crate::record::procfs::{self, open_mapped_file, path_of_descriptor};
+use crate::recording::write::ProcessMapping;
 
-pub(crate) struct Binary {
-    /// As mappings spell it.
+pub(crate) struct TargetFile {
+    /// The path as `/proc/PID/maps` gives it.
     pub path: PathBuf,
     pub file: File,
     pub code: image::Binary,
@@ -20,7 +19,7 @@ pub(crate) struct Binary {
     device: (u32, u32),
 }
 
-impl Binary {
+impl TargetFile {
     fn new(path: PathBuf, file: File) -> io::Result<Rc<Self>> {
         let metadata = file.metadata()?;
         Ok(Rc::new(Self {
@@ -39,14 +38,14 @@ impl Binary {
         Self::new(path.canonicalize()?, File::open(path)?)
     }
 
-    pub fn of_mapping(pid: u32, mapping: &Mapping) -> Option<Rc<Self>> {
+    pub fn of_mapping(pid: u32, mapping: &ProcessMapping) -> Option<Rc<Self>> {
         Self::new(mapping.path.clone(), open_mapped_file(pid, mapping)?).ok()
     }
 
     /// A process's program, then its libraries unless `only_program`.
     pub fn of_process(pid: u32, only_program: bool) -> Vec<Rc<Self>> {
         let program = procfs::program_path(pid);
-        let is_program = |mapping: &Mapping| Some(&mapping.path) == program.as_ref();
+        let is_program = |mapping: &ProcessMapping| Some(&mapping.path) == program.as_ref();
         let mut mappings = procfs::executable_mappings(pid);
         mappings.retain(|mapping| is_program(mapping) || !only_program);
         mappings.sort_by_key(|mapping| !is_program(mapping));
@@ -55,7 +54,7 @@ impl Binary {
     }
 
     /// On btrfs and overlayfs a mapping names another device than `stat` does.
-    pub fn is_mapped_by(&self, mapping: &Mapping) -> bool {
+    pub fn is_mapped_by(&self, mapping: &ProcessMapping) -> bool {
         let has_same_name = mapping.path.file_name() == self.path.file_name();
         mapping.has_inode(self.inode) && (mapping.device == self.device || has_same_name)
     }

@@ -3,8 +3,8 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use crate::record::cpu_rings::RingError;
 use crate::record::machine::RingSizes;
-use crate::record::sideband::RingError;
 use crate::record::snapshot::{Backlog, SnapshotHistory, sync_times};
 use crate::record::sys::{AuxMode, Event, Ring, read_tsc};
 use crate::record::{RecordError, Summary};
@@ -16,15 +16,15 @@ use crate::recording::{RingParser, RingRecord, Sideband, TimeScale, TscConversio
 const MIN_BACKLOG_LIMIT: usize = 256 << 10;
 
 /// The events of one thread, or of a whole CPU.
-pub(super) struct Member {
+pub(super) struct RingWriters {
     pub tid: Option<u32>,
     pub trace: Option<Event>,
     pub switches: Event,
     pub samplers: Vec<Event>,
 }
 
-impl Member {
-    /// Those that are started and stopped.
+impl RingWriters {
+    /// The events that are enabled and disabled. Switches are recorded all the time.
     fn producers(&self) -> impl Iterator<Item = &Event> {
         self.trace.iter().chain(&self.samplers)
     }
@@ -34,7 +34,7 @@ impl Member {
     }
 }
 
-/// How a stream keeps what its events produce.
+/// How a ring keeps what its events produce.
 #[derive(Clone, Copy)]
 pub(crate) struct Storage {
     pub sizes: RingSizes,
@@ -44,23 +44,25 @@ pub(crate) struct Storage {
 }
 
 /// A copy of a stopped ring, oldest byte first.
-pub(crate) struct Capture {
+pub(crate) struct RingCopy {
     bytes: Vec<u8>,
     head: u64,
     tsc: u64,
 }
 
+/// How far back a snapshot of one ring reaches.
 #[derive(Default)]
 pub(crate) struct Collected {
     /// When the saved trace begins, if earlier trace was overwritten.
     pub lost_before: Option<u64>,
 }
 
-pub(super) struct Stream {
+pub(super) struct TraceRing {
     index: u32,
     pub cpu: Option<u32>,
-    pub members: Vec<Member>,
-    /// Members before this one have hung up. Any of the others can wait for the shared ring.
+    pub writers: Vec<RingWriters>,
+    /// The threads of the writers before this one have exited. `poll` can wait for the shared ring
+    /// on any of the others.
     first_live: usize,
     ring: Ring,
     parser: RingParser,
@@ -68,6 +70,7 @@ pub(super) struct Stream {
     /// Reused for whatever is being copied out of a ring.
     scratch: Vec<u8>,
 
+    /// Snapshot mode: where the last snapshot ended, and the switches that wait for the next.
     history: SnapshotHistory,
     backlog: Backlog,
     storage: Storage,
@@ -77,34 +80,36 @@ pub(super) struct Stream {
 
     /// How much of a full trace has been written.
     consumed: u64,
+    /// The latest AUX record, whose time and thread a made-up truncation record takes.
     last_aux: SampleId,
     last_truncated_offset: Option<u64>,
+    /// When a full ring stopped the trace, until it is started again.
     stopped_since: Option<u64>,
     /// A full ring disables its event a moment after it wakes us, which may undo our restart.
     pub may_have_stalled: bool,
 }
 
-impl Stream {
+impl TraceRing {
     pub fn map(
         index: u32,
         cpu: Option<u32>,
-        member: Member,
+        writer: RingWriters,
         storage: Storage,
         parser: RingParser,
     ) -> Result<Self, RingError> {
         let Storage { sizes, mode, .. } = storage;
-        let owner = member.ring_owner();
+        let owner = writer.ring_owner();
         let mut ring = Ring::map(owner, sizes.records as usize).map_err(RingError::from_mmap)?;
-        if let Some(trace) = &member.trace {
+        if let Some(trace) = &writer.trace {
             let mapped = ring.map_aux(trace, sizes.trace as usize, mode);
             mapped.map_err(RingError::from_mmap)?;
-            redirect(&member.switches, trace)?;
+            redirect(&writer.switches, trace)?;
         }
-        member.samplers.iter().try_for_each(|sampler| redirect(sampler, owner))?;
+        writer.samplers.iter().try_for_each(|sampler| redirect(sampler, owner))?;
         Ok(Self {
             index,
             cpu,
-            members: vec![member],
+            writers: vec![writer],
             first_live: 0,
             tsc_conversion: ring.tsc_conversion(),
             ring,
@@ -123,51 +128,52 @@ impl Stream {
         })
     }
 
-    pub fn join(&mut self, member: Member) -> Result<(), RecordError> {
-        for event in member.producers().chain([&member.switches]) {
-            redirect(event, self.members[0].ring_owner())?;
+    pub fn join(&mut self, writer: RingWriters) -> Result<(), RecordError> {
+        for event in writer.producers().chain([&writer.switches]) {
+            redirect(event, self.writers[0].ring_owner())?;
         }
-        self.members.push(member);
+        self.writers.push(writer);
         Ok(())
     }
 
     /// The thread that has this ring to itself.
     fn tid(&self) -> Option<u32> {
-        self.members[0].tid.filter(|_| self.cpu.is_none())
+        self.writers[0].tid.filter(|_| self.cpu.is_none())
     }
 
     pub fn time_scale(&self) -> Option<TimeScale> {
         self.tsc_conversion?.scale()
     }
 
+    /// Whether this ring has the trace of that CPU or thread.
     pub fn holds(&self, moment: SampleId) -> bool {
         self.cpu == Some(moment.cpu) || self.tid() == Some(moment.tid)
     }
 
-    fn live_members(&self) -> &[Member] {
-        &self.members[self.first_live..]
+    fn live_writers(&self) -> &[RingWriters] {
+        &self.writers[self.first_live..]
     }
 
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.live_members().first()?.ring_owner().as_fd())
+        Some(self.live_writers().first()?.ring_owner().as_fd())
     }
 
-    pub fn skip_ended_members(&mut self) {
-        let has_ended = |member: &&Member| member.ring_owner().has_ended();
-        self.first_live += self.live_members().iter().take_while(has_ended).count();
+    pub fn skip_ended_writers(&mut self) {
+        let has_ended = |writer: &&RingWriters| writer.ring_owner().has_ended();
+        self.first_live += self.live_writers().iter().take_while(has_ended).count();
     }
 
     pub fn enable(&self) -> Result<(), RecordError> {
-        let mut events = self.live_members().iter().flat_map(Member::producers);
+        let mut events = self.live_writers().iter().flat_map(RingWriters::producers);
         let result = events.try_for_each(Event::enable);
         result.map_err(RecordError::while_trying_to("start the trace"))
     }
 
     pub fn disable(&self, urgent_tid: Option<u32>) -> Result<(), RecordError> {
-        let members = self.live_members().iter();
-        let urgent = members.clone().filter(|member| member.tid == urgent_tid);
-        let others = members.filter(|member| member.tid != urgent_tid);
-        let mut events = urgent.chain(others).flat_map(Member::producers);
+        let writers = self.live_writers().iter();
+        let urgent = writers.clone().filter(|writer| writer.tid == urgent_tid);
+        let others = writers.filter(|writer| writer.tid != urgent_tid);
+        let mut events = urgent.chain(others).flat_map(RingWriters::producers);
         let result = events.try_for_each(Event::disable);
         result.map_err(RecordError::while_trying_to("stop the trace"))
     }
@@ -235,13 +241,14 @@ impl Stream {
         Ok(Collected { lost_before: self.samples_lost_until.take() })
     }
 
+    /// Drops the switches that are older than all the trace in the ring, to bound memory.
     fn prune_backlog(&mut self, file: &mut DataFile) -> Result<(), RecordError> {
         let limit = self.ring.aux_size().max(MIN_BACKLOG_LIMIT);
         if self.backlog.size() <= limit {
             return Ok(());
         }
         // The hardware is still writing. A torn PSB+ can mislead only about trace that is already gone.
-        let live = self.capture();
+        let live = self.copy();
         let oldest = sync_times(&live.bytes, live.tsc).min();
         if let (Some(oldest), Some(clock)) = (oldest, self.time_scale()) {
             self.backlog.forget_before(clock.nanoseconds(oldest));
@@ -252,27 +259,27 @@ impl Stream {
         Ok(())
     }
 
-    pub fn capture(&self) -> Capture {
+    pub fn copy(&self) -> RingCopy {
         let head = self.ring.aux_head();
         let mut bytes = Vec::new();
         self.ring.copy_aux(head, self.ring.aux_size() as u64, &mut bytes);
         let tsc = read_tsc();
-        Capture { bytes, head, tsc }
+        RingCopy { bytes, head, tsc }
     }
 
-    pub fn write_capture(
+    pub fn write_copy(
         &mut self,
-        capture: &Capture,
+        copy: &RingCopy,
         file: &mut DataFile,
         summary: &mut Summary,
     ) -> Result<Collected, RecordError> {
-        let Some(added) = self.history.advance(&capture.bytes, capture.head) else {
+        let Some(added) = self.history.advance(&copy.bytes, copy.head) else {
             return Ok(Collected::default());
         };
-        let header = self.header(added.offset, capture.tsc);
+        let header = self.header(added.offset, copy.tsc);
         file.append_trace(&header, added.trace).map_err(RecordError::Write)?;
         summary.trace_bytes += added.trace.len() as u64;
-        let start = sync_times(added.trace, capture.tsc).next();
+        let start = sync_times(added.trace, copy.tsc).next();
         let start = start.filter(|_| added.follows_loss).zip(self.time_scale());
         let lost_before = start.map(|(tsc, clock)| clock.nanoseconds(tsc));
         lost_before.into_iter().for_each(|time| self.samples.forget_before(time));
@@ -330,7 +337,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Returns whether it is news that the trace stopped at `offset`.
+    /// Counts a stop at `offset`, and returns false if it has been counted before.
     fn note_truncation(&mut self, offset: u64, summary: &mut Summary) -> bool {
         let is_new = self.last_truncated_offset.replace(offset) != Some(offset);
         if is_new {

@@ -1,0 +1,105 @@
+//! The events that take samples: beside a trace, with a piece of it, or in its place.
+
+use perf_event_open_sys::bindings as abi;
+
+use super::attrs::EventKind;
+use super::error::RecordError;
+use super::machine::Obstacle;
+use super::options::{Options, PrivilegeLevels};
+use super::procfs;
+use super::sampled_event::{DEFAULT_FREQUENCY, Rate, SampledEvent};
+use super::sampling::{CallGraph, Sampling};
+use super::sys::Event;
+use crate::recording::event_names::{HARDWARE, SOFTWARE};
+
+/// All but the segment registers, as perf asks for them, so that it can unwind these samples too.
+const GENERAL_REGISTERS: u64 = 0xff_0fff;
+
+#[derive(Clone)]
+pub(super) struct Sampler {
+    pub name: String,
+    pub kind: EventKind,
+}
+
+impl Sampler {
+    /// Every event that `options` ask for. They start disabled.
+    pub fn all(options: &Options, online: &[u32]) -> Vec<Self> {
+        let needs_clock = options.sampling.is_some()
+            || (options.aux_sample.is_some() && options.events.is_empty());
+        let clock = needs_clock.then(|| clock(options.sampling.unwrap_or_default(), online));
+        clock.iter().chain(&options.events).map(|event| Self::new(event, options)).collect()
+    }
+
+    pub fn carries_trace(&self) -> bool {
+        self.kind.attr.aux_sample_size > 0
+    }
+
+    /// The kernel says only "no" to an event that the CPU lacks.
+    pub fn explain(&self, obstacle: Obstacle) -> RecordError {
+        let Obstacle::Refused { error, .. } = obstacle else { return obstacle.into() };
+        let attr = &self.kind.attr;
+        let limit = procfs::setting("/proc/sys/kernel/perf_event_max_sample_rate")
+            .and_then(|text| text.parse::<u64>().ok());
+        let remedy = match limit.filter(|&limit| attr.freq() == 1 && attr.sample_period > limit) {
+            Some(limit) => format!("Ask for at most {limit} Hz, which is kernel.perf_event_max_sample_rate."),
+            None if attr.branch_sample_type != 0 => "LBR call stacks need an Intel CPU outside a virtual machine. Use --call-graph dwarf.".into(),
+            None if attr.precise_ip() > 0 => "The CPU may not sample it precisely. Try it with fewer p's.".into(),
+            None => "The CPU may not count it, as in most virtual machines. cpu-clock and page-faults work everywhere.".into(),
+        };
+        RecordError::CannotSample { event: self.name.clone(), error, remedy }
+    }
+
+    fn new(event: &SampledEvent, options: &Options) -> Self {
+        let mut kind = EventKind::sampled(event, options.scope);
+        let attr = &mut kind.attr;
+        if let Some(size) = options.aux_sample {
+            attr.sample_type |= abi::PERF_SAMPLE_AUX as u64;
+            attr.aux_sample_size = size;
+        }
+        if options.sampling.is_some() {
+            attr.sample_type |= abi::PERF_SAMPLE_CALLCHAIN as u64;
+            // Without this, newer kernels want privileges even though no sample is in the kernel.
+            attr.set_exclude_callchain_kernel(attr.exclude_kernel());
+        }
+        match options.sampling.map(|sampling| sampling.call_graph) {
+            Some(CallGraph::Dwarf(size)) => {
+                attr.sample_type |=
+                    (abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER) as u64;
+                (attr.sample_regs_user, attr.sample_stack_user) = (GENERAL_REGISTERS, size);
+                attr.set_exclude_callchain_user(1);
+            }
+            Some(CallGraph::Lbr) if event.pmu != SOFTWARE => {
+                attr.sample_type |= abi::PERF_SAMPLE_BRANCH_STACK as u64;
+                attr.branch_sample_type = (abi::PERF_SAMPLE_BRANCH_USER
+                    | abi::PERF_SAMPLE_BRANCH_CALL_STACK
+                    | abi::PERF_SAMPLE_BRANCH_NO_FLAGS
+                    | abi::PERF_SAMPLE_BRANCH_NO_CYCLES
+                    | abi::PERF_SAMPLE_BRANCH_HW_INDEX)
+                    as u64;
+            }
+            _ => {}
+        }
+        Self { name: event.name.clone(), kind }
+    }
+}
+
+/// Cycles if every CPU can count them, and else the kernel's timer.
+fn clock(sampling: Sampling, online: &[u32]) -> SampledEvent {
+    let rate = Rate::Frequency(sampling.frequency.unwrap_or(DEFAULT_FREQUENCY));
+    let event = |name: &str, pmu| SampledEvent {
+        name: name.into(),
+        pmu,
+        config: 0,
+        rate,
+        precision: 0,
+        modes: None,
+    };
+    let probe = EventKind::sampled(&event("cycles", HARDWARE), PrivilegeLevels::User);
+    let has_cycles =
+        || online.iter().all(|&cpu| Event::open(&probe.attr, Some(0), Some(cpu), None).is_ok());
+    if sampling.call_graph == CallGraph::Lbr || has_cycles() {
+        event("cycles", HARDWARE)
+    } else {
+        event("cpu-clock", SOFTWARE)
+    }
+}
