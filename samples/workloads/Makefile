@@ -8,7 +8,7 @@ STRIP = -Wl,--strip-debug
 FLAGS = -O2 -Wall -Werror -I. -fno-optimize-sibling-calls -Wl,--gc-sections $(STRIP)
 STATIC = $(FLAGS) -static
 WORKLOADS = demo processes calls signals exceptions fibers retpoline rust-panics ocaml goroutines \
-    stalls
+    stalls orders
 
 .PHONY: all $(WORKLOADS)
 all: $(WORKLOADS)
@@ -27,6 +27,10 @@ processes: $(OUT)/processes
 
 calls: $(OUT)/calls
 	g++ $(STATIC) -fno-inline calls/calls.cc -o $</calls
+
+# Built as programs usually are, so tail calls stay on.
+orders: $(OUT)/orders
+	g++ $(subst -fno-optimize-sibling-calls,,$(FLAGS)) orders/orders.cc -o $</orders
 
 signals: $(OUT)/signals
 	gcc $(STATIC) signals/signals.c signals/entries.S -o $</signals
