@@ -44,18 +44,12 @@ pub struct Binary {
     downloaded: OnceLock<Option<ElfFile>>,
     /// MiniDebugInfo.
     embedded: OnceLock<Option<ElfFile>>,
-    names: OnceLock<Names>,
+    symbols: OnceLock<Symbols>,
     unwind: OnceLock<UnwindTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
     /// What was wrong with its debug files.
     problem: OnceLock<String>,
     download_failed: AtomicBool,
-}
-
-struct Names {
-    symbols: Symbols,
-    /// The text of the names, if they come from more than the binary itself.
-    gathered: Option<Vec<u8>>,
 }
 
 impl Binary {
@@ -67,7 +61,7 @@ impl Binary {
             separate: OnceLock::new(),
             downloaded: OnceLock::new(),
             embedded: OnceLock::new(),
-            names: OnceLock::new(),
+            symbols: OnceLock::new(),
             unwind: OnceLock::new(),
             debug_info: OnceLock::new(),
             problem: OnceLock::new(),
@@ -115,25 +109,11 @@ impl Binary {
         own.or_else(|| self.separate(downloads).filter(|file| has_dwarf(file)))
     }
 
-    fn names(&self) -> &Names {
-        self.names.get_or_init(|| {
-            let offset_of = |address| self.elf.file_offset(address);
-            match self.stripped_symbols(Downloads::Allowed) {
-                Some(other) => {
-                    let (symbols, text) = Symbols::of_files([&self.elf, other], offset_of);
-                    Names { symbols, gathered: Some(text) }
-                }
-                None => Names { symbols: Symbols::of_elf(&self.elf, offset_of), gathered: None },
-            }
-        })
-    }
-
     fn symbols(&self) -> &Symbols {
-        &self.names().symbols
-    }
-
-    fn symbol_text(&self) -> &[u8] {
-        self.names().gathered.as_deref().unwrap_or(self.elf.bytes())
+        self.symbols.get_or_init(|| {
+            let files = [&self.elf].into_iter().chain(self.stripped_symbols(Downloads::Allowed));
+            Symbols::of_elf(files, |address| self.elf.file_offset(address))
+        })
     }
 
     pub fn debug_info(&self) -> Option<&DebugInfo> {
@@ -166,7 +146,7 @@ impl Binary {
             return self.named(symbol, symbol.end().min(between.end));
         }
         let label = symbol.filter(|symbol| symbol.size == 0);
-        match self.unwind().find(offset) {
+        match self.unwind().find(&self.elf, offset) {
             Ok(entry) => {
                 let end = entry.offsets.end.min(between.end);
                 if let Some(label) = label.filter(|label| label.start >= entry.offsets.start) {
@@ -197,10 +177,9 @@ impl Binary {
     }
 
     fn named(&self, symbol: &Symbol, end: u64) -> Extent {
-        let name = symbol.name(self.symbol_text());
+        let name = self.symbols().name(symbol);
         let role = Role::of_user_function(name);
-        let parent =
-            (role == Role::Fragment).then(|| self.symbols().parent(self.symbol_text(), name));
+        let parent = (role == Role::Fragment).then(|| self.symbols().parent(name));
         Extent { offsets: symbol.start..end, role, parent: parent.flatten() }
     }
 
@@ -208,11 +187,11 @@ impl Binary {
     pub fn name(&self, offset: u64) -> Option<String> {
         match self.plt.target(&self.elf, offset) {
             Some(target) => Some(format!("{}@plt", demangle(target))),
-            None => Some(demangle(self.symbols().starting_at(offset)?.name(self.symbol_text()))),
+            None => Some(demangle(self.symbols().name(self.symbols().starting_at(offset)?))),
         }
     }
 
     pub fn calls_landing_at(&self, pad: u64) -> Option<Vec<Range<u64>>> {
-        self.unwind().find(pad).ok()?.calls_landing_at(&self.elf, pad)
+        self.unwind().find(&self.elf, pad).ok()?.calls_landing_at(&self.elf, pad)
     }
 }

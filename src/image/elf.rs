@@ -9,7 +9,8 @@ use memmap2::Mmap;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 
-use crate::recording::{FileVersion, map_with_version};
+use super::shared::Shared;
+use crate::recording::{Cursor, FileVersion, map_with_version};
 
 /// A `PT_LOAD` segment's bytes in the file.
 #[derive(Clone)]
@@ -30,11 +31,19 @@ pub struct ElfFunction<'a> {
     pub address: u64,
     /// Zero for most labels in assembly code.
     pub size: u64,
-    pub name: &'a [u8],
+    /// The rest of the string table, from its name on. Reading every name of a large program would
+    /// take longer than all else, so that is left to [`Self::name`].
+    pub(super) name_onwards: &'a [u8],
     pub is_local: bool,
     /// An IFUNC, which only chooses at load time which other function is called.
     #[cfg_attr(not(recorder), expect(dead_code))]
     pub is_indirect: bool,
+}
+
+impl<'a> ElfFunction<'a> {
+    pub fn name(&self) -> &'a [u8] {
+        Cursor(self.name_onwards).until_nul()
+    }
 }
 
 pub struct ElfFile {
@@ -84,8 +93,8 @@ impl ElfFile {
         self.version
     }
 
-    pub fn share(&self) -> Arc<Mmap> {
-        self.file.clone()
+    pub fn share(&self) -> Shared {
+        Shared::Mapped(self.file.clone())
     }
 
     /// False once it is stripped.
@@ -135,7 +144,14 @@ impl ElfFile {
 
     /// The functions and code labels in `.symtab` and `.dynsym`, aliases and repeats included.
     pub fn functions(&self) -> impl Iterator<Item = ElfFunction<'_>> {
-        by_class!(self.is_64_bit, read_functions(&self.file)).unwrap_or_default().into_iter()
+        let mut functions = Vec::new();
+        self.for_each_function(|function| functions.push(function));
+        functions.into_iter()
+    }
+
+    /// As [`Self::functions`], without a list of them in memory.
+    pub(super) fn for_each_function<'a>(&'a self, visit: impl FnMut(ElfFunction<'a>)) {
+        by_class!(self.is_64_bit, read_functions(&self.file, visit));
     }
 
     /// The symbol whose address the dynamic linker stores at `slot`.
@@ -195,31 +211,35 @@ fn read_section<'a, Elf: FileHeader<Endian = LE>>(
     })
 }
 
-fn read_functions<Elf: FileHeader<Endian = LE>>(
-    file: &[u8],
-) -> object::Result<Vec<ElfFunction<'_>>> {
-    let sections = Elf::parse(file)?.sections(LE, file)?;
-    let mut functions = Vec::new();
+fn read_functions<'a, Elf: FileHeader<Endian = LE>>(
+    file: &'a [u8],
+    mut visit: impl FnMut(ElfFunction<'a>),
+) -> Option<()> {
+    let sections = Elf::parse(file).ok()?.sections(LE, file).ok()?;
     for table in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
         let Ok(table) = sections.symbols(LE, file, table) else { continue };
-        functions.extend(table.enumerate().filter_map(|(index, symbol)| {
+        let names = sections.section(table.string_section()).and_then(|names| names.data(LE, file));
+        let names = names.unwrap_or_default();
+        // In a damaged table, the last name may have no end.
+        let names = &names[..memchr::memrchr(0, names).unwrap_or(0)];
+        let functions = table.enumerate().filter_map(|(index, symbol)| {
             if ![elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE].contains(&symbol.st_type()) {
                 return None;
             }
             let section = sections.section(table.symbol_section(LE, symbol, index).ok()??).ok()?;
-            let name = table.symbol_name(LE, symbol).ok()?;
-            (section.sh_flags(LE).contains(elf::SHF_EXECINSTR) && !name.is_empty()).then(|| {
-                ElfFunction {
-                    address: symbol.st_value(LE).into(),
-                    size: symbol.st_size(LE).into(),
-                    name,
-                    is_local: symbol.st_bind() == elf::STB_LOCAL,
-                    is_indirect: symbol.st_type() == elf::STT_GNU_IFUNC,
-                }
+            let name = symbol.st_name(LE) as usize;
+            let name_onwards = names.get(name..).filter(|rest| name != 0 && !rest.is_empty())?;
+            section.sh_flags(LE).contains(elf::SHF_EXECINSTR).then(|| ElfFunction {
+                address: symbol.st_value(LE).into(),
+                size: symbol.st_size(LE).into(),
+                name_onwards,
+                is_local: symbol.st_bind() == elf::STB_LOCAL,
+                is_indirect: symbol.st_type() == elf::STT_GNU_IFUNC,
             })
-        }));
+        });
+        functions.for_each(&mut visit);
     }
-    Ok(functions)
+    Some(())
 }
 
 fn read_import<Elf: FileHeader<Endian = LE>>(file: &[u8], slot: u64) -> Option<&[u8]> {
@@ -228,6 +248,8 @@ fn read_import<Elf: FileHeader<Endian = LE>>(file: &[u8], slot: u64) -> Option<&
     let symbols = sections.symbols(LE, file, elf::SHT_DYNSYM).ok()?;
     let mut relocations = sections
         .iter()
+        // `.rela.plt` has nearly all the slots, and comes after the much longer `.rela.dyn`.
+        .rev()
         .filter_map(|section| section.rela(LE, file).ok()?)
         .flat_map(|(list, _)| list);
     let index =

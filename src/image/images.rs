@@ -31,6 +31,7 @@ enum Contents {
 
 struct File {
     recorded: MappedFile,
+    is_anonymous: bool,
     contents: OnceLock<Contents>,
 }
 
@@ -81,7 +82,11 @@ impl Images {
         Ok(Self {
             kernel,
             files: files
-                .map(|file| File { recorded: file.clone(), contents: OnceLock::new() })
+                .map(|file| File {
+                    recorded: file.clone(),
+                    is_anonymous: is_anonymous(&file.path),
+                    contents: OnceLock::new(),
+                })
                 .collect(),
             is_raw: capture.is_raw,
             generated,
@@ -150,7 +155,7 @@ impl Images {
         // The id may come from a damaged cache, so it need not name anything.
         let file = image.file().and_then(|file| self.files.get(file.0 as usize));
         match (image, file) {
-            (_, Some(File { recorded, contents })) => {
+            (_, Some(File { recorded, contents, .. })) => {
                 contents.get().map_or_else(|| of_contents(&self.find(recorded)), of_contents)
             }
             (ImageId::JIT, _) => self.jit.fingerprint(),
@@ -184,7 +189,7 @@ impl Images {
             let location = Location::new(ImageId::UNMAPPED, address);
             return Code { location, bytes: &[], limit: 0, patched: None };
         };
-        if is_anonymous(&spaces.files[mapping.file.0 as usize].path)
+        if self.files[mapping.file.0 as usize].is_anonymous
             && let Some(code) =
                 spaces.lineage(space).find_map(|pid| self.jit.code(pid, address, time))
         {

@@ -52,9 +52,9 @@ fn matching<'a>(
 ) -> Vec<ElfFunction<'a>> {
     // Demangling every symbol of a large program takes seconds, and this skips nearly all.
     let needle = memmem::Finder::new(literal_part(query));
-    let candidates = functions.filter(|function| needle.find(function.name).is_some());
+    let candidates = functions.filter(|function| needle.find(function.name()).is_some());
     let mut matches: Vec<_> = candidates
-        .filter_map(|function| Some((closeness(query, function.name)?, function)))
+        .filter_map(|function| Some((closeness(query, function.name())?, function)))
         .collect();
     let best = matches.iter().map(|&(closeness, _)| closeness).min();
     matches.retain(|&(closeness, _)| Some(closeness) == best);
@@ -106,7 +106,7 @@ mod tests {
         (0..).zip(SYMBOLS).map(|(address, name)| ElfFunction {
             address,
             size: 1,
-            name: name.as_bytes(),
+            name_onwards: name.as_bytes(),
             is_local: false,
             is_indirect: false,
         })

@@ -18,6 +18,7 @@ pub mod query;
 mod role;
 mod scopes;
 mod search;
+mod shared;
 mod source;
 mod symbols;
 #[cfg(test)]
@@ -44,6 +45,6 @@ pub fn parse_symbol_files(bytes: &[u8]) {
     drop((
         jit::dump::parse(bytes),
         jit::perf_map::parse(bytes).count(),
-        kernel::kallsyms_symbols(bytes),
+        kernel::kallsyms_symbols(shared::Shared::Owned(bytes.to_vec().into())),
     ));
 }

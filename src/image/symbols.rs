@@ -5,35 +5,26 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use super::elf::ElfFile;
+use super::elf::{ElfFile, ElfFunction};
 use super::role::{parent_of_fragment, without_underscores};
+use super::shared::Shared;
 
 #[derive(Clone, Copy)]
 pub struct Symbol {
     pub start: u64,
     /// Zero for a label, which reaches to the next symbol.
     pub size: u32,
-    /// Where the name is in the bytes that the table was read from.
+    /// Which of the table's files has its name, and where.
+    file: u8,
     name_start: usize,
-    name_length: u32,
     is_local: bool,
 }
 
 impl Symbol {
-    /// `name` must be a part of `source`.
-    pub fn new(source: &[u8], name: &[u8], start: u64, size: u64, is_local: bool) -> Self {
-        let name_start = name.as_ptr().addr() - source.as_ptr().addr();
-        Self {
-            start,
-            size: size.try_into().unwrap_or(0),
-            name_start,
-            name_length: name.len() as u32,
-            is_local,
-        }
-    }
-
-    pub fn name<'a>(&self, source: &'a [u8]) -> &'a [u8] {
-        &source[self.name_start..][..self.name_length as usize]
+    /// `name` must be a part of `file`, which is taken to be the table's first.
+    pub fn new(file: &[u8], name: &[u8], start: u64, size: u64, is_local: bool) -> Self {
+        let name_start = name.as_ptr().addr() - file.as_ptr().addr();
+        Self { start, size: size.try_into().unwrap_or(0), file: 0, name_start, is_local }
     }
 
     pub fn end(&self) -> u64 {
@@ -41,65 +32,59 @@ impl Symbol {
     }
 }
 
-#[derive(Default)]
+/// Names stay in their files, and are not even read until they are asked for.
 pub struct Symbols {
     sorted: Vec<Symbol>,
+    files: Vec<Shared>,
+    /// The bytes that end a name in those files.
+    terminators: [u8; 2],
     /// The start of each function that has a fragment, by name. `None` if several share the name.
     parents: OnceLock<FxHashMap<Vec<u8>, Option<u64>>>,
 }
 
 impl Symbols {
     /// Keeps the most familiar of each function's aliases, and drops labels inside functions.
-    pub fn new(source: &[u8], mut sorted: Vec<Symbol>) -> Self {
+    pub fn new(files: Vec<Shared>, terminators: [u8; 2], mut sorted: Vec<Symbol>) -> Self {
+        let table = Self { sorted: Vec::new(), files, terminators, parents: OnceLock::new() };
+        let rank = |symbol: &Symbol| {
+            let name = table.name(symbol);
+            let underscores = name.len() - without_underscores(name).len();
+            (symbol.size == 0, underscores, symbol.is_local, name.len(), name)
+        };
         sorted.sort_by_key(|symbol| symbol.start);
         sorted.dedup_by(|later, kept| {
             if later.start == kept.start {
-                let rank = |symbol: &Symbol| {
-                    let name = symbol.name(source);
-                    (
-                        symbol.size == 0,
-                        name.len() - without_underscores(name).len(),
-                        symbol.is_local,
-                        name.len(),
-                        name,
-                    )
-                };
                 *kept = std::cmp::min_by_key(*kept, *later, rank);
             }
             later.start == kept.start || (later.size == 0 && later.start < kept.end())
         });
-        Self { sorted, parents: OnceLock::new() }
+        Self { sorted, ..table }
     }
 
-    pub fn of_elf(elf: &ElfFile, offset_of: impl Fn(u64) -> Option<u64>) -> Self {
-        let symbols = elf.functions().filter_map(|function| {
-            Some(Symbol::new(
-                elf.bytes(),
-                function.name,
-                offset_of(function.address)?,
-                function.size,
-                function.is_local,
-            ))
-        });
-        Self::new(elf.bytes(), symbols.collect())
-    }
-
-    /// Also gives the text that the symbols' names are in.
-    pub fn of_files(
-        files: [&ElfFile; 2],
+    /// `offset_of` turns a linked address into the offset that the table is searched by.
+    pub fn of_elf<'a>(
+        files: impl IntoIterator<Item = &'a ElfFile>,
         offset_of: impl Fn(u64) -> Option<u64>,
-    ) -> (Self, Vec<u8>) {
-        // Names may overlap in a file, so a damaged one could otherwise ask for the square of its size.
-        let room = 4 * files.iter().map(|file| file.bytes().len()).sum::<usize>();
-        let (mut text, mut symbols) = (Vec::new(), Vec::new());
-        for function in files.into_iter().flat_map(ElfFile::functions) {
-            if let Some(offset) = offset_of(function.address).filter(|_| text.len() < room) {
-                text.extend(function.name);
-                let name = &text[text.len() - function.name.len()..];
-                symbols.push(Symbol::new(&text, name, offset, function.size, function.is_local));
-            }
+    ) -> Self {
+        let (mut shared, mut symbols) = (Vec::new(), Vec::new());
+        for (file, elf) in (0..).zip(files) {
+            shared.push(elf.share());
+            elf.for_each_function(|function| {
+                let ElfFunction { address, size, name_onwards, is_local, .. } = function;
+                let symbol = |start| Symbol {
+                    file,
+                    ..Symbol::new(elf.bytes(), name_onwards, start, size, is_local)
+                };
+                symbols.extend(offset_of(address).map(symbol));
+            });
         }
-        (Self::new(&text, symbols), text)
+        Self::new(shared, [0; 2], symbols)
+    }
+
+    pub fn name(&self, symbol: &Symbol) -> &[u8] {
+        let rest = &self.files[usize::from(symbol.file)][symbol.name_start..];
+        let [one, other] = self.terminators;
+        &rest[..memchr::memchr2(one, other, rest).unwrap_or(rest.len())]
     }
 
     pub fn is_empty(&self) -> bool {
@@ -119,19 +104,21 @@ impl Symbols {
     }
 
     /// The start of the function that the fragment named `name` was split from.
-    pub fn parent(&self, source: &[u8], name: &[u8]) -> Option<u64> {
+    pub fn parent(&self, name: &[u8]) -> Option<u64> {
         let parents = self.parents.get_or_init(|| {
-            let names =
-                self.sorted.iter().filter_map(|symbol| parent_of_fragment(symbol.name(source)));
-            let mut starts: FxHashMap<&[u8], Vec<u64>> =
-                names.map(|name| (name, Vec::new())).collect();
-            for symbol in &self.sorted {
-                starts.entry(symbol.name(source)).and_modify(|starts| starts.push(symbol.start));
+            let names: Vec<&[u8]> = self.sorted.iter().map(|symbol| self.name(symbol)).collect();
+            let wanted = names.iter().filter_map(|name| parent_of_fragment(name));
+            // How many functions have each name, and where the last of them starts.
+            let mut found: FxHashMap<&[u8], (u32, u64)> =
+                wanted.map(|name| (name, (0, 0))).collect();
+            for (name, symbol) in names.iter().zip(&self.sorted) {
+                if let Some((count, start)) = found.get_mut(name) {
+                    (*count, *start) = (*count + 1, symbol.start);
+                }
             }
-            starts
-                .into_iter()
-                .map(|(name, starts)| (name.to_vec(), (starts.len() == 1).then(|| starts[0])))
-                .collect()
+            let unique =
+                |(name, (count, start)): (&[u8], _)| (name.to_vec(), (count == 1).then_some(start));
+            found.into_iter().map(unique).collect()
         });
         *parents.get(parent_of_fragment(name)?)?
     }

@@ -72,6 +72,8 @@ fn an_images_fingerprint_follows_its_files_and_not_its_use() {
         "true",
         "cc -g -gsplit-dwarf -c main.c; cc main.o -o main; mv main.dwo hidden.dwo",
         "mv hidden.dwo main.dwo",
+        "cc -gdwarf-4 -gsplit-dwarf -c main.c; cc -gz main.o -o main; mv main.dwo hidden.dwo",
+        "mv hidden.dwo main.dwo",
         "objcopy --only-keep-debug main main.debug; strip main
          objcopy --add-gnu-debuglink=main.debug main; mv main.debug hidden",
         "mv hidden main.debug",
@@ -98,7 +100,7 @@ fn an_images_fingerprint_follows_its_files_and_not_its_use() {
 fn a_scopes_origin_finds_it_again_under_another_number() {
     let program = Program::build("cc -g -O1 main.c -o main");
     let elf = ElfFile::open(&program.path("main")).unwrap();
-    let main = elf.functions().find(|function| function.name == b"main").unwrap();
+    let main = elf.functions().find(|function| function.name() == b"main").unwrap();
     let at = |index| Location::new(image(), elf.file_offset(main.address).unwrap() + index);
     let (first, second) = (program.images(), program.images());
     let mut scopes: Vec<_> = (0..main.size).map(|index| first.scope(at(index), at(0))).collect();

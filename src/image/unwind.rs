@@ -1,10 +1,11 @@
 //! What `.eh_frame` says: where functions start, and where exceptions land.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, EndianSlice, LittleEndian, Pointer,
-    Reader, UnwindSection,
+    BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
+    LittleEndian, Reader, UnwindSection,
 };
 
 use super::elf::ElfFile;
@@ -20,49 +21,100 @@ pub struct UnwindEntry {
     landing_pads: Option<u64>,
 }
 
-pub struct UnwindTable(Vec<UnwindEntry>);
+/// The entries in order. Each is parsed when it is first needed, since a trace runs few of them.
+pub struct UnwindTable(Vec<Slot>);
+
+struct Slot {
+    /// The file offset of the entry's code.
+    start: u64,
+    entry_offset: EhFrameOffset,
+    parsed: OnceLock<Box<UnwindEntry>>,
+}
+
+/// The `.eh_frame` section, with the address that its pointers are relative to.
+fn frames(elf: &ElfFile) -> Option<(EhFrame<Bytes<'_>>, BaseAddresses)> {
+    let section = elf.section(".eh_frame")?;
+    let mut frames = EhFrame::new(section.bytes, LittleEndian);
+    frames.set_address_size(address_size(elf));
+    Some((frames, BaseAddresses::default().set_eh_frame(section.address)))
+}
+
+fn address_size(elf: &ElfFile) -> u8 {
+    if elf.is_64_bit() { 8 } else { 4 }
+}
+
+/// Each entry's linked address and its offset in `.eh_frame`, from the linker's index of them.
+fn list_from_index(elf: &ElfFile) -> Option<Vec<(u64, usize)>> {
+    let (index, frames) = (elf.section(".eh_frame_hdr")?, elf.section(".eh_frame")?);
+    let bases = BaseAddresses::default().set_eh_frame_hdr(index.address);
+    let header =
+        EhFrameHdr::new(index.bytes, LittleEndian).parse(&bases, address_size(elf)).ok()?;
+    let table = header.table()?;
+    let (mut rows, mut list) = (table.iter(&bases), Vec::new());
+    while let Some((code, entry)) = rows.next().ok()? {
+        let offset = entry.direct().ok()?.checked_sub(frames.address)?;
+        list.push((code.direct().ok()?, offset as usize));
+    }
+    Some(list)
+}
+
+/// The same for a file without an index, such as a static program. It stops at any damage.
+fn list_by_scanning(elf: &ElfFile) -> Option<Vec<(u64, usize)>> {
+    let (frames, bases) = frames(elf)?;
+    let (mut entries, mut list) = (frames.entries(&bases), Vec::new());
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(entry) = partial.parse(EhFrame::cie_from_offset)
+        {
+            list.push((entry.initial_address(), entry.offset()));
+        }
+    }
+    Some(list)
+}
+
+impl Slot {
+    /// A damaged entry covers nothing.
+    fn entry(&self, elf: &ElfFile) -> &UnwindEntry {
+        let empty =
+            UnwindEntry { offsets: self.start..self.start, is_fragment: false, landing_pads: None };
+        self.parsed.get_or_init(|| Box::new(self.parse(elf).unwrap_or(empty)))
+    }
+
+    fn parse(&self, elf: &ElfFile) -> Option<UnwindEntry> {
+        let (frames, bases) = frames(elf)?;
+        let entry =
+            frames.fde_from_offset(&bases, self.entry_offset, EhFrame::cie_from_offset).ok()?;
+        let mut instructions = entry.instructions(&frames, &bases);
+        let is_fragment = std::iter::from_fn(|| instructions.next().ok()?)
+            .take_while(|step| !matches!(step, CallFrameInstruction::AdvanceLoc { .. }))
+            .any(|step| moves_frame(&step));
+        Some(UnwindEntry {
+            offsets: self.start..self.start.saturating_add(entry.len()),
+            is_fragment,
+            landing_pads: entry.lsda().and_then(|pointer| pointer.direct().ok()),
+        })
+    }
+}
 
 impl UnwindTable {
-    /// Keeps what comes before any damage.
     pub fn read(elf: &ElfFile) -> Self {
-        let Some(section) = elf.section(".eh_frame") else { return Self(Vec::new()) };
-        let mut frames = EhFrame::new(section.bytes, LittleEndian);
-        frames.set_address_size(if elf.is_64_bit() { 8 } else { 4 });
-        let bases = BaseAddresses::default().set_eh_frame(section.address);
-
-        let mut table = Vec::new();
-        let mut entries = frames.entries(&bases);
-        while let Ok(Some(entry)) = entries.next() {
-            if let CieOrFde::Fde(partial) = entry
-                && let Ok(entry) = partial.parse(EhFrame::cie_from_offset)
-                && let Some(start) = elf.file_offset(entry.initial_address())
-            {
-                let mut instructions = entry.instructions(&frames, &bases);
-                let is_fragment = std::iter::from_fn(|| instructions.next().ok()?)
-                    .take_while(|step| !matches!(step, CallFrameInstruction::AdvanceLoc { .. }))
-                    .any(|step| moves_frame(&step));
-                let landing_pads = match entry.lsda() {
-                    Some(Pointer::Direct(address)) => Some(address),
-                    _ => None,
-                };
-                table.push(UnwindEntry {
-                    offsets: start..start.saturating_add(entry.len()),
-                    is_fragment,
-                    landing_pads,
-                });
-            }
-        }
-        table.sort_by_key(|entry| entry.offsets.start);
-        Self(table)
+        let list = list_from_index(elf).or_else(|| list_by_scanning(elf)).unwrap_or_default();
+        let mut slots = Vec::with_capacity(list.len());
+        slots.extend(list.into_iter().filter_map(|(address, offset)| {
+            let start = elf.file_offset(address)?;
+            Some(Slot { start, entry_offset: EhFrameOffset(offset), parsed: OnceLock::new() })
+        }));
+        slots.sort_by_key(|slot| (slot.start, slot.entry_offset.0));
+        Self(slots)
     }
 
     /// The entry that covers `offset`, or else the offsets between its two neighbours.
-    pub fn find(&self, offset: u64) -> Result<&UnwindEntry, Range<u64>> {
-        let (before, after) =
-            self.0.split_at(self.0.partition_point(|entry| entry.offsets.start <= offset));
-        before.last().filter(|entry| entry.offsets.contains(&offset)).ok_or_else(|| {
-            before.last().map_or(0, |entry| entry.offsets.end)
-                ..after.first().map_or(u64::MAX, |entry| entry.offsets.start)
+    pub fn find(&self, elf: &ElfFile, offset: u64) -> Result<&UnwindEntry, Range<u64>> {
+        let (before, after) = self.0.split_at(self.0.partition_point(|slot| slot.start <= offset));
+        let last = before.last().map(|slot| slot.entry(elf));
+        last.filter(|entry| entry.offsets.contains(&offset)).ok_or_else(|| {
+            last.map_or(0, |entry| entry.offsets.end)
+                ..after.first().map_or(u64::MAX, |slot| slot.start)
         })
     }
 }
@@ -104,5 +156,22 @@ impl UnwindEntry {
             }
         }
         Some(calls)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_index_lists_what_a_scan_finds() {
+        let elf = ElfFile::open(&std::env::current_exe().unwrap()).unwrap();
+        let [indexed, scanned] = [list_from_index, list_by_scanning].map(|list| {
+            let mut list = list(&elf).unwrap();
+            list.retain(|&(address, _)| elf.file_offset(address).is_some());
+            list.sort_unstable();
+            list
+        });
+        assert!(indexed.len() > 1000 && indexed == scanned);
     }
 }

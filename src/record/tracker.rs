@@ -87,7 +87,7 @@ impl Tracker {
             let mut replacement = None;
             match content {
                 Some(Sideband::UserMap(map)) => {
-                    let (pid, mapping) = (id.pid, ProcessMapping::from(&*map));
+                    let (pid, mapping) = (id.pid, ProcessMapping::from(&map));
                     replacement = Some(Synthetic(id).mapping(&mapping, images.note(pid, &mapping)));
                     changes.push(MappingChange::Mapped { pid, mapping });
                 }

@@ -100,14 +100,42 @@ impl Attr {
         8 * layout.iter().filter(|&&field| self.has(field)).count()
     }
 
-    fn trailer(&self, body: &[u8]) -> Option<Stamp> {
+    /// Where `field` is among those of `layout` that this event records, counted in bytes.
+    fn offset_of(&self, field: u64, layout: &[u64]) -> Option<usize> {
+        let before = layout.split(|&other| other == field).next()?;
+        self.has(field).then(|| self.size_of(before))
+    }
+
+    fn find_trailer(&self) -> Trailer {
         use sample::{CPU, ID, IDENTIFIER, STREAM_ID, TID, TIME};
         const LAYOUT: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
         if self.flags & SAMPLE_ID_ALL == 0 {
-            return Some(Stamp::default());
+            return Trailer::default();
         }
-        let start = body.len().checked_sub(self.size_of(&LAYOUT))?;
-        self.read_stamp(&LAYOUT, &mut Cursor(&body[start..]))
+        let [task, time, cpu] = [TID, TIME, CPU].map(|field| self.offset_of(field, &LAYOUT));
+        Trailer { size: self.size_of(&LAYOUT), task, time, cpu }
+    }
+}
+
+/// The layout of the stamp that ends an event's records: its size, and where each field is in it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Trailer {
+    size: usize,
+    task: Option<usize>,
+    time: Option<usize>,
+    cpu: Option<usize>,
+}
+
+impl Trailer {
+    #[inline]
+    fn read(&self, body: &[u8]) -> Option<Stamp> {
+        let trailer = &body[body.len().checked_sub(self.size)?..];
+        let field = |offset: Option<usize>| Cursor::at(trailer, offset? as u64);
+        Some(Stamp {
+            task: field(self.task).and_then(|mut field| Task::read(&mut field)),
+            time: field(self.time).and_then(|mut field| field.u64()).unwrap_or(0),
+            cpu: field(self.cpu).and_then(|mut field| field.u32()).filter(|&cpu| cpu != u32::MAX),
+        })
     }
 }
 
@@ -116,6 +144,9 @@ impl Attr {
 pub struct Attrs {
     pub list: Vec<Attr>,
     by_id: FxHashMap<u64, usize>,
+    /// One for each attribute. Mostly they are all alike, and a record's event need not be found.
+    trailers: Vec<Trailer>,
+    trailers_differ: bool,
 }
 
 impl Attrs {
@@ -124,6 +155,8 @@ impl Attrs {
     pub(super) fn add(&mut self, attr: Attr, ids: &[u8]) {
         let mut ids = Cursor(ids);
         while ids.u64().is_some_and(|id| self.by_id.insert(id, self.list.len()).is_none()) {}
+        self.trailers.push(attr.find_trailer());
+        self.trailers_differ |= self.trailers.first() != self.trailers.last();
         self.list.push(attr);
     }
 
@@ -146,6 +179,14 @@ impl Attrs {
         Cursor::at(body, offset as u64)?.u64()
     }
 
+    /// Zero if its event records no time.
+    pub(super) fn time_of_sample(&self, body: &[u8]) -> Option<u64> {
+        use sample::{IDENTIFIER, IP, TID, TIME};
+        let attr = &self.list[self.index_of(self.id_of_sample(body))];
+        let offset = attr.offset_of(TIME, &[IDENTIFIER, IP, TID, TIME]);
+        offset.map_or(Some(0), |offset| Cursor::at(body, offset as u64)?.u64())
+    }
+
     /// Without ids, all events share one layout. Synthesised records have id 0.
     pub(super) fn index_of(&self, id: Option<u64>) -> usize {
         id.and_then(|id| self.by_id.get(&id)).copied().unwrap_or(0)
@@ -158,7 +199,9 @@ impl Attrs {
     }
 
     /// The stamp at the end of any kernel record but a sample.
+    #[inline]
     pub(super) fn stamp(&self, body: &[u8]) -> Option<Stamp> {
-        self.list[self.index_of(self.id_in_trailer(body))].trailer(body)
+        let event = if self.trailers_differ { self.index_of(self.id_in_trailer(body)) } else { 0 };
+        self.trailers[event].read(body)
     }
 }

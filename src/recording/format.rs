@@ -31,6 +31,8 @@ pub mod record {
     pub const SWITCH_CPU_WIDE: u32 = 15;
     pub const KSYMBOL: u32 = 17;
     pub const TEXT_POKE: u32 = 20;
+    /// The kernel writes the types below this one, and perf the rest.
+    pub const FIRST_OF_PERFS_OWN: u32 = 64;
     pub const HEADER_ATTR: u32 = 64;
     pub const HEADER_TRACING_DATA: u32 = 66;
     pub const HEADER_BUILD_ID: u32 = 67;

@@ -5,6 +5,9 @@ use std::ops::Range;
 use super::cursor::Cursor;
 use super::format::record;
 
+/// A record's type, flags and size.
+pub const RECORD_HEADER_SIZE: usize = 8;
+
 pub struct Record<'a> {
     pub kind: u32,
     pub flags: u16,
@@ -31,16 +34,17 @@ impl<'a> Framing<'a> {
 impl<'a> Iterator for Framing<'a> {
     type Item = Record<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Record<'a>> {
         let mut rest = Cursor(&self.file[self.rest.clone()]);
         let (kind, flags, size) = (rest.u32()?, rest.u16()?, rest.u16()?);
-        let body = rest.bytes(size.checked_sub(8)?.into())?;
+        let body = rest.bytes(u64::from(size).checked_sub(RECORD_HEADER_SIZE as u64)?)?;
         let payload_size = match kind {
             record::AUXTRACE => Cursor(body).u64()?,
             record::HEADER_TRACING_DATA => Cursor(body).u32()?.into(),
             _ => 0,
         };
-        let offset = self.rest.start + 8;
+        let offset = self.rest.start + RECORD_HEADER_SIZE;
         let start = offset + body.len();
         self.rest.start = start + payload_size.min(rest.0.len() as u64) as usize;
         Some(Record { kind, flags, body, offset, payload: start..self.rest.start })

@@ -64,7 +64,10 @@ pub struct History {
 type BuildIds<'a> = FxHashMap<&'a [u8], &'a [u8]>;
 
 impl History {
-    pub(super) fn replay(sideband: Vec<(Stamp, Sideband)>, build_ids: &BuildIds) -> Self {
+    pub(super) fn replay<'a>(
+        sideband: impl Iterator<Item = (Stamp, Sideband<'a>)>,
+        build_ids: &BuildIds,
+    ) -> Self {
         let mut history = Self::default();
         for (stamp, record) in sideband {
             history.apply(stamp, record, build_ids);

@@ -28,7 +28,9 @@ impl Intervals {
 
     /// For each block that holds `address`: its ranges below the number `split`, and the rest.
     fn candidates(&self, address: u64, split: usize) -> impl Iterator<Item = (&[usize], &[usize])> {
-        let shifts = (0..64).filter(|shift| self.block_sizes >> shift & 1 != 0);
+        let without_lowest = |bits: &u64| Some(bits & bits.checked_sub(1)?);
+        let remaining = std::iter::successors(Some(self.block_sizes), without_lowest);
+        let shifts = remaining.take_while(|&bits| bits != 0).map(u64::trailing_zeros);
         let blocks = shifts.filter_map(move |shift| self.by_block.get(&(shift, address >> shift)));
         blocks
             .map(move |numbers| numbers.split_at(numbers.partition_point(|&number| number < split)))

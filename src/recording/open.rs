@@ -64,7 +64,8 @@ impl Capture {
             }
             None => Parameters::without_trace(),
         };
-        let mut history = History::replay(records.sideband, &features::build_ids(&file, &header));
+        let mut history =
+            History::replay(records.sideband(&header.attrs), &features::build_ids(&file, &header));
         if let Some(problem) = history.exceeded_limit() {
             return Err(refuse(&problem));
         }

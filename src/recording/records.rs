@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::attr::{Attrs, Stamp};
 use super::cursor::Cursor;
 use super::format::record;
-use super::framing::{Framing, Record};
+use super::framing::{Framing, RECORD_HEADER_SIZE, Record};
 use super::sideband::{self, Sideband};
 
 /// Bytes copied out of a ring: an `AUXTRACE` record's, or a sample's.
@@ -24,10 +24,12 @@ pub struct Buffer {
 
 #[derive(Default)]
 pub struct Records<'a> {
+    file: &'a [u8],
     pub trace_info: Option<&'a [u8]>,
     pub buffers: Vec<Buffer>,
-    /// In time order.
-    pub sideband: Vec<(Stamp, Sideband<'a>)>,
+    /// The time and the file offset of each sideband record, in time order. There can be millions,
+    /// and these sort several times as fast as the parsed records would.
+    sideband: Vec<(u64, usize)>,
     /// The file offset of a record that made no sense. Nothing after it in its run was read.
     pub broken_at: Option<usize>,
     /// Samples need not name their CPU, since their event's id does.
@@ -36,7 +38,7 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn read(file: &'a [u8], runs: &[Range<usize>], attrs: &Attrs) -> Self {
-        let mut records = Self::default();
+        let mut records = Self { file, ..Self::default() };
         for run in runs {
             let mut framing = Framing::new(file, run.clone());
             for record in framing.by_ref() {
@@ -44,13 +46,27 @@ impl<'a> Records<'a> {
             }
             records.broken_at = records.broken_at.or(framing.rest.next());
         }
-        records.sideband.sort_by_key(|(stamp, _)| stamp.time);
+        // A stable sort, because it merges the stretches that each ring wrote in order.
+        records.sideband.sort_by_key(|&(time, _)| time);
         records
+    }
+
+    /// In time order.
+    pub fn sideband(&self, attrs: &Attrs) -> impl Iterator<Item = (Stamp, Sideband<'a>)> {
+        self.sideband.iter().filter_map(|&(_, start)| {
+            let record = Framing::new(self.file, start..self.file.len()).next()?;
+            let (mut stamp, content) = sideband::parse(attrs, &record)?;
+            if record.kind == record::SAMPLE && stamp.cpu.is_none() {
+                let id = attrs.id_of_sample(record.body);
+                stamp.cpu = id.and_then(|id| self.cpus_by_id.get(&id).copied());
+            }
+            Some((stamp, content))
+        })
     }
 
     /// A record that is malformed, or of an unknown type, is passed over.
     fn add(&mut self, attrs: &Attrs, record: &Record<'a>) -> Option<()> {
-        let mut fields = Cursor(record.body);
+        let (mut fields, start) = (Cursor(record.body), record.offset - RECORD_HEADER_SIZE);
         match record.kind {
             record::AUXTRACE_INFO => self.trace_info = Some(record.body),
             record::AUXTRACE => {
@@ -70,12 +86,11 @@ impl<'a> Records<'a> {
                     self.cpus_by_id.extend((cpu != u32::MAX).then_some((id, cpu)));
                 }
             }
-            record::SAMPLE => {
-                let (stamp, sample) = sideband::parse(attrs, record)?;
-                let by_id = || self.cpus_by_id.get(&attrs.id_of_sample(record.body)?).copied();
-                self.sideband.push((Stamp { cpu: stamp.cpu.or_else(by_id), ..stamp }, sample));
+            record::SAMPLE => self.sideband.push((attrs.time_of_sample(record.body)?, start)),
+            ..record::FIRST_OF_PERFS_OWN => {
+                self.sideband.push((attrs.stamp(record.body)?.time, start))
             }
-            _ => self.sideband.extend(sideband::parse(attrs, record)),
+            _ => {}
         }
         Some(())
     }

@@ -7,12 +7,10 @@ use std::sync::Arc;
 
 use super::attr::{Attr, Attrs, Task};
 use super::format::record;
-use super::framing::{Framing, Record};
+use super::framing::{Framing, RECORD_HEADER_SIZE, Record};
 use super::sample::Fields;
 use super::sideband::{self, Mmap, Sideband};
 use super::write::{ProcessMapping, SampleId};
-
-const HEADER_SIZE: usize = 8;
 
 /// Reads the records of events that all have one layout, and start their samples with their id.
 #[derive(Clone)]
@@ -45,7 +43,7 @@ impl RingParser {
             let (cpu, event) =
                 (stamp.cpu.unwrap_or(u32::MAX), parser.event_id(&record).unwrap_or(0));
             RingRecord {
-                bytes: &drained[record.offset - HEADER_SIZE..record.payload.end],
+                bytes: &drained[record.offset - RECORD_HEADER_SIZE..record.payload.end],
                 kind: record.kind,
                 id: SampleId { pid, tid, time: stamp.time, cpu, event },
                 content,
@@ -64,7 +62,8 @@ impl RingParser {
     /// be most of a sampled recording.
     pub fn without_stack_padding<'a>(&self, sample: &RingRecord<'a>) -> Cow<'a, [u8]> {
         let bytes = sample.bytes;
-        let fields = Fields::parse(&self.0.list[0], &bytes[HEADER_SIZE..]).unwrap_or_default();
+        let fields =
+            Fields::parse(&self.0.list[0], &bytes[RECORD_HEADER_SIZE..]).unwrap_or_default();
         let (room, kept) = (fields.stack_room, fields.stack.len().next_multiple_of(8));
         if kept == 0 || kept >= room.len() {
             return bytes.into();
@@ -74,7 +73,7 @@ impl RingParser {
         let (before, after) = (&bytes[..start - 8], &bytes[start + room.len()..]);
         let mut trimmed = [before, &(kept as u64).to_le_bytes(), &room[..kept], after].concat();
         let size = trimmed.len() as u16;
-        trimmed[6..HEADER_SIZE].copy_from_slice(&size.to_le_bytes());
+        trimmed[6..RECORD_HEADER_SIZE].copy_from_slice(&size.to_le_bytes());
         trimmed.into()
     }
 }
@@ -131,7 +130,7 @@ mod tests {
             [(&*written[0], ID), (&written[1], ID)]
         );
         assert!(
-            matches!(&read[0].content, Some(Sideband::UserMap(map)) if ProcessMapping::from(&**map) == mapping)
+            matches!(&read[0].content, Some(Sideband::UserMap(map)) if ProcessMapping::from(map) == mapping)
         );
         assert!(matches!(
             read[1].content,

@@ -32,7 +32,8 @@ struct Cpu {
 #[derive(Default)]
 pub struct Schedule {
     cpus: FxHashMap<u32, Cpu>,
-    stays: FxHashMap<ThreadId, Vec<Stay>>,
+    /// By thread.
+    stays: Vec<Vec<Stay>>,
 }
 
 impl Schedule {
@@ -43,13 +44,13 @@ impl Schedule {
 
     /// The thread's stays, from the first that ends at `time` or later.
     pub fn stays_from(&self, thread: ThreadId, time: u64) -> &[Stay] {
-        let stays = self.stays.get(&thread).map_or(&[][..], Vec::as_slice);
+        let stays = self.stays.get(thread.0 as usize).map_or(&[][..], Vec::as_slice);
         &stays[stays.partition_point(|stay| stay.times.end < time)..]
     }
 
     /// Whether the thread's stay that ended nearest to `time` was cut short.
     pub fn was_preempted(&self, thread: ThreadId, time: u64) -> bool {
-        let stays = self.stays.get(&thread).map_or(&[][..], Vec::as_slice);
+        let stays = self.stays.get(thread.0 as usize).map_or(&[][..], Vec::as_slice);
         let later = stays.len() - self.stays_from(thread, time).len();
         let around = stays[later.saturating_sub(1)..].iter().take(2);
         around.min_by_key(|stay| stay.times.end.abs_diff(time)).is_some_and(|stay| stay.preempted)
@@ -92,8 +93,16 @@ impl Schedule {
         }
     }
 
+    fn stays_mut(&mut self, thread: ThreadId) -> &mut Vec<Stay> {
+        let index = thread.0 as usize;
+        if index >= self.stays.len() {
+            self.stays.resize_with(index + 1, Vec::new);
+        }
+        &mut self.stays[index]
+    }
+
     pub(super) fn arrive(&mut self, time: u64, cpu: Option<u32>, thread: ThreadId) {
-        let stays = self.stays.entry(thread).or_default();
+        let stays = self.stays_mut(thread);
         if let Some(open) = stays.last_mut().filter(|stay| stay.times.end == u64::MAX) {
             // Tracing can start in the middle of a stay, and records can be lost.
             if open.cpu == cpu {
@@ -111,7 +120,7 @@ impl Schedule {
         if let Some(cpu) = cpu {
             self.cpus.entry(cpu).or_default().vacated = Some(time);
         }
-        let stays = self.stays.entry(thread).or_default();
+        let stays = self.stays_mut(thread);
         let start = match stays.pop_if(|stay| stay.times.end == u64::MAX) {
             Some(open) => open.times.start,
             None => stays.last().map_or(0, |earlier| earlier.times.end),

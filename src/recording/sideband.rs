@@ -29,9 +29,8 @@ pub struct Mmap<'a> {
 
 #[cfg_attr(not(recorder), expect(dead_code, reason = "only the recorder needs every field"))]
 pub enum Sideband<'a> {
-    /// Boxed, because a recording keeps millions of the smaller kinds in one list.
-    UserMap(Box<Mmap<'a>>),
-    KernelMap(Box<Mmap<'a>>),
+    UserMap(Mmap<'a>),
+    KernelMap(Mmap<'a>),
     Name {
         task: Task,
         name: &'a [u8],
@@ -184,23 +183,11 @@ fn parse_mmap(kind: u32, misc_flags: u16, mut fields: Cursor) -> Option<Sideband
         (protection, flags) = (fields.u32()?, fields.u32()?);
     }
     let path = fields.until_nul();
-    let map = || {
-        Box::new(Mmap {
-            task,
-            address,
-            size,
-            offset,
-            path,
-            build_id,
-            device,
-            inode,
-            protection,
-            flags,
-        })
-    };
+    let map =
+        Mmap { task, address, size, offset, path, build_id, device, inode, protection, flags };
     match misc_flags & misc::CPUMODE_MASK {
-        misc::KERNEL => Some(Sideband::KernelMap(map())),
-        misc::USER if protection & PROT_EXEC != 0 => Some(Sideband::UserMap(map())),
+        misc::KERNEL => Some(Sideband::KernelMap(map)),
+        misc::USER if protection & PROT_EXEC != 0 => Some(Sideband::UserMap(map)),
         _ => None,
     }
 }

@@ -98,11 +98,15 @@ impl Tasks {
     }
 
     /// The thread that `task` names now. One that was not heard of before is added.
+    #[inline]
     pub(super) fn thread(&mut self, task: Task, cpu: Option<u32>) -> ThreadId {
         let idle_on = cpu.filter(|_| task.tid == 0);
-        if let Some(&known) = self.latest_thread.get(&(task.tid, idle_on)) {
-            return known;
-        }
+        let known = self.latest_thread.get(&(task.tid, idle_on)).copied();
+        known.unwrap_or_else(|| self.add_unnamed(task, idle_on))
+    }
+
+    #[cold]
+    fn add_unnamed(&mut self, task: Task, idle_on: Option<u32>) -> ThreadId {
         let name = match idle_on {
             Some(cpu) => format!("swapper/{cpu}"),
             None if task == Task::UNKNOWN => "unknown thread".into(),

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use gimli::Dwarf;
+use gimli::{DwAt, DwForm, Dwarf, Reader, SectionId};
 
 use super::debuginfod;
 use super::sections::{self, Bytes, text};
@@ -173,9 +173,34 @@ fn checksum(file: &ElfFile) -> u32 {
     sum.sum()
 }
 
-fn split_units(elf: &ElfFile) -> Vec<PathBuf> {
+/// Looks only at the abbreviations, since the units themselves can take seconds to unpack.
+fn may_have_split_units(elf: &ElfFile) -> bool {
+    let scan = |mut table: Bytes| loop {
+        // Each unit's list ends in a zero. An entry has a tag, a flag, and pairs up to two zeros.
+        if table.read_uleb128()? == 0 {
+            continue;
+        }
+        let _tag_and_flag = (table.read_uleb128()?, table.read_u8()?);
+        loop {
+            match (DwAt(table.read_uleb128_u16()?), DwForm(table.read_uleb128_u16()?)) {
+                (gimli::DW_AT_null, _) => break,
+                (gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name, _) => {
+                    return gimli::Result::Ok(());
+                }
+                (_, gimli::DW_FORM_implicit_const) => _ = table.read_sleb128()?,
+                _ => {}
+            }
+        }
+    };
     // Split units cannot do without this section, and most other builds have none.
-    let is_split = elf.section(".debug_addr").is_some() || elf.section(".zdebug_addr").is_some();
+    let has_addresses =
+        elf.section(".debug_addr").is_some() || elf.section(".zdebug_addr").is_some();
+    let abbreviations = || sections::read(elf, SectionId::DebugAbbrev, Some(".debug_abbrev"));
+    has_addresses && abbreviations().is_ok_and(|table| scan(table).is_ok())
+}
+
+fn split_units(elf: &ElfFile) -> Vec<PathBuf> {
+    let is_split = may_have_split_units(elf);
     let Some(Ok(dwarf)) = is_split.then(|| sections::dwarf(elf, |id| Some(id.name()))) else {
         return Vec::new();
     };

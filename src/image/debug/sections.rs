@@ -1,44 +1,21 @@
 //! Debug sections as bytes, however they are compressed.
 
 use std::io::{self, Read, Write};
-use std::ops::Deref;
 use std::sync::Arc;
 
 use gimli::{Dwarf, DwarfPackage, EndianReader, LittleEndian, SectionId};
-use memmap2::Mmap;
 use object::{CompressionFormat, Object, ObjectSection};
 
 use crate::image::ElfFile;
+use crate::image::shared::Shared;
 
 /// No section unpacks to more than this many times its size. It is also the most that zlib can do.
 const MAX_RATIO: u64 = 1032;
 
-#[derive(Clone, Debug)]
-pub enum Shared {
-    Mapped(Arc<Mmap>),
-    Unpacked(Arc<Vec<u8>>),
-}
-
-impl Deref for Shared {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Mapped(bytes) => bytes,
-            Self::Unpacked(bytes) => bytes,
-        }
-    }
-}
-
-// SAFETY: the bytes are behind an `Arc` and never change, so a move leaves them where they are.
-unsafe impl gimli::StableDeref for Shared {}
-// SAFETY: a clone shares the same bytes.
-unsafe impl gimli::CloneStableDeref for Shared {}
-
 pub type Bytes = EndianReader<LittleEndian, Shared>;
 
 fn unpacked(bytes: Vec<u8>) -> Bytes {
-    Bytes::new(Shared::Unpacked(Arc::new(bytes)), LittleEndian)
+    Bytes::new(Shared::Owned(Arc::new(bytes)), LittleEndian)
 }
 
 pub fn text(bytes: Option<&Bytes>) -> String {
@@ -46,7 +23,7 @@ pub fn text(bytes: Option<&Bytes>) -> String {
 }
 
 /// A section that is absent, or of no use for lines and inlining, is empty.
-fn read(elf: &ElfFile, id: SectionId, name: Option<&str>) -> Result<Bytes, String> {
+pub fn read(elf: &ElfFile, id: SectionId, name: Option<&str>) -> Result<Bytes, String> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     // A package is cut up by its index, which counts on every section being there.
     let is_needed = name.is_some_and(|name| name.ends_with(".dwo"))
@@ -73,8 +50,9 @@ fn read(elf: &ElfFile, id: SectionId, name: Option<&str>) -> Result<Bytes, Strin
         }
         _ => {
             let start = stored.data.as_ptr().addr() - elf.bytes().as_ptr().addr();
-            return Ok(Bytes::new(Shared::Mapped(elf.share()), LittleEndian)
-                .range(start..start + stored.data.len()));
+            return Ok(
+                Bytes::new(elf.share(), LittleEndian).range(start..start + stored.data.len())
+            );
         }
     };
     let mut bytes = Vec::new();

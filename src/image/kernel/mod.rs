@@ -5,8 +5,6 @@ mod patches;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use memmap2::Mmap;
-
 use self::patches::PatchSites;
 use super::binary::Extent;
 use super::elf::ElfFile;
@@ -14,6 +12,7 @@ use super::kallsyms;
 use super::location::Location;
 use super::role::Role;
 use super::search::{SearchPaths, has_build_id};
+use super::shared::Shared;
 use super::symbols::{Symbol, Symbols};
 use crate::error::{Error, Result};
 use crate::recording::{FileVersion, KernelHistory, map_file, map_with_version, stable_hash};
@@ -21,7 +20,7 @@ use crate::recording::{FileVersion, KernelHistory, map_file, map_with_version, s
 enum Text {
     Kcore {
         kcore: ElfFile,
-        kallsyms: Option<(Mmap, FileVersion)>,
+        kallsyms: Option<(Shared, FileVersion)>,
     },
     /// `slide` is what KASLR added to each linked address.
     Vmlinux {
@@ -29,7 +28,7 @@ enum Text {
         slide: u64,
     },
     /// A copy of kallsyms, which is all that samples need.
-    Names(Vec<u8>),
+    Names(Shared),
     Absent,
 }
 
@@ -39,16 +38,6 @@ impl Text {
             Self::Kcore { kcore, .. } => kcore.bytes_at(address),
             Self::Vmlinux { elf, slide } => elf.bytes_at(address.wrapping_sub(*slide)),
             Self::Names(_) | Self::Absent => None,
-        }
-    }
-
-    /// What the symbols' names point into.
-    fn names(&self) -> &[u8] {
-        match self {
-            Self::Kcore { kallsyms: Some((kallsyms, _)), .. } => kallsyms,
-            Self::Vmlinux { elf, .. } => elf.bytes(),
-            Self::Names(kallsyms) => kallsyms,
-            _ => &[],
         }
     }
 }
@@ -80,7 +69,9 @@ impl Kernel {
             match ElfFile::open(&path) {
                 Ok(kcore) => Text::Kcore {
                     kcore,
-                    kallsyms: map_with_version(&directory.join("kallsyms")).ok(),
+                    kallsyms: map_with_version(&directory.join("kallsyms"))
+                        .ok()
+                        .map(|(text, version)| (Shared::Mapped(text.into()), version)),
                 },
                 Err(cause) => {
                     warnings.push(Error::reading(&path)(cause).to_string());
@@ -109,7 +100,7 @@ impl Kernel {
                 kallsyms.as_ref().map(|(_, version)| version),
             )),
             Text::Vmlinux { elf, .. } => stable_hash(("vmlinux", elf.version())),
-            Text::Names(kallsyms) => stable_hash(("names", kallsyms)),
+            Text::Names(kallsyms) => stable_hash(("names", &kallsyms[..])),
             Text::Absent => 0,
         }
     }
@@ -152,36 +143,40 @@ impl Kernel {
         let anchor = format!("{address:016x} T {name}\n");
         let mut copies =
             cached.map(|copy| copy.to_vec()).chain(std::iter::once_with(running).flatten());
-        self.text =
-            copies.find(|copy| has(copy, anchor.as_bytes())).map_or(Text::Absent, Text::Names);
+        self.text = copies
+            .find(|copy| has(copy, anchor.as_bytes()))
+            .map_or(Text::Absent, |copy| Text::Names(Shared::Owned(copy.into())));
     }
 
     pub fn bare_names(&self) -> Option<&[u8]> {
-        matches!(self.text, Text::Names(_)).then(|| self.text.names())
+        let Text::Names(kallsyms) = &self.text else { return None };
+        Some(kallsyms)
     }
 
     fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| match &self.text {
-            Text::Vmlinux { elf, slide } => Symbols::of_elf(elf, |address| {
+            Text::Vmlinux { elf, slide } => Symbols::of_elf([elf], |address| {
                 Some(address.wrapping_add(*slide) & Location::MAX_OFFSET)
             }),
-            text => kallsyms_symbols(text.names()),
+            Text::Kcore { kallsyms: Some((text, _)), .. } | Text::Names(text) => {
+                kallsyms_symbols(text.clone())
+            }
+            _ => kallsyms_symbols(Shared::Owned(Default::default())),
         })
     }
 
     pub fn extent(&self, offset: u64) -> Extent {
         let (symbol, offsets) = self.symbols().around(offset);
-        let Some(name) = symbol.map(|symbol| symbol.name(self.text.names())) else {
+        let Some(name) = symbol.map(|symbol| self.symbols().name(symbol)) else {
             return Extent::new(offsets, Role::Unnamed);
         };
         let role = Role::of_kernel_function(name);
-        let parent =
-            (role == Role::Fragment).then(|| self.symbols().parent(self.text.names(), name));
+        let parent = (role == Role::Fragment).then(|| self.symbols().parent(name));
         Extent { offsets, role, parent: parent.flatten() }
     }
 
     pub fn name(&self, offset: u64) -> Option<String> {
-        Some(super::demangle(self.symbols().starting_at(offset)?.name(self.text.names())))
+        Some(super::demangle(self.symbols().name(self.symbols().starting_at(offset)?)))
     }
 
     pub fn explain_missing(&self) -> String {
@@ -205,18 +200,18 @@ impl Kernel {
 }
 
 /// The kernel's functions. A list whose addresses were hidden gives none.
-pub(super) fn kallsyms_symbols(text: &[u8]) -> Symbols {
+pub(super) fn kallsyms_symbols(text: Shared) -> Symbols {
     // A section's bounds share an address with a function, and would hide its name.
     let is_bound = |name: &[u8]| {
         name.starts_with(b"_") && (name.ends_with(b"text_start") || name.ends_with(b"text_end"))
     };
     let mut symbols = Vec::with_capacity(text.len() / 32);
-    for kallsyms::Entry { address, is_code, is_local, name } in kallsyms::entries(text) {
+    for kallsyms::Entry { address, is_code, is_local, name } in kallsyms::entries(&text) {
         if is_code && address >= !Location::MAX_OFFSET && !is_bound(name) {
-            symbols.push(Symbol::new(text, name, address & Location::MAX_OFFSET, 0, is_local));
+            symbols.push(Symbol::new(&text, name, address & Location::MAX_OFFSET, 0, is_local));
         }
     }
-    Symbols::new(text, symbols)
+    Symbols::new(vec![text], *b"\t\n", symbols)
 }
 
 fn open_vmlinux(path: &Path, history: &KernelHistory) -> Result<Text> {
@@ -230,7 +225,7 @@ fn open_vmlinux(path: &Path, history: &KernelHistory) -> Result<Text> {
     let slide = history.reference.as_ref().map_or(0, |(name, address)| {
         let symbol = elf
             .functions()
-            .find(|symbol| symbol.name == name.as_bytes())
+            .find(|symbol| symbol.name() == name.as_bytes())
             .map(|symbol| symbol.address);
         symbol
             .or_else(|| Some(elf.section(".text")?.address))

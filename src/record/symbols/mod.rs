@@ -98,7 +98,7 @@ impl Search {
         }
         let lists = self.lists_for(query)?;
         let functions = lists.iter().flat_map(|list| list[0].code.functions(Downloads::Allowed));
-        let mut functions: Vec<_> = functions.map(|f| (demangle(f.name), f.name)).collect();
+        let mut functions: Vec<_> = functions.map(|f| (demangle(f.name()), f.name())).collect();
         functions.sort_unstable();
         functions.dedup();
         if functions.is_empty() {
@@ -186,7 +186,7 @@ impl Search {
                 let is_final = downloads == Downloads::Allowed;
                 let binaries = lists.iter().flatten().filter(|_| is_final);
                 let functions = binaries.flat_map(|binary| binary.code.functions(downloads));
-                let similar = query::similar(&name, functions.map(|f| demangle(f.name)));
+                let similar = query::similar(&name, functions.map(|f| demangle(f.name())));
                 LookupError::UnknownFunction { name, searched, similar }
             }
         }
@@ -218,9 +218,9 @@ fn functions_named(
     let (indirect, direct): (Vec<_>, Vec<_>) = found.partition(|function| function.is_indirect);
     // A plain function with the name of an IFUNC is an old symbol version, which new programs never call.
     if let Some(function) = indirect.first() {
-        return Err(LookupError::IndirectFunction(demangle(function.name)));
+        return Err(LookupError::IndirectFunction(demangle(function.name())));
     }
-    let site = |f: &ElfFunction<'_>| linked_site(&demangle(f.name), binary, f.address, f.size);
+    let site = |f: &ElfFunction<'_>| linked_site(&demangle(f.name()), binary, f.address, f.size);
     Ok(direct.iter().filter_map(site).collect())
 }
 
