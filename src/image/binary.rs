@@ -29,23 +29,27 @@ impl Extent {
     }
 }
 
+/// Whether a missing debug file may be asked of debuginfod, which can take minutes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Downloads {
+    Forbidden,
+    Allowed,
+}
+
 pub struct Binary {
     pub elf: ElfFile,
-    files: DebugFiles,
+    pub(super) files: DebugFiles,
     plt: Plt,
     separate: OnceLock<Option<ElfFile>>,
-    names: OnceLock<Names>,
+    downloaded: OnceLock<Option<ElfFile>>,
+    /// MiniDebugInfo.
+    embedded: OnceLock<Option<ElfFile>>,
+    symbols: OnceLock<Symbols>,
     unwind: OnceLock<UnwindTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
     /// What was wrong with its debug files.
     problem: OnceLock<String>,
     download_failed: AtomicBool,
-}
-
-struct Names {
-    symbols: Symbols,
-    /// The text of the names, if they come from more than the binary itself.
-    gathered: Option<Vec<u8>>,
 }
 
 impl Binary {
@@ -55,7 +59,9 @@ impl Binary {
             elf,
             files,
             separate: OnceLock::new(),
-            names: OnceLock::new(),
+            downloaded: OnceLock::new(),
+            embedded: OnceLock::new(),
+            symbols: OnceLock::new(),
             unwind: OnceLock::new(),
             debug_info: OnceLock::new(),
             problem: OnceLock::new(),
@@ -73,45 +79,46 @@ impl Binary {
         result.map_err(|problem| self.problem.set(problem.to_string())).ok()?
     }
 
-    fn separate(&self) -> Option<&ElfFile> {
-        let find = || {
-            let found = self.files.separate_or_download(&self.elf);
+    /// The file that it was stripped into.
+    fn separate(&self, downloads: Downloads) -> Option<&ElfFile> {
+        let find = || self.files.separate(&self.elf).map(|(_, file)| file);
+        let local = self.separate.get_or_init(find).as_ref();
+        if local.is_some() || downloads == Downloads::Forbidden {
+            return local;
+        }
+        let download = || {
+            let found = DebugFiles::download(&self.elf);
             self.download_failed.store(found.is_err(), Relaxed);
             self.or_note(found)
         };
-        self.separate.get_or_init(find).as_ref()
+        self.downloaded.get_or_init(download).as_ref()
     }
 
-    fn names(&self) -> &Names {
-        self.names.get_or_init(|| {
-            let offset_of = |address| self.elf.file_offset(address);
-            let is_stripped = !self.elf.has_symbol_table();
-            let separate = is_stripped.then(|| self.separate()).flatten();
-            let embedded = (is_stripped && separate.is_none())
-                .then(|| self.or_note(embedded_symbols(&self.elf)))
-                .flatten();
-            match separate.or(embedded.as_ref()) {
-                Some(other) => {
-                    let (symbols, text) = Symbols::of_files([&self.elf, other], offset_of);
-                    Names { symbols, gathered: Some(text) }
-                }
-                None => Names { symbols: Symbols::of_elf(&self.elf, offset_of), gathered: None },
-            }
-        })
+    /// The file with the symbols that were stripped from it, if any were.
+    pub(super) fn stripped_symbols(&self, downloads: Downloads) -> Option<&ElfFile> {
+        if self.elf.has_symbol_table() {
+            return None;
+        }
+        let unpack = || self.or_note(embedded_symbols(&self.elf));
+        self.separate(downloads).or_else(|| self.embedded.get_or_init(unpack).as_ref())
+    }
+
+    /// The file with its DWARF, which may be the binary itself.
+    pub(super) fn dwarf_holder(&self, downloads: Downloads) -> Option<&ElfFile> {
+        let own = Some(&self.elf).filter(|elf| has_dwarf(elf));
+        own.or_else(|| self.separate(downloads).filter(|file| has_dwarf(file)))
     }
 
     fn symbols(&self) -> &Symbols {
-        &self.names().symbols
-    }
-
-    fn symbol_text(&self) -> &[u8] {
-        self.names().gathered.as_deref().unwrap_or(self.elf.bytes())
+        self.symbols.get_or_init(|| {
+            let files = [&self.elf].into_iter().chain(self.stripped_symbols(Downloads::Allowed));
+            Symbols::of_elf(files, |address| self.elf.file_offset(address))
+        })
     }
 
     pub fn debug_info(&self) -> Option<&DebugInfo> {
         let load = || {
-            let holder = Some(&self.elf).filter(|elf| has_dwarf(elf)).or_else(|| self.separate());
-            let holder = holder.filter(|holder| has_dwarf(holder))?;
+            let holder = self.dwarf_holder(Downloads::Allowed)?;
             self.or_note(DebugInfo::load(holder, self.files.clone()).map(Some))
         };
         self.debug_info.get_or_init(load).as_ref()
@@ -139,7 +146,7 @@ impl Binary {
             return self.named(symbol, symbol.end().min(between.end));
         }
         let label = symbol.filter(|symbol| symbol.size == 0);
-        match self.unwind().find(offset) {
+        match self.unwind().find(&self.elf, offset) {
             Ok(entry) => {
                 let end = entry.offsets.end.min(between.end);
                 if let Some(label) = label.filter(|label| label.start >= entry.offsets.start) {
@@ -170,10 +177,9 @@ impl Binary {
     }
 
     fn named(&self, symbol: &Symbol, end: u64) -> Extent {
-        let name = symbol.name(self.symbol_text());
+        let name = self.symbols().name(symbol);
         let role = Role::of_user_function(name);
-        let parent =
-            (role == Role::Fragment).then(|| self.symbols().parent(self.symbol_text(), name));
+        let parent = (role == Role::Fragment).then(|| self.symbols().parent(name));
         Extent { offsets: symbol.start..end, role, parent: parent.flatten() }
     }
 
@@ -181,11 +187,11 @@ impl Binary {
     pub fn name(&self, offset: u64) -> Option<String> {
         match self.plt.target(&self.elf, offset) {
             Some(target) => Some(format!("{}@plt", demangle(target))),
-            None => Some(demangle(self.symbols().starting_at(offset)?.name(self.symbol_text()))),
+            None => Some(demangle(self.symbols().name(self.symbols().starting_at(offset)?))),
         }
     }
 
     pub fn calls_landing_at(&self, pad: u64) -> Option<Vec<Range<u64>>> {
-        self.unwind().find(pad).ok()?.calls_landing_at(&self.elf, pad)
+        self.unwind().find(&self.elf, pad).ok()?.calls_landing_at(&self.elf, pad)
     }
 }

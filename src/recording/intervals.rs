@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub struct Intervals {
     ranges: Vec<Range<u64>>,
-    /// A range is filed under blocks of about its own size, and so under at most two.
+    /// The ranges that touch each aligned block of addresses, by the block's log2 size and number.
+    /// A range uses blocks just larger than itself, so it touches two at most.
     by_block: FxHashMap<(u32, u64), Vec<usize>>,
     /// A bit for each block size in use.
     block_sizes: u64,
@@ -27,7 +28,9 @@ impl Intervals {
 
     /// For each block that holds `address`: its ranges below the number `split`, and the rest.
     fn candidates(&self, address: u64, split: usize) -> impl Iterator<Item = (&[usize], &[usize])> {
-        let shifts = (0..64).filter(|shift| self.block_sizes >> shift & 1 != 0);
+        let without_lowest = |bits: &u64| Some(bits & bits.checked_sub(1)?);
+        let remaining = std::iter::successors(Some(self.block_sizes), without_lowest);
+        let shifts = remaining.take_while(|&bits| bits != 0).map(u64::trailing_zeros);
         let blocks = shifts.filter_map(move |shift| self.by_block.get(&(shift, address >> shift)));
         blocks
             .map(move |numbers| numbers.split_at(numbers.partition_point(|&number| number < split)))

@@ -14,9 +14,13 @@ use std::process::Command;
 use nix::sys::stat::Mode as FileMode;
 
 use super::attrs::EventKind;
-use super::records::{Record, records};
 use super::sys::{PAGE_SIZE, Ring};
-use super::{Cause, Notice, Observer, Options, RecordError, Recorded, Subject, start};
+use super::{Notice, Observer, Options, RecordError, Recorded, SnapshotCause, TargetChoice, start};
+use crate::recording::{Cursor, RingRecord};
+
+fn records(drained: &[u8]) -> impl Iterator<Item = RingRecord<'_>> {
+    EventKind::dummy().parser().records(drained)
+}
 
 /// Goes round the test harness, which hides the output of a test that passes.
 fn say_skipped(reason: &str) {
@@ -82,7 +86,7 @@ impl Bench {
     fn options(&self, steps: &str) -> Options {
         Options {
             output: self.path("perf.data"),
-            subject: Subject::Command(self.command(steps)),
+            subject: TargetChoice::Command(self.command(steps)),
             control_fifo: Some(self.path("control")),
             ack_fifo: Some(self.path("ack")),
             ..Options::default()
@@ -92,12 +96,12 @@ impl Bench {
     /// The data section, read by the header's offset and size.
     fn data(&self) -> Vec<u8> {
         let file = fs::read(self.path("perf.data/data")).unwrap();
-        let field = |offset| Record(&file).u64_at(offset) as usize;
+        let field = |offset| Cursor::at(&file, offset).unwrap().u64().unwrap() as usize;
         file[field(40)..][..field(48)].to_vec()
     }
 
     fn count_records(&self, kind: u32) -> usize {
-        records(&self.data()).filter(|record| record.kind() == kind).count()
+        records(&self.data()).filter(|record| record.kind == kind).count()
     }
 }
 
@@ -130,7 +134,7 @@ impl Log<'_> {
 
     fn causes(&self) -> Vec<String> {
         let describe = |notice: &Notice| match notice {
-            Notice::Snapshot { cause: Cause::Trigger { name, arguments, .. }, .. } => {
+            Notice::Snapshot { cause: SnapshotCause::Trigger { name, arguments, .. }, .. } => {
                 Some(format!("{name}{arguments:?}"))
             }
             Notice::Snapshot { cause, .. } => Some(format!("{cause:?}")),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use perf_event_open_sys::bindings as abi;
 
 use super::encoder::Encoder;
+use crate::recording::TscConversion;
 use crate::recording::format::misc::{self, KERNEL, USER};
 use crate::recording::format::{aux_flag, pt_info, record};
 
@@ -27,7 +28,7 @@ pub(crate) struct SampleId {
 
 /// An executable part of an address space.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Mapping {
+pub(crate) struct ProcessMapping {
     pub start: u64,
     pub length: u64,
     pub file_offset: u64,
@@ -39,7 +40,7 @@ pub(crate) struct Mapping {
     pub path: PathBuf,
 }
 
-impl Mapping {
+impl ProcessMapping {
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.length
     }
@@ -52,21 +53,6 @@ impl Mapping {
     pub fn address_of(&self, file_offset: u64) -> Option<u64> {
         let offset = file_offset.checked_sub(self.file_offset)?;
         (offset < self.length).then(|| self.start + offset)
-    }
-}
-
-/// The kernel's formula from the TSC to the nanoseconds in records.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct TscConversion {
-    pub shift: u16,
-    pub multiplier: u32,
-    pub zero: u64,
-}
-
-impl TscConversion {
-    pub fn nanoseconds(self, tsc: u64) -> u64 {
-        let scaled = (u128::from(tsc) * u128::from(self.multiplier)) >> self.shift;
-        self.zero.wrapping_add(scaled as u64)
     }
 }
 
@@ -89,7 +75,7 @@ impl PtDescription<'_> {
     /// TIME_CONV and AUXTRACE_INFO, which open the data section.
     pub fn records(&self) -> Vec<u8> {
         let clock = self.tsc_conversion.unwrap_or_default();
-        let clock = [clock.shift.into(), clock.multiplier.into(), clock.zero];
+        let clock = [clock.shift, clock.multiplier.into(), clock.zero];
         let mask = self.term_mask;
         let switch_source = match (self.has_ring_per_cpu, self.is_cpu_wide) {
             (false, _) => 0,
@@ -148,7 +134,7 @@ impl Synthetic {
     }
 
     /// An MMAP2, which names its file by build id when there is one.
-    pub fn mapping(&self, mapping: &Mapping, build_id: Option<&[u8]>) -> Vec<u8> {
+    pub fn mapping(&self, mapping: &ProcessMapping, build_id: Option<&[u8]>) -> Vec<u8> {
         let has_id = build_id.map_or(0, |_| misc::MMAP_BUILD_ID);
         let record = Encoder::record(record::MMAP2, USER | has_id)
             .u32(self.0.pid)

@@ -1,4 +1,4 @@
-//! A program or library in which places are looked up.
+//! A program or library in which triggers and filters are looked up.
 
 use std::fs::File;
 use std::io;
@@ -6,29 +6,25 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use object::elf::{STT_GNU_IFUNC, Sym64};
-use object::{LittleEndian, pod};
+use crate::image::{self, ElfFile};
+use crate::record::procfs::{self, open_mapped_file, path_of_descriptor};
+use crate::recording::write::ProcessMapping;
 
-use crate::image::ElfFile;
-use crate::record::images::{open_mapped_file, path_of_descriptor};
-use crate::record::procfs;
-use crate::recording::write::Mapping;
-
-pub(crate) struct Binary {
-    /// As mappings spell it.
+pub(crate) struct TargetFile {
+    /// The path as `/proc/PID/maps` gives it.
     pub path: PathBuf,
     pub file: File,
-    pub elf: ElfFile,
+    pub code: image::Binary,
     inode: u64,
     device: (u32, u32),
 }
 
-impl Binary {
+impl TargetFile {
     fn new(path: PathBuf, file: File) -> io::Result<Rc<Self>> {
         let metadata = file.metadata()?;
         Ok(Rc::new(Self {
+            code: image::Binary::installed_at(&path, ElfFile::open(&path_of_descriptor(&file))?),
             path,
-            elf: ElfFile::open(&path_of_descriptor(&file))?,
             file,
             inode: metadata.ino(),
             device: (libc::major(metadata.dev()), libc::minor(metadata.dev())),
@@ -42,14 +38,14 @@ impl Binary {
         Self::new(path.canonicalize()?, File::open(path)?)
     }
 
-    pub fn of_mapping(pid: u32, mapping: &Mapping) -> Option<Rc<Self>> {
+    pub fn of_mapping(pid: u32, mapping: &ProcessMapping) -> Option<Rc<Self>> {
         Self::new(mapping.path.clone(), open_mapped_file(pid, mapping)?).ok()
     }
 
     /// A process's program, then its libraries unless `only_program`.
     pub fn of_process(pid: u32, only_program: bool) -> Vec<Rc<Self>> {
         let program = procfs::program_path(pid);
-        let is_program = |mapping: &Mapping| Some(&mapping.path) == program.as_ref();
+        let is_program = |mapping: &ProcessMapping| Some(&mapping.path) == program.as_ref();
         let mut mappings = procfs::executable_mappings(pid);
         mappings.retain(|mapping| is_program(mapping) || !only_program);
         mappings.sort_by_key(|mapping| !is_program(mapping));
@@ -58,7 +54,7 @@ impl Binary {
     }
 
     /// On btrfs and overlayfs a mapping names another device than `stat` does.
-    pub fn is_mapped_by(&self, mapping: &Mapping) -> bool {
+    pub fn is_mapped_by(&self, mapping: &ProcessMapping) -> bool {
         let has_same_name = mapping.path.file_name() == self.path.file_name();
         mapping.has_inode(self.inode) && (mapping.device == self.device || has_same_name)
     }
@@ -69,18 +65,8 @@ impl Binary {
 
     /// The file offset of a linked address, if there is code at it.
     pub fn code_offset(&self, address: u64) -> Option<u64> {
-        let mut code = self.elf.segments().iter().filter(|segment| segment.is_code);
+        let mut code = self.code.elf.segments().iter().filter(|segment| segment.is_code);
         let is_code = code.any(|segment| segment.addresses.contains(&address));
-        self.elf.file_offset(address).filter(|_| is_code)
-    }
-
-    /// Whether the function at `address` only chooses, at load time, which other one is called.
-    pub fn is_indirect_function(&self, address: u64) -> bool {
-        let tables = [".dynsym", ".symtab"].into_iter().filter_map(|name| self.elf.section(name));
-        let tables = tables.filter(|_| self.elf.is_64_bit());
-        let tables = tables.filter_map(|table| pod::slice_from_all_bytes(table.bytes).ok());
-        tables.flatten().any(|symbol: &Sym64<LittleEndian>| {
-            symbol.st_type() == STT_GNU_IFUNC && symbol.st_value.get(LittleEndian) == address
-        })
+        self.code.elf.file_offset(address).filter(|_| is_code)
     }
 }

@@ -3,30 +3,28 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use perf_event_open_sys::bindings as abi;
-
+use crate::record::cpu_rings::RingError;
 use crate::record::machine::RingSizes;
-use crate::record::records::{Record, records};
-use crate::record::sampling::without_padding;
-use crate::record::sideband::RingError;
 use crate::record::snapshot::{Backlog, SnapshotHistory, sync_times};
 use crate::record::sys::{AuxMode, Event, Ring, read_tsc};
 use crate::record::{RecordError, Summary};
-use crate::recording::write::{DataFile, SampleId, Synthetic, TraceHeader, TscConversion};
+use crate::recording::format::record;
+use crate::recording::write::{DataFile, SampleId, Synthetic, TraceHeader};
+use crate::recording::{RingParser, RingRecord, Sideband, TimeScale, TscConversion};
 
 /// The backlog of switches is pruned when it outgrows both this and the trace ring.
 const MIN_BACKLOG_LIMIT: usize = 256 << 10;
 
 /// The events of one thread, or of a whole CPU.
-pub(super) struct Member {
+pub(super) struct RingWriters {
     pub tid: Option<u32>,
     pub trace: Option<Event>,
     pub switches: Event,
     pub samplers: Vec<Event>,
 }
 
-impl Member {
-    /// Those that are started and stopped.
+impl RingWriters {
+    /// The events that are enabled and disabled. Switches are recorded all the time.
     fn producers(&self) -> impl Iterator<Item = &Event> {
         self.trace.iter().chain(&self.samplers)
     }
@@ -36,41 +34,43 @@ impl Member {
     }
 }
 
-/// How a stream keeps what its events produce.
+/// How a ring keeps what its events produce.
 #[derive(Clone, Copy)]
 pub(crate) struct Storage {
     pub sizes: RingSizes,
     pub mode: AuxMode,
     /// How many bytes of samples wait for a snapshot. Without a limit, they are written at once.
     pub sample_limit: Option<usize>,
-    /// The size of the stack that samples ask for.
-    pub stack_size: usize,
 }
 
 /// A copy of a stopped ring, oldest byte first.
-pub(crate) struct Capture {
+pub(crate) struct RingCopy {
     bytes: Vec<u8>,
     head: u64,
     tsc: u64,
 }
 
+/// How far back a snapshot of one ring reaches.
 #[derive(Default)]
 pub(crate) struct Collected {
     /// When the saved trace begins, if earlier trace was overwritten.
     pub lost_before: Option<u64>,
 }
 
-pub(super) struct Stream {
+pub(super) struct TraceRing {
     index: u32,
     pub cpu: Option<u32>,
-    pub members: Vec<Member>,
-    /// Members before this one have hung up. Any of the others can wait for the shared ring.
+    pub writers: Vec<RingWriters>,
+    /// The threads of the writers before this one have exited. `poll` can wait for the shared ring
+    /// on any of the others.
     first_live: usize,
     ring: Ring,
+    parser: RingParser,
     pub tsc_conversion: Option<TscConversion>,
     /// Reused for whatever is being copied out of a ring.
     scratch: Vec<u8>,
 
+    /// Snapshot mode: where the last snapshot ended, and the switches that wait for the next.
     history: SnapshotHistory,
     backlog: Backlog,
     storage: Storage,
@@ -80,36 +80,40 @@ pub(super) struct Stream {
 
     /// How much of a full trace has been written.
     consumed: u64,
+    /// The latest AUX record, whose time and thread a made-up truncation record takes.
     last_aux: SampleId,
     last_truncated_offset: Option<u64>,
+    /// When a full ring stopped the trace, until it is started again.
     stopped_since: Option<u64>,
     /// A full ring disables its event a moment after it wakes us, which may undo our restart.
     pub may_have_stalled: bool,
 }
 
-impl Stream {
+impl TraceRing {
     pub fn map(
         index: u32,
         cpu: Option<u32>,
-        member: Member,
+        writer: RingWriters,
         storage: Storage,
+        parser: RingParser,
     ) -> Result<Self, RingError> {
         let Storage { sizes, mode, .. } = storage;
-        let owner = member.ring_owner();
+        let owner = writer.ring_owner();
         let mut ring = Ring::map(owner, sizes.records as usize).map_err(RingError::from_mmap)?;
-        if let Some(trace) = &member.trace {
+        if let Some(trace) = &writer.trace {
             let mapped = ring.map_aux(trace, sizes.trace as usize, mode);
             mapped.map_err(RingError::from_mmap)?;
-            redirect(&member.switches, trace)?;
+            redirect(&writer.switches, trace)?;
         }
-        member.samplers.iter().try_for_each(|sampler| redirect(sampler, owner))?;
+        writer.samplers.iter().try_for_each(|sampler| redirect(sampler, owner))?;
         Ok(Self {
             index,
             cpu,
-            members: vec![member],
+            writers: vec![writer],
             first_live: 0,
             tsc_conversion: ring.tsc_conversion(),
             ring,
+            parser,
             scratch: Vec::new(),
             history: SnapshotHistory::default(),
             backlog: Backlog::default(),
@@ -124,47 +128,52 @@ impl Stream {
         })
     }
 
-    pub fn join(&mut self, member: Member) -> Result<(), RecordError> {
-        for event in member.producers().chain([&member.switches]) {
-            redirect(event, self.members[0].ring_owner())?;
+    pub fn join(&mut self, writer: RingWriters) -> Result<(), RecordError> {
+        for event in writer.producers().chain([&writer.switches]) {
+            redirect(event, self.writers[0].ring_owner())?;
         }
-        self.members.push(member);
+        self.writers.push(writer);
         Ok(())
     }
 
     /// The thread that has this ring to itself.
     fn tid(&self) -> Option<u32> {
-        self.members[0].tid.filter(|_| self.cpu.is_none())
+        self.writers[0].tid.filter(|_| self.cpu.is_none())
     }
 
+    pub fn time_scale(&self) -> Option<TimeScale> {
+        self.tsc_conversion?.scale()
+    }
+
+    /// Whether this ring has the trace of that CPU or thread.
     pub fn holds(&self, moment: SampleId) -> bool {
         self.cpu == Some(moment.cpu) || self.tid() == Some(moment.tid)
     }
 
-    fn live_members(&self) -> &[Member] {
-        &self.members[self.first_live..]
+    fn live_writers(&self) -> &[RingWriters] {
+        &self.writers[self.first_live..]
     }
 
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.live_members().first()?.ring_owner().as_fd())
+        Some(self.live_writers().first()?.ring_owner().as_fd())
     }
 
-    pub fn skip_ended_members(&mut self) {
-        let has_ended = |member: &&Member| member.ring_owner().has_ended();
-        self.first_live += self.live_members().iter().take_while(has_ended).count();
+    pub fn skip_ended_writers(&mut self) {
+        let has_ended = |writer: &&RingWriters| writer.ring_owner().has_ended();
+        self.first_live += self.live_writers().iter().take_while(has_ended).count();
     }
 
     pub fn enable(&self) -> Result<(), RecordError> {
-        let mut events = self.live_members().iter().flat_map(Member::producers);
+        let mut events = self.live_writers().iter().flat_map(RingWriters::producers);
         let result = events.try_for_each(Event::enable);
         result.map_err(RecordError::while_trying_to("start the trace"))
     }
 
     pub fn disable(&self, urgent_tid: Option<u32>) -> Result<(), RecordError> {
-        let members = self.live_members().iter();
-        let urgent = members.clone().filter(|member| member.tid == urgent_tid);
-        let others = members.filter(|member| member.tid != urgent_tid);
-        let mut events = urgent.chain(others).flat_map(Member::producers);
+        let writers = self.live_writers().iter();
+        let urgent = writers.clone().filter(|writer| writer.tid == urgent_tid);
+        let others = writers.filter(|writer| writer.tid != urgent_tid);
+        let mut events = urgent.chain(others).flat_map(RingWriters::producers);
         let result = events.try_for_each(Event::disable);
         result.map_err(RecordError::while_trying_to("stop the trace"))
     }
@@ -187,16 +196,16 @@ impl Stream {
         summary: &mut Summary,
     ) -> Result<(), RecordError> {
         let drained = self.take_records();
-        for record in records(&drained) {
-            count_damage(record, summary);
-            match record.kind() {
-                abi::PERF_RECORD_SWITCH | abi::PERF_RECORD_SWITCH_CPU_WIDE => {
-                    self.backlog.push(record);
+        for record in self.parser.records(&drained) {
+            count_damage(&record, summary);
+            match record.kind {
+                record::SWITCH | record::SWITCH_CPU_WIDE => {
+                    self.backlog.push(record.id.time, record.bytes);
                 }
-                abi::PERF_RECORD_SAMPLE => self.keep_sample(record, file, summary)?,
+                record::SAMPLE => self.keep_sample(&record, file, summary)?,
                 // One comes with every stop, and says only that the ring is being overwritten.
-                abi::PERF_RECORD_AUX if !has_flag(record, abi::PERF_AUX_FLAG_PARTIAL) => {}
-                _ => file.append(record.0).map_err(RecordError::Write)?,
+                record::AUX if !reports_holes(&record) => {}
+                _ => file.append(record.bytes).map_err(RecordError::Write)?,
             }
         }
         self.scratch = drained;
@@ -205,17 +214,16 @@ impl Stream {
 
     fn keep_sample(
         &mut self,
-        sample: Record<'_>,
+        sample: &RingRecord,
         file: &mut DataFile,
         summary: &mut Summary,
     ) -> Result<(), RecordError> {
-        let trimmed = without_padding(sample, self.storage.stack_size);
-        let sample = trimmed.as_deref().map_or(sample, Record);
+        let trimmed = self.parser.without_stack_padding(sample);
         let Some(limit) = self.storage.sample_limit else {
             summary.samples += 1;
-            return file.append(sample.0).map_err(RecordError::Write);
+            return file.append(&trimmed).map_err(RecordError::Write);
         };
-        self.samples.push(sample);
+        self.samples.push(sample.id.time, &trimmed);
         self.samples_lost_until = self.samples.shrink_to(limit).or(self.samples_lost_until);
         Ok(())
     }
@@ -233,15 +241,16 @@ impl Stream {
         Ok(Collected { lost_before: self.samples_lost_until.take() })
     }
 
+    /// Drops the switches that are older than all the trace in the ring, to bound memory.
     fn prune_backlog(&mut self, file: &mut DataFile) -> Result<(), RecordError> {
         let limit = self.ring.aux_size().max(MIN_BACKLOG_LIMIT);
         if self.backlog.size() <= limit {
             return Ok(());
         }
-        // The hardware is still writing. A torn timestamp can only seem older, and keep more.
-        let live = self.capture();
+        // The hardware is still writing. A torn PSB+ can mislead only about trace that is already gone.
+        let live = self.copy();
         let oldest = sync_times(&live.bytes, live.tsc).min();
-        if let (Some(oldest), Some(clock)) = (oldest, self.tsc_conversion) {
+        if let (Some(oldest), Some(clock)) = (oldest, self.time_scale()) {
             self.backlog.forget_before(clock.nanoseconds(oldest));
         }
         if self.backlog.size() > limit / 2 {
@@ -250,28 +259,28 @@ impl Stream {
         Ok(())
     }
 
-    pub fn capture(&self) -> Capture {
+    pub fn copy(&self) -> RingCopy {
         let head = self.ring.aux_head();
         let mut bytes = Vec::new();
         self.ring.copy_aux(head, self.ring.aux_size() as u64, &mut bytes);
         let tsc = read_tsc();
-        Capture { bytes, head, tsc }
+        RingCopy { bytes, head, tsc }
     }
 
-    pub fn write_capture(
+    pub fn write_copy(
         &mut self,
-        capture: &Capture,
+        copy: &RingCopy,
         file: &mut DataFile,
         summary: &mut Summary,
     ) -> Result<Collected, RecordError> {
-        let Some(added) = self.history.advance(&capture.bytes, capture.head) else {
+        let Some(added) = self.history.advance(&copy.bytes, copy.head) else {
             return Ok(Collected::default());
         };
-        let header = self.header(added.offset, capture.tsc);
+        let header = self.header(added.offset, copy.tsc);
         file.append_trace(&header, added.trace).map_err(RecordError::Write)?;
         summary.trace_bytes += added.trace.len() as u64;
-        let start = sync_times(added.trace, capture.tsc).next();
-        let start = start.filter(|_| added.follows_loss).zip(self.tsc_conversion);
+        let start = sync_times(added.trace, copy.tsc).next();
+        let start = start.filter(|_| added.follows_loss).zip(self.time_scale());
         let lost_before = start.map(|(tsc, clock)| clock.nanoseconds(tsc));
         lost_before.into_iter().for_each(|time| self.samples.forget_before(time));
         Ok(Collected { lost_before })
@@ -287,14 +296,14 @@ impl Stream {
         // An AUX record is written before its head is published, so all up to `head` are seen.
         let head = self.ring.aux_head();
         let mut bytes = self.take_records();
-        for record in records(&bytes) {
-            count_damage(record, summary);
-            summary.samples += u64::from(record.kind() == abi::PERF_RECORD_SAMPLE);
-            if record.kind() == abi::PERF_RECORD_AUX {
-                self.last_aux = record.sample_id();
-                if has_flag(record, abi::PERF_AUX_FLAG_TRUNCATED) {
-                    self.note_truncation(record.u64_at(8) + record.u64_at(16), summary);
-                }
+        for record in self.parser.records(&bytes) {
+            count_damage(&record, summary);
+            summary.samples += u64::from(record.kind == record::SAMPLE);
+            if record.kind == record::AUX {
+                self.last_aux = record.id;
+            }
+            if let Some(Sideband::TraceLoss { truncated_at: Some(offset), .. }) = record.content {
+                self.note_truncation(offset, summary);
             }
         }
         let (offset, length) = (self.consumed, head - self.consumed);
@@ -315,7 +324,7 @@ impl Stream {
         }
         self.may_have_stalled = restart && made_room;
         let tsc = read_tsc();
-        if let (Some(since), Some(clock)) = (self.stopped_since.take(), self.tsc_conversion) {
+        if let (Some(since), Some(clock)) = (self.stopped_since.take(), self.time_scale()) {
             let stopped_for = clock.nanoseconds(tsc).saturating_sub(since);
             summary.truncated_time += Duration::from_nanos(stopped_for);
         }
@@ -328,7 +337,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Returns whether it is news that the trace stopped at `offset`.
+    /// Counts a stop at `offset`, and returns false if it has been counted before.
     fn note_truncation(&mut self, offset: u64, summary: &mut Summary) -> bool {
         let is_new = self.last_truncated_offset.replace(offset) != Some(offset);
         if is_new {
@@ -343,14 +352,13 @@ fn redirect(event: &Event, owner: &Event) -> Result<(), RecordError> {
     event.redirect_to(owner).map_err(RecordError::while_trying_to("share a ring"))
 }
 
-fn has_flag(aux: Record<'_>, flag: u32) -> bool {
-    aux.u64_at(24) & u64::from(flag) != 0
+fn reports_holes(record: &RingRecord) -> bool {
+    matches!(record.content, Some(Sideband::TraceLoss { has_holes: true, .. }))
 }
 
-fn count_damage(record: Record<'_>, summary: &mut Summary) {
-    match record.kind() {
-        abi::PERF_RECORD_LOST => summary.lost_records += record.lost_count(),
-        abi::PERF_RECORD_AUX => summary.has_holes |= has_flag(record, abi::PERF_AUX_FLAG_PARTIAL),
-        _ => {}
+fn count_damage(record: &RingRecord, summary: &mut Summary) {
+    summary.has_holes |= reports_holes(record);
+    if let Some(Sideband::Lost { records }) = record.content {
+        summary.lost_records += records;
     }
 }
