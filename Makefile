@@ -33,11 +33,12 @@ test-vm: set-up
 	tests/vm/check-pmu
 	tests/vm/scenarios/run
 
-# RECORDINGS names more folders that have a perf.data.
+# RECORDINGS names more folders that have a perf.data. `samples/remake orders` adds that one.
 bench: build $(addprefix $(TARGET)/samples/,calls demo exceptions fibers)
-	$(INSTALL) valgrind
+	$(INSTALL) valgrind jq
 	set -o pipefail; cargo bench --locked --quiet --bench compare -- \
-		$(abspath $(TARGET)/samples/calls $(TARGET)/samples/demo $(RECORDINGS)) | tee $(TARGET)/bench.md
+		$(abspath $(TARGET)/samples/calls $(TARGET)/samples/demo $(wildcard $(TARGET)/samples/orders) $(RECORDINGS)) \
+		| tee $(TARGET)/bench.md
 	benches/count-instructions $(TARGET)/release/ptrace-rs $(TARGET)/samples
 
 dist: build

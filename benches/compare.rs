@@ -1,214 +1,306 @@
 //! Times ptrace-rs, libipt and perf on the same recordings, taking turns so that noise hits all alike.
 //!
+//! Our commands run as users type them: with default flags, and each time with an empty cache.
 //! Each argument is a folder with a `perf.data`, and perhaps `symfs` and `buildid`. `ROUNDS` sets
 //! the number of turns. Files are written to `TMPDIR`.
 
 use std::error::Error;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const PTRACE_RS: &str = env!("CARGO_BIN_EXE_ptrace-rs");
-const YARDSTICK: &str = "perf script --itrace=e";
-const LIBIPT: &str = "libipt's block loop";
-const STAGES: [&str; 5] = ["start_up", "walk", "stitch", "encode", "write"];
+const STAGES: [&str; 6] = ["start_up", "walk", "stitch", "map", "join", "write"];
+const SERIAL_STAGES: [&str; 3] = ["start_up", "stitch", "join"];
+/// What a run leaves in its own folder.
+const STATS_FILE: &str = "stats.json";
+const PRINTED_FILE: &str = "printed";
+const ERRORS_FILE: &str = "errors";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Ours {
+        threads: usize,
+    },
+    /// It times its own loop, and prints the instructions that it walked and the seconds.
+    Libipt,
+    /// perf walking the trace and writing nothing, which every ratio is against.
+    Baseline,
+    /// perf printing each call. It runs once, since it takes longer than all the others together.
+    PerfWithCalls,
+}
 
 struct Contender {
     name: String,
+    kind: Kind,
     command: Vec<String>,
+    /// One for each run.
     seconds: Vec<f64>,
-    peak_kib: u64,
+    stats: Vec<Value>,
+    peak_kib: Option<u64>,
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
+fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied()
 }
 
-fn contenders(folder: &Path, scratch: &Path) -> Vec<Contender> {
-    let text = |path: PathBuf| path.display().to_string();
-    let data = folder.join("perf.data");
-    let beside =
-        |name: &str| [folder.join(name), data.join(name)].into_iter().find(|path| path.is_dir());
-    let flag = |flag: &str, name: &str| {
-        Vec::from_iter(beside(name).map(|path| [flag.to_owned(), text(path)])).concat()
-    };
-    let (symfs, cache) = (flag("--symfs", "symfs"), flag("--buildid-dir", "buildid"));
-    let words = |words: &str| Vec::from_iter(words.split(' ').map(String::from));
-    let ours = |arguments: &str| {
-        [
-            vec![PTRACE_RS.into()],
-            words(arguments),
-            vec![text(data.clone())],
-            symfs.clone(),
-            cache.clone(),
-        ]
-        .concat()
-    };
-    let writing = |arguments: String| {
-        [
-            ours(&arguments),
-            vec![
-                "-o".into(),
-                text(scratch.join("out")),
-                "--stats".into(),
-                text(scratch.join("stats")),
-            ],
-        ]
-        .concat()
-    };
-    // perf takes a directory for a recording only if it has kcore.
-    let file = if data.is_dir() && !data.join("kcore_dir").exists() {
-        data.join("data")
-    } else {
-        data.clone()
-    };
-    let perf = |itrace: &str| {
-        [
-            words("perf"),
-            cache.clone(),
-            words(&format!("script -f --itrace={itrace} -i")),
-            vec![text(file.clone())],
-            symfs.clone(),
-        ]
-        .concat()
-    };
-
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let counts = (0..).map(|power| 1 << power).take_while(|&count| count < cores).chain([cores]);
-    let mut all: Vec<_> = counts
-        .chain((cores < 16).then_some(16))
-        .map(|count| {
-            (
-                format!("decode --threads {count}"),
-                writing(format!("decode --max-slices 0 --threads {count}")),
-            )
-        })
-        .collect();
-    all.extend([1, cores].map(|count| {
-        (format!("report --threads {count}"), writing(format!("report --threads {count}")))
-    }));
-    all.push((LIBIPT.into(), ours("internal time-libipt")));
-    all.extend(["e", "cre"].map(|itrace| (format!("perf script --itrace={itrace}"), perf(itrace))));
-    all.into_iter()
-        .map(|(name, command)| Contender { name, command, seconds: Vec::new(), peak_kib: 0 })
-        .collect()
+fn words(text: &str) -> Vec<String> {
+    text.split(' ').map(String::from).collect()
 }
 
-/// From start to exit. Gives the seconds and the peak memory in KiB, or `None` if it failed.
-fn time(command: &[String], output: Stdio) -> Option<(f64, u64)> {
-    let started = Instant::now();
-    let pid = Command::new(&command[0])
-        .args(&command[1..])
-        .stdout(output)
-        .stderr(Stdio::null())
-        .spawn()
-        .ok()?
-        .id();
-    let mut status = 0;
-    // SAFETY: `rusage` is made of integers, and `wait4` writes only through the two pointers.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::wait4(pid as libc::pid_t, &mut status, 0, &mut usage);
-        usage
+/// The arguments that name a recording and its code.
+struct Input {
+    data: PathBuf,
+    symfs: Vec<String>,
+    build_ids: Vec<String>,
+}
+
+impl Input {
+    fn new(folder: &Path) -> Result<Self> {
+        let missing = |error| format!("cannot find {}/perf.data: {error}", folder.display());
+        let data = folder.join("perf.data").canonicalize().map_err(missing)?;
+        let flag = |flag: &str, folder: Option<PathBuf>| {
+            folder.map_or_else(Vec::new, |folder| vec![flag.into(), folder.display().to_string()])
+        };
+        let find = |name| [folder, &data].iter().find_map(|at| at.join(name).canonicalize().ok());
+        let (symfs, build_ids) =
+            (flag("--symfs", find("symfs")), flag("--buildid-dir", find("buildid")));
+        Ok(Self { data, symfs, build_ids })
+    }
+
+    fn for_ptrace_rs(&self) -> Vec<String> {
+        [vec![self.data.display().to_string()], self.symfs.clone(), self.build_ids.clone()].concat()
+    }
+
+    fn perf_script(&self, itrace: &str) -> Vec<String> {
+        // perf takes a directory for a recording only if it has kcore.
+        let is_plain = self.data.is_dir() && !self.data.join("kcore_dir").exists();
+        let file = if is_plain { self.data.join("data") } else { self.data.clone() };
+        let script = words(&format!("script -f --itrace={itrace} -i"));
+        [
+            words("perf"),
+            self.build_ids.clone(),
+            script,
+            vec![file.display().to_string()],
+            self.symfs.clone(),
+        ]
+        .concat()
+    }
+
+    fn busiest_function(&self) -> Result<String> {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/busiest-function");
+        let output = Command::new(script).arg(PTRACE_RS).args(self.for_ptrace_rs()).output()?;
+        if !output.status.success() {
+            let reason = String::from_utf8_lossy(&output.stderr);
+            return Err(format!(
+                "found no function to explain in {}: {reason}",
+                self.data.display()
+            )
+            .into());
+        }
+        Ok(String::from_utf8(output.stdout)?.trim_end().into())
+    }
+}
+
+/// The first is `decode` on one thread.
+fn contenders(input: &Input, function: &str) -> Vec<Contender> {
+    let contender = |name: String, kind, command| Contender {
+        name,
+        kind,
+        command,
+        seconds: Vec::new(),
+        stats: Vec::new(),
+        peak_kib: None,
     };
-    (status == 0).then(|| (started.elapsed().as_secs_f64(), usage.ru_maxrss as u64))
+    let ours = |command| [vec![PTRACE_RS.into()], words(command), input.for_ptrace_rs()].concat();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut all = Vec::new();
+    for name in ["decode", "report", "explain"] {
+        for threads in [1, 2].into_iter().chain((cores > 2).then_some(cores)) {
+            let mut command = ours(name);
+            command.extend((name == "explain").then(|| function.into()));
+            command.extend(words(&format!("--threads {threads} --stats {STATS_FILE}")));
+            all.push(contender(
+                format!("{name} --threads {threads}"),
+                Kind::Ours { threads },
+                command,
+            ));
+        }
+    }
+    all.push(contender("libipt's block loop".into(), Kind::Libipt, ours("internal time-libipt")));
+    for (itrace, kind) in [("e", Kind::Baseline), ("cre", Kind::PerfWithCalls)] {
+        all.push(contender(
+            format!("perf script --itrace={itrace}"),
+            kind,
+            input.perf_script(itrace),
+        ));
+    }
+    all
+}
+
+impl Contender {
+    /// The command, set to work and keep its cache in the empty `folder`.
+    fn prepare(&self, folder: &Path) -> Result<Command> {
+        let printed = match self.kind {
+            Kind::Libipt => File::create(folder.join(PRINTED_FILE))?.into(),
+            _ => Stdio::null(),
+        };
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).current_dir(folder);
+        command.env("XDG_CACHE_HOME", folder.join("cache")).env_remove("DEBUGINFOD_URLS");
+        command.stdout(printed).stderr(File::create(folder.join(ERRORS_FILE))?);
+        Ok(command)
+    }
+
+    /// Times one run from start to exit. A rival that fails, or that walks fewer than the trace's
+    /// `instructions`, gets no time.
+    fn time(&mut self, instructions: f64) -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let read = |name| fs::read_to_string(folder.path().join(name));
+        let mut command = self.prepare(folder.path())?;
+        let started = Instant::now();
+        let has_succeeded = command.status().is_ok_and(|status| status.success());
+        let seconds = started.elapsed().as_secs_f64();
+        match self.kind {
+            Kind::Ours { .. } | Kind::Libipt if !has_succeeded => {
+                return Err(
+                    format!("{} failed: {}", self.command.join(" "), read(ERRORS_FILE)?).into()
+                );
+            }
+            Kind::Ours { .. } => {
+                self.stats.push(serde_json::from_str(&read(STATS_FILE)?)?);
+                self.seconds.push(seconds);
+            }
+            Kind::Libipt => {
+                let figures: Vec<f64> =
+                    read(PRINTED_FILE)?.split_whitespace().flat_map(str::parse).collect();
+                if let [walked, seconds] = figures[..]
+                    && walked >= 0.99 * instructions
+                {
+                    self.seconds.push(seconds);
+                }
+            }
+            Kind::Baseline | Kind::PerfWithCalls => {
+                self.seconds.extend(has_succeeded.then_some(seconds))
+            }
+        }
+        Ok(())
+    }
+
+    /// The kernel's own peak counts the mapped recording, so anonymous memory has to be polled.
+    /// That would disturb the timing, and gets a run of its own.
+    fn measure_memory(&mut self) -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let mut child = self.prepare(folder.path())?.spawn()?;
+        while child.try_wait()?.is_none() {
+            let status =
+                fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+            let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+            let kib = line.and_then(|line| line.split_whitespace().next()?.parse().ok());
+            self.peak_kib = self.peak_kib.max(kib);
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        Ok(())
+    }
+
+    fn median_seconds(&self) -> Option<f64> {
+        median(self.seconds.iter().copied())
+    }
+
+    /// A field of `--stats`.
+    fn count(&self, field: &str) -> f64 {
+        self.stats.first().and_then(|stats| stats[field].as_f64()).unwrap_or(0.0)
+    }
+
+    fn stage_seconds(&self, stage: &str) -> f64 {
+        let runs =
+            self.stats.iter().filter_map(|stats| stats["unstable_stage_seconds"][stage].as_f64());
+        median(runs).unwrap_or(0.0)
+    }
 }
 
 fn compare(folder: &Path, rounds: usize) -> Result<String> {
-    let scratch = tempfile::tempdir()?;
-    let (printed, mut contenders) =
-        (scratch.path().join("printed"), contenders(folder, scratch.path()));
-    let mut one_thread: Vec<serde_json::Value> = Vec::new();
+    let input = Input::new(folder)?;
+    let function = input.busiest_function()?;
+    let mut contenders = contenders(&input, &function);
     for round in 0..rounds {
-        for (index, contender) in contenders.iter_mut().enumerate() {
-            // It takes many times as long as all the others together.
-            if round > 0 && contender.name.ends_with("=cre") {
-                continue;
+        for index in 0..contenders.len() {
+            let instructions = contenders[0].count("instructions");
+            if round == 0 || contenders[index].kind != Kind::PerfWithCalls {
+                contenders[index].time(instructions)?;
             }
-            drop(fs::remove_file(scratch.path().join("out")));
-            let output = if contender.name == LIBIPT {
-                fs::File::create(&printed)?.into()
-            } else {
-                Stdio::null()
-            };
-            let Some((mut seconds, peak_kib)) = time(&contender.command, output) else {
-                if contender.command[0] == PTRACE_RS {
-                    return Err(format!("this failed: {}", contender.command.join(" ")).into());
-                }
-                continue;
-            };
-            if index == 0 {
-                one_thread.push(serde_json::from_slice(&fs::read(scratch.path().join("stats"))?)?);
-            } else if contender.name == LIBIPT {
-                let figures: Vec<f64> =
-                    fs::read_to_string(&printed)?.split_whitespace().flat_map(str::parse).collect();
-                if figures[0] < 0.99 * one_thread[0]["instructions"].as_f64().unwrap_or(0.0) {
-                    continue;
-                }
-                seconds = figures[1];
-            }
-            contender.seconds.push(seconds);
-            contender.peak_kib = contender.peak_kib.max(peak_kib);
         }
     }
-    Ok(table(folder, &contenders, &one_thread))
+    for contender in &mut contenders {
+        if contender.kind != Kind::Libipt
+            && contender.kind != Kind::PerfWithCalls
+            && !contender.seconds.is_empty()
+        {
+            contender.measure_memory()?;
+        }
+    }
+    let [megabytes, instructions, calls] = millions(&contenders);
+    Ok(format!(
+        "\n{}: {megabytes:.1} MB of trace, {instructions:.1} M instructions, {calls:.2} M calls; explaining `{function}`\n\n{}\n{}",
+        folder.file_name().unwrap_or_default().display(),
+        speed_table(&contenders),
+        stage_table(&contenders)
+    ))
 }
 
-fn table(folder: &Path, contenders: &[Contender], one_thread: &[serde_json::Value]) -> String {
-    let [megabytes, instructions, calls] = ["trace_bytes", "instructions", "calls"]
-        .map(|field| one_thread[0][field].as_f64().unwrap_or(0.0) / 1e6);
-    let yardstick = contenders
-        .iter()
-        .find(|contender| contender.name == YARDSTICK)
-        .and_then(|perf| median(perf.seconds.clone()));
-    let name = folder.file_name().unwrap_or_default().display();
-    let mut table = format!(
-        "\n{name}: {megabytes:.1} MB of trace, {instructions:.1} M instructions, {calls:.2} M calls\n\n"
-    );
-    table += "| Command | Seconds | MB/s | M instr/s | M calls/s | Peak MiB | Times perf |\n|---|--:|--:|--:|--:|--:|--:|\n";
-    for Contender { name, seconds, peak_kib, .. } in contenders {
-        table += &match median(seconds.clone()) {
-            None => format!("| {name} | not installed, or cannot decode this |\n"),
-            Some(seconds) => {
-                let ratio = yardstick.map_or("-".into(), |perf| format!("{:.1}", perf / seconds));
-                let peak = if name == LIBIPT { "-".into() } else { (peak_kib >> 10).to_string() };
-                format!(
-                    "| {name} | {seconds:.3} | {:.0} | {:.0} | {:.1} | {peak} | {ratio} |\n",
-                    megabytes / seconds,
-                    instructions / seconds,
-                    calls / seconds
-                )
-            }
+/// The recording's bytes, instructions and calls.
+fn millions(contenders: &[Contender]) -> [f64; 3] {
+    ["trace_bytes", "instructions", "calls"].map(|field| contenders[0].count(field) / 1e6)
+}
+
+fn speed_table(contenders: &[Contender]) -> String {
+    let baseline = contenders.iter().find(|contender| contender.kind == Kind::Baseline);
+    let baseline = baseline.and_then(Contender::median_seconds);
+    let row = |contender: &Contender| {
+        let name = &contender.name;
+        let Some(seconds) = contender.median_seconds() else {
+            return format!("| {name} | not installed, or cannot decode this |\n");
         };
-    }
-    let of_stage = |stage| {
-        median(
-            one_thread
-                .iter()
-                .filter_map(|stats| stats["unstable_stage_seconds"][stage].as_f64())
-                .collect(),
+        let [megabytes, instructions, calls] = millions(contenders).map(|count| count / seconds);
+        let peak = contender.peak_kib.map_or("-".into(), |kib| kib.div_ceil(1024).to_string());
+        let ratio = baseline.map_or("-".into(), |perf| format!("{:.1}", perf / seconds));
+        format!(
+            "| {name} | {seconds:.3} | {megabytes:.0} | {instructions:.0} | {calls:.1} | {peak} | {ratio} |\n"
         )
     };
-    let stages = STAGES.map(|stage| of_stage(stage).unwrap_or(0.0));
-    let listed: Vec<_> = STAGES
-        .iter()
-        .zip(stages)
-        .map(|(stage, seconds)| format!("{stage} {:.1} ms", seconds * 1e3))
-        .collect();
-    let share =
-        |seconds: f64| 100.0 * seconds / median(contenders[0].seconds.clone()).unwrap_or(f64::NAN);
-    let [start_up, _, stitch, _, write] = stages;
-    table
-        + &format!(
-            "\nOn one thread: {}. Serial: {:.1}%, or {:.1}% if the file system takes one writer at a time.\n",
-            listed.join(", "),
-            share(start_up + stitch),
-            share(start_up + stitch + write)
+    let head = "| Command | Seconds | MB/s | M instr/s | M calls/s | Peak anonymous MiB | Times perf |\n|---|--:|--:|--:|--:|--:|--:|\n";
+    head.to_owned() + &String::from_iter(contenders.iter().map(row))
+}
+
+/// Writes count as serial on a file system that takes one writer at a time.
+fn stage_table(contenders: &[Contender]) -> String {
+    let row = |contender: &Contender| {
+        let milliseconds =
+            STAGES.map(|stage| format!("{:.1}", contender.stage_seconds(stage) * 1e3));
+        let serial: f64 = SERIAL_STAGES.iter().map(|stage| contender.stage_seconds(stage)).sum();
+        let [serial, with_writes] = [serial, serial + contender.stage_seconds("write")]
+            .map(|seconds| 100.0 * seconds / contender.median_seconds().unwrap_or(f64::NAN));
+        format!(
+            "| {} | {} | {serial:.1}% | {with_writes:.1}% |\n",
+            contender.name,
+            milliseconds.join(" | ")
         )
+    };
+    let on_one_thread =
+        contenders.iter().filter(|contender| contender.kind == Kind::Ours { threads: 1 });
+    format!(
+        "| Milliseconds | {} | Serial | Counting writes |\n|---|{}\n{}",
+        STAGES.join(" | "),
+        "--:|".repeat(STAGES.len() + 2),
+        String::from_iter(on_one_thread.map(row))
+    )
 }
 
 fn main() -> Result<()> {
