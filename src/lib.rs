@@ -1,7 +1,8 @@
 //! Intel Processor Trace to a timeline of every call.
 //!
 //! Open a [`Recording`], and then write its timeline to a file that opens in Perfetto, or take its
-//! [`Slice`]s. Either gives [`Stats`], which say how far the result can be trusted.
+//! [`Slice`]s, all at once or [one by one](Recording::for_each_slice). Each way gives [`Stats`],
+//! which say how far the result can be trusted.
 //!
 //! ```no_run
 //! use ptrace_rs::{Category, DecodeOptions, OpenOptions, Recording};
@@ -15,12 +16,18 @@
 //! # Ok::<(), ptrace_rs::Error>(())
 //! ```
 
+// Without the command line, what only its commands use is left over.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod calls;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
 mod dump;
 mod engine;
 mod error;
+#[cfg(feature = "cli")]
 mod explain;
 mod flow;
 #[cfg(fuzzing)]
@@ -28,6 +35,7 @@ pub mod fuzzing;
 mod image;
 mod output;
 mod parallel;
+#[cfg(feature = "cli")]
 mod profile;
 mod pt;
 #[cfg(recorder)]
@@ -38,6 +46,7 @@ mod stack;
 mod text;
 mod timeline;
 mod units;
+#[cfg(feature = "cli")]
 mod view;
 
 pub use calls::Category;

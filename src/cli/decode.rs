@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::input::Input;
+use super::outcome::{Outcome, say};
 use super::progress::with_progress;
-use super::{Outcome, say, trust, view};
+use super::{trust, view};
 use crate::calls::Subjects;
 use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder};
 use crate::timeline::{Shape, write_timeline};
-use crate::units::{duration, grouped, parse_nanoseconds};
+use crate::units::{duration, grouped, parse_nanoseconds, split_names};
 use crate::{DecodeOptions, OpenOptions, Recording, Result, Stats};
 
 /// What the Perfetto UI imports in about half a minute and 2 GiB.
@@ -68,16 +69,11 @@ pub struct Arguments {
     input: Input,
 }
 
-/// Splits at the first comma that is not inside a name's brackets.
 fn parse_pair(text: &str) -> std::result::Result<(String, String), &'static str> {
-    let mut depth = 0;
-    let pair = text.split_once(|character| {
-        depth += i32::from("(<[".contains(character)) - i32::from(")>]".contains(character));
-        character == ',' && depth <= 0
-    });
-    let pair = pair.map(|(start, stop)| (start.trim().to_owned(), stop.trim().to_owned()));
-    pair.filter(|(start, stop)| !start.is_empty() && !stop.is_empty())
-        .ok_or("expected two functions, such as on_request,send_reply")
+    match split_names(text)[..] {
+        [start, stop] if !start.is_empty() && !stop.is_empty() => Ok((start.into(), stop.into())),
+        _ => Err("expected two functions, such as on_request,send_reply"),
+    }
 }
 
 impl Arguments {

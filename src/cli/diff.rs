@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::input::Reading;
+use super::outcome::{NOT_MET, Outcome, say};
 use super::progress::with_progress;
-use super::{NOT_MET, Outcome, say, trust};
+use super::trust;
 use crate::image::query::{closeness, unknown_function};
 use crate::output::Output;
 use crate::profile::formats::json::Report;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::input::Input;
+use super::outcome::Outcome;
 use super::progress::with_progress;
-use super::{Outcome, trust};
+use super::trust;
 use crate::DecodeOptions;
 use crate::dump::{Field, Format, Listing};
 use crate::engine::Progress;

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::decode::{announce, default_shape};
 use super::input::{DEFAULT_INPUT, Input};
+use super::outcome::Outcome;
 use super::progress::with_progress;
-use super::{Outcome, trust};
+use super::trust;
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder};
 use crate::error::Result;
 use crate::explain::{explain, render};

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use crate::engine::RawImage;
-use crate::parallel::cores;
 use crate::recording::{ClockRatios, CpuModel};
 use crate::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::{DecodeOptions, OpenOptions, Recording, Result};
@@ -146,8 +145,7 @@ impl Reading {
     pub fn options(&self) -> DecodeOptions {
         let joined = |lists: &[IdList]| lists.iter().flat_map(|list| list.0.clone()).collect();
         DecodeOptions {
-            // Each worker decodes the code for itself, so workers that take turns on a core only add work.
-            threads: self.threads.map(|threads| threads.get().min(cores())),
+            threads: self.threads.map(NonZeroUsize::get),
             chunk_size: self.chunk_size.map(|size| size as usize),
             pids: joined(&self.pid),
             tids: joined(&self.tid),

@@ -5,11 +5,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
 use super::input::Input;
-use super::{Cli, Outcome};
+use super::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,24 +23,25 @@ pub enum Command {
     TimeLibipt(Box<Input>),
 }
 
-pub fn run(command: Command) -> Outcome {
+/// `syntax` is that of the whole program.
+pub fn run(command: Command, mut syntax: clap::Command) -> Outcome {
     match command {
         Command::Manual { directory } => {
             let made = |path: &str| {
                 fs::create_dir_all(directory.join(path)).map(|()| directory.join(path))
             };
-            clap_mangen::generate_to(Cli::command(), made("man/man1")?)?;
+            clap_mangen::generate_to(syntax.clone(), made("man/man1")?)?;
             for (shell, folder, name) in [
                 (Shell::Bash, "bash-completion/completions", "ptrace-rs"),
                 (Shell::Zsh, "zsh/vendor-completions", "_ptrace-rs"),
                 (Shell::Fish, "fish/vendor_completions.d", "ptrace-rs.fish"),
             ] {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "ptrace-rs", &mut script);
+                clap_complete::generate(shell, &mut syntax, "ptrace-rs", &mut script);
                 fs::write(made(folder)?.join(name), script)?;
             }
         }
-        Command::Parse { words } => drop(Cli::try_parse_from(words)?),
+        Command::Parse { words } => drop(syntax.try_get_matches_from(words)?),
         Command::TimeLibipt(input) => {
             let (instructions, time) = input.open()?.time_libipt()?;
             writeln!(std::io::stdout(), "{instructions} {}", time.as_secs_f64())?;

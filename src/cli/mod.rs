@@ -8,6 +8,7 @@ mod dump;
 mod explain;
 mod input;
 mod internal;
+mod outcome;
 mod pack;
 mod progress;
 #[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
@@ -17,22 +18,14 @@ mod trust;
 mod values;
 mod view;
 
-use std::error::Error;
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use self::outcome::say;
 #[cfg(not(recorder))]
 use self::record as doctor;
-use crate::text::printable;
-
-/// What a command hands back to [`run`]: its exit status, or the reason why it failed.
-type Outcome = Result<ExitCode, Box<dyn Error>>;
-
-/// The exit status for "done, but `--strict` or a threshold was not met".
-const NOT_MET: u8 = 3;
 
 /// Intel Processor Trace to a timeline of every call.
 #[derive(Parser)]
@@ -66,13 +59,6 @@ enum Command {
     Internal(internal::Command),
 }
 
-/// Prints a message. Unlike `eprintln!`, it survives a closed standard error.
-fn say(message: impl Display) {
-    for line in message.to_string().lines() {
-        let _ = writeln!(io::stderr(), "{}", printable(line));
-    }
-}
-
 /// Runs the command named by the process's arguments.
 pub fn run() -> ExitCode {
     let outcome = match Cli::parse().command {
@@ -84,7 +70,7 @@ pub fn run() -> ExitCode {
         Command::Diff(arguments) => diff::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),
         Command::Pack(arguments) => pack::run(arguments),
-        Command::Internal(command) => internal::run(command),
+        Command::Internal(command) => internal::run(command, Cli::command()),
         Command::Doctor(arguments) => doctor::run(arguments),
     };
     outcome.unwrap_or_else(|error| match error.downcast_ref() {

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use nix::sys::signal::{SigSet, Signal};
 
 use super::input::{CodeSearch, DEFAULT_INPUT};
-use super::{NOT_MET, Outcome, say};
+use super::outcome::{NOT_MET, Outcome, say};
 use crate::recording::directory::RecordingDirectory;
 use crate::{Error, Recording};
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::Outcome;
+use super::outcome::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {

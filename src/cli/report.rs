@@ -5,8 +5,9 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::input::Input;
+use super::outcome::{NOT_MET, Outcome, say};
 use super::progress::with_progress;
-use super::{NOT_MET, Outcome, say, trust};
+use super::trust;
 use crate::DecodeOptions;
 use crate::image::query::{closeness, unknown_function};
 use crate::profile::formats::{folded, html, json, pprof, table, tree};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::input::Input;
-use super::{NOT_MET, Outcome, say};
+use super::outcome::{NOT_MET, Outcome, say};
 use crate::units::{duration, grouped, seconds};
 use crate::{Recording, Stats};
 
@@ -75,7 +75,7 @@ fn line(stats: &Stats) -> String {
         _ => "no gaps".into(),
     };
     // Rounded down, so that 100% means all of it.
-    let permille = (stats.decoded_bytes * 1000).checked_div(stats.trace_bytes).unwrap_or(0);
+    let permille = (stats.decoded_bytes * 1000).checked_div(stats.trace_bytes);
     let covering = format!(
         "covering {} ({} to {} s)",
         duration(stats.end_ns.saturating_sub(stats.start_ns)),
@@ -88,6 +88,9 @@ fn line(stats: &Stats) -> String {
             grouped(stats.samples)
         );
     }
+    let Some(permille) = permille else {
+        return format!("no traced code ran, {covering}; {gaps}");
+    };
     format!(
         "decoded {}.{}% of {} of trace, {covering}; {gaps}",
         permille / 10,

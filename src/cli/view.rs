@@ -9,7 +9,8 @@ use std::process::{Command, ExitCode, Stdio};
 
 use super::decode::{decode, default_shape};
 use super::input::{DEFAULT_INPUT, Reading};
-use super::{NOT_MET, Outcome, say, trust};
+use super::outcome::{NOT_MET, Outcome, say};
+use super::trust;
 use crate::timeline;
 use crate::view::{Server, ZSTD_MAGIC};
 

@@ -49,7 +49,7 @@ pub use sideband::Sideband;
 pub use spaces::{FileId, MappedFile, SpaceId, Spaces};
 pub use span::{Ending, Span};
 pub use streams::{PSB, Source, Stream};
-pub use tasks::{Fork, Tasks, ThreadId};
+pub use tasks::{Tasks, ThreadId};
 pub use time_scale::TimeScale;
 #[cfg(recorder)]
 pub use time_scale::TscConversion;

@@ -40,7 +40,12 @@ struct Round {
 type Placed = (Option<Track>, Piece);
 
 impl<'a, 'r> Writer<'a, 'r> {
-    pub fn new(decoder: &'a Decoder<'r>, shape: &Shape, names: &'a Names<'a>, output: &'a Output) -> Self {
+    pub fn new(
+        decoder: &'a Decoder<'r>,
+        shape: &Shape,
+        names: &'a Names<'a>,
+        output: &'a Output,
+    ) -> Self {
         let recording = decoder.recording;
         let has_cycles = shape.counts && recording.timer_resolution() == Some(1);
         let bus_gigahertz = recording.capture.parameters.bus_megahertz() / 1e3;

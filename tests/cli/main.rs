@@ -15,6 +15,8 @@ mod packets;
 mod reports;
 mod samples;
 mod sampling;
+mod selections;
 mod shaping;
+mod size;
 mod stacks;
 mod support;

@@ -37,6 +37,14 @@ fn each_flag_keeps_what_it_says() {
 }
 
 #[test]
+fn an_operator_may_start_a_pair() {
+    let code = "main: call _ZN1AlsEi; call g; call h; syscall\n _ZN1AlsEi: ret\n g: ret\n h: ret";
+    let sample = Sample::build(code, "psb; pge main; tnt 111; pgd");
+    let shown = names(&sample.timeline("--between A::operator<<,g"));
+    assert_eq!(shown, "main >A::operator<<(int) >g");
+}
+
+#[test]
 fn over_budget_the_shortest_go_and_a_loop_is_folded() {
     let sample = polling(500);
     let timeline = sample.timeline("--max-slices 20");

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::record::{Finding, TRIGGERS, checkup};
 
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 
 use super::picker;
-use crate::cli::say;
+use crate::cli::outcome::say;
 use crate::record::{
     ByteSize, EndReason, Notice, Observer, Options, Recorded, SnapshotCause, TraceMode,
 };

@@ -6,7 +6,8 @@ mod picker;
 
 use std::process::ExitCode;
 
-use super::{Outcome, say, view};
+use super::outcome::{Outcome, say};
+use super::view;
 use crate::record::{
     self, CodeQuery, Options, RecordError, Sampling, TargetChoice, adopt_descriptor,
 };

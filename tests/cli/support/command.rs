@@ -41,10 +41,15 @@ impl Run {
     }
 }
 
-/// Runs `ptrace-rs` in `folder`, which is also its home, so that no `~/.debug` interferes.
+/// Makes `folder` the command's home too, so that no `~/.debug` or cache interferes.
+pub fn at_home<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
+    command.current_dir(folder).env("HOME", folder);
+    command.env_remove("DEBUGINFOD_URLS").env_remove("XDG_CACHE_HOME")
+}
+
 #[track_caller]
 pub fn ptrace_rs(folder: &Path, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Run {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ptrace-rs"));
-    command.current_dir(folder).env("HOME", folder).env_remove("DEBUGINFOD_URLS");
+    at_home(&mut command, folder);
     Run::of(command.args(arguments))
 }

@@ -7,6 +7,7 @@ use std::process::Command;
 use ptrace_rs::{DecodeOptions, OpenOptions, Recording, Slice, Stats};
 use tempfile::TempDir;
 
+use super::command::at_home;
 use super::{Program, Run, Timeline, outline, ptrace_rs, script};
 
 pub struct Sample {
@@ -59,6 +60,11 @@ impl Sample {
         serde_json::from_slice(&self.read(name)).unwrap()
     }
 
+    pub fn cached_indexes(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.path(".cache/ptrace-rs/index")).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
     pub fn open(&self) -> Recording {
         Recording::open(self.path("perf.data"), &OpenOptions::default()).unwrap()
     }
@@ -101,7 +107,7 @@ impl Sample {
         let programs = Path::new(env!("CARGO_BIN_EXE_ptrace-rs")).parent().unwrap();
         let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
-        shell.args(["-eo", "pipefail", "-c", command]).current_dir(&self.folder);
-        Run::of(shell.env("PATH", path).env("HOME", &self.folder).env_remove("DEBUGINFOD_URLS"))
+        shell.args(["-eo", "pipefail", "-c", command]).env("PATH", path);
+        Run::of(at_home(&mut shell, &self.folder))
     }
 }

@@ -81,9 +81,10 @@ impl Timeline {
                     let (category, name) =
                         (record.string(header >> 32), record.string(header >> 48));
                     let arguments = (0..header >> 20 & 15).map(|_| record.argument()).collect();
-                    let event =
-                        Event { tid, name, category, start, end: start, depth: 0, arguments };
-                    events.push((header >> 16 & 15, event));
+                    let kind = header >> 16 & 15;
+                    let end = if kind == 4 { record.word() } else { start };
+                    let event = Event { tid, name, category, start, end, depth: 0, arguments };
+                    events.push((kind, event));
                 }
                 7 if header >> 16 & 0xff == 2 => {
                     timeline.thread_names.insert(record.word(), record.string(header >> 24));
@@ -98,13 +99,20 @@ impl Timeline {
 
     fn nest(&mut self, events: Vec<(u64, Event)>) {
         let mut open = Vec::new();
+        let mut busy_until = (0, 0);
         for (kind, event) in events {
+            assert!(kind < 2 || busy_until <= (event.tid, event.start), "{event:?} is in a leaf");
             let event = Event { depth: open.len(), ..event };
             match kind {
                 0 => self.instants.push(event),
                 1 => self.counters.push(event),
                 2 => {
                     open.push(self.slices.len());
+                    self.slices.push(event);
+                }
+                4 => {
+                    assert!(event.end > event.start, "Perfetto would misplace {event:?}");
+                    busy_until = (event.tid, event.end);
                     self.slices.push(event);
                 }
                 _ => {
