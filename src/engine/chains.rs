@@ -36,6 +36,6 @@ impl Decoder<'_> {
         self.visit_own_chains(samples, |sample, own| {
             visit(sample, traced.next().flatten().unwrap_or(own))
         })?;
-        Ok(consumed.stats.timed(self))
+        Ok(consumed.stats.updated(self))
     }
 }

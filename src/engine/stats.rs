@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::decoder::Decoder;
+use super::recording::Recording;
 use crate::error::{Error, Result};
 use crate::flow::{Cause, Tally};
 
@@ -106,21 +107,18 @@ impl Stats {
             lost_data: count(|&cause| cause == Cause::LostData),
             start_ns,
             end_ns,
-            warnings: recording
-                .capture
-                .warnings
-                .iter()
-                .cloned()
-                .chain(recording.images.warnings())
-                .chain(remedies)
-                .collect(),
+            warnings: remedies,
             ..Self::default()
         };
-        Ok(stats.timed(decoder))
+        Ok(stats.updated(decoder))
     }
 
-    /// Brings the times up to date, after work that followed the pass.
-    pub(crate) fn timed(self, decoder: &Decoder) -> Self {
+    /// Brings the times and the warnings up to date, after work that followed the pass.
+    pub(crate) fn updated(mut self, decoder: &Decoder) -> Self {
+        let Recording { capture, images, .. } = decoder.recording;
+        let general = [capture.warnings.clone(), images.warnings()].concat();
+        self.warnings.retain(|warning| !general.contains(warning));
+        self.warnings.splice(..0, general);
         let stages = &decoder.stages;
         let stage_seconds = StageSeconds {
             start_up: decoder.recording.opening_seconds,

@@ -3,7 +3,9 @@
 //! It counts frames, and a tail call goes on in the same frame. A call lasts from where its frame
 //! enters the function until that frame returns.
 
-use super::ranking::{Call, Ranking};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::ranking::{Call, Quota, Ranking};
 use crate::calls::{Category, Consumer, FrameEvent, Matcher, Needs, Run, Track};
 
 /// What ran in one frame from before the runs. If that turns out to lie in a call of the function,
@@ -36,20 +38,20 @@ impl FoundCalls {
         self.open.iter_mut().for_each(|(call, _)| call.has_gap = true);
     }
 
-    fn add_level(&mut self, level: Level, wanted: usize) {
+    fn add_level(&mut self, level: Level, quota: Quota) {
         if level.has_gap {
             self.note_gap();
         }
         if self.open.is_none() {
-            self.last.calls.append(level.calls, wanted);
+            self.last.calls.append(level.calls, quota);
         }
     }
 
-    fn end_frame(&mut self, end: FrameEvent, wanted: usize) {
+    fn end_frame(&mut self, end: FrameEvent, quota: Quota) {
         if let Some((call, _)) = self.open.take_if(|(_, depth)| *depth == self.depth) {
             let (duration, is_cut) =
                 (end.time.saturating_sub(call.start), call.is_cut || end.is_cut());
-            self.last.calls.add(Call { duration, is_cut, ..call }, wanted);
+            self.last.calls.add(Call { duration, is_cut, ..call }, quota);
         }
         match self.depth.checked_sub(1) {
             Some(depth) => self.depth = depth,
@@ -98,7 +100,9 @@ impl FoundCalls {
 pub struct CallFinder<'a> {
     pub function: Matcher<'a>,
     /// How many of the slowest calls to keep.
-    pub wanted: usize,
+    pub slowest: usize,
+    /// The whole calls that have been joined so far, recursive ones included.
+    pub found: AtomicU64,
 }
 
 impl Consumer for CallFinder<'_> {
@@ -109,7 +113,7 @@ impl Consumer for CallFinder<'_> {
     }
 
     fn map(&self, run: &Run) -> FoundCalls {
-        let mut found = FoundCalls::default();
+        let (mut found, quota) = (FoundCalls::default(), Quota::new(self.slowest, self.found.load(Ordering::Relaxed)));
         if matches!(run.track, Track::Cpu(_)) {
             return found;
         }
@@ -133,7 +137,7 @@ impl Consumer for CallFinder<'_> {
                 is_jump =
                     run.events.get(index + 1).is_some_and(|next| next.is_begin_of(Category::Tail));
                 if !is_jump {
-                    found.end_frame(event, self.wanted);
+                    found.end_frame(event, quota);
                 }
             }
             index += 1;
@@ -141,11 +145,13 @@ impl Consumer for CallFinder<'_> {
     }
 
     fn join(&self, earlier: &mut FoundCalls, later: FoundCalls) {
+        let found = self.found.fetch_add(later.last.calls.whole, Ordering::Relaxed);
+        let quota = Quota::new(self.slowest, found);
         for (level, end) in later.closed {
-            earlier.add_level(level, self.wanted);
-            earlier.end_frame(end, self.wanted);
+            earlier.add_level(level, quota);
+            earlier.end_frame(end, quota);
         }
-        earlier.add_level(later.last, self.wanted);
+        earlier.add_level(later.last, quota);
         earlier.open =
             earlier.open.or(later.open.map(|(call, depth)| (call, earlier.depth + depth)));
         earlier.depth += later.depth;

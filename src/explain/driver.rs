@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::call_finder::CallFinder;
 use super::call_trees::CallTrees;
 use super::divergence::{Divergence, Paths};
-use super::ranking::{Call, Ranking};
+use super::ranking::{Call, Quota, Ranking};
 use super::time_breakdown::{Breakdown, Comparer, Excess};
 use crate::calls::{CallFilter, Histogram, Matcher, Names, Position, Subjects, Track};
 use crate::engine::{Decoder, Halt, Stats};
@@ -62,10 +62,10 @@ pub fn explain<'r>(decoder: &Decoder<'r>, function: &str, count: usize) -> Resul
         ));
     }
     let names = recording.names();
-    let finder = CallFinder { function: Matcher::new(function, &names), wanted: count };
+    let finder = CallFinder { function: Matcher::new(function, &names), slowest: count, found: 0.into() };
     let (consumed, mut ranking) = (decoder.consume(&finder)?, Ranking::default());
     finder.function.check()?;
-    consumed.parts.into_values().for_each(|found| ranking.merge(found.into_ranking(), count));
+    consumed.parts.into_values().for_each(|found| ranking.merge(found.into_ranking(), Quota::new(count, 0)));
     let median = ranking.median().ok_or_else(|| {
         Error::Selection(format!("no call of {function} was seen from its entry to its return; record with a larger ring, or name a function that it calls"))
     })?;
@@ -97,7 +97,7 @@ pub fn explain<'r>(decoder: &Decoder<'r>, function: &str, count: usize) -> Resul
         median: (median, typical),
         slowest,
         resolution,
-        stats: consumed.stats.timed(decoder),
+        stats: consumed.stats.updated(decoder),
     })
 }
 

@@ -8,7 +8,22 @@ use rustc_hash::FxHashMap;
 use crate::calls::{Histogram, Name, Position, Track, bucket_of};
 
 /// Up to this many calls, the median is exact. Beyond, it is the longest call in its bucket.
-const MAX_LISTED: u64 = 2048;
+const MAX_LISTED: u64 = 1 << 17;
+
+/// How many calls a ranking keeps.
+#[derive(Clone, Copy)]
+pub struct Quota {
+    slowest: usize,
+    listed: u64,
+}
+
+impl Quota {
+    /// Once the calls `found` on all tracks are far too many for an exact median, each track
+    /// keeps only a short list. It may still be needed, if most of them turn out to be recursive.
+    pub fn new(slowest: usize, found: u64) -> Self {
+        Self { slowest, listed: if found <= 4 * MAX_LISTED { MAX_LISTED } else { 256 } }
+    }
+}
 
 /// From a function's entry until it, or what it jumped to, returns.
 #[derive(Clone, Copy)]
@@ -49,7 +64,7 @@ pub struct Ranking {
     pub slowest: Vec<Call>,
     /// More than one if the name that was asked for fits several.
     pub functions: Vec<Name>,
-    whole: u64,
+    pub whole: u64,
     /// The whole calls, unless they are too many.
     listed: Vec<Call>,
     longest_by_bucket: FxHashMap<u16, Call>,
@@ -58,15 +73,14 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    /// Numbers a call, which comes after all so far on one track. `wanted` is how many of the
-    /// slowest to keep.
-    pub fn add(&mut self, call: Call, wanted: usize) {
+    /// Numbers a call, which comes after all so far on one track.
+    pub fn add(&mut self, call: Call, quota: Quota) {
         let ties = if self.latest.0 == call.start { self.latest.1 } else { 0 };
         let call = Call { number: self.whole + self.cut, ties, ..call };
         self.latest = (call.start, ties + 1);
         self.add_function(call.function);
         if !call.is_cut {
-            self.consider_slowest(call, wanted);
+            self.consider_slowest(call, quota);
         }
         if call.is_cut || call.has_gap {
             self.cut += 1;
@@ -75,7 +89,7 @@ impl Ranking {
         self.durations.record(call.duration);
         self.whole += 1;
         self.consider_typical(call);
-        self.list(&[call]);
+        self.list(&[call], quota);
     }
 
     fn add_function(&mut self, function: Name) {
@@ -84,11 +98,11 @@ impl Ranking {
         }
     }
 
-    fn consider_slowest(&mut self, call: Call, wanted: usize) {
-        if self.slowest.get(wanted - 1).is_none_or(|last| call.slowness() < last.slowness()) {
+    fn consider_slowest(&mut self, call: Call, quota: Quota) {
+        if self.slowest.get(quota.slowest - 1).is_none_or(|last| call.slowness() < last.slowness()) {
             let rank = self.slowest.partition_point(|slower| slower.slowness() < call.slowness());
             self.slowest.insert(rank, call);
-            self.slowest.truncate(wanted);
+            self.slowest.truncate(quota.slowest);
         }
     }
 
@@ -99,8 +113,8 @@ impl Ranking {
         }
     }
 
-    fn list(&mut self, calls: &[Call]) {
-        if self.whole <= MAX_LISTED {
+    fn list(&mut self, calls: &[Call], quota: Quota) {
+        if self.whole <= quota.listed {
             self.listed.extend(calls);
         } else {
             self.listed = Vec::new();
@@ -108,7 +122,7 @@ impl Ranking {
     }
 
     /// Adds the calls that come next on the same track.
-    pub fn append(&mut self, mut later: Self, wanted: usize) {
+    pub fn append(&mut self, mut later: Self, quota: Quota) {
         let (calls, (start, ties)) = (self.whole + self.cut, self.latest);
         let kept = later.slowest.iter_mut().chain(&mut later.listed);
         for call in kept.chain(later.longest_by_bucket.values_mut()) {
@@ -119,21 +133,21 @@ impl Ranking {
             self.latest =
                 (later.latest.0, later.latest.1 + if later.latest.0 == start { ties } else { 0 });
         }
-        self.merge(later, wanted);
+        self.merge(later, quota);
     }
 
     /// Adds calls that are already numbered.
-    pub fn merge(&mut self, other: Self, wanted: usize) {
+    pub fn merge(&mut self, other: Self, quota: Quota) {
         self.durations.merge(&other.durations);
         (self.whole, self.cut) = (self.whole + other.whole, self.cut + other.cut);
         other.functions.into_iter().for_each(|function| self.add_function(function));
-        other.slowest.into_iter().for_each(|call| self.consider_slowest(call, wanted));
+        other.slowest.into_iter().for_each(|call| self.consider_slowest(call, quota));
         other.longest_by_bucket.into_values().for_each(|call| self.consider_typical(call));
-        self.list(&other.listed);
+        self.list(&other.listed, quota);
     }
 
     pub fn median(&mut self) -> Option<Call> {
-        if self.whole > MAX_LISTED {
+        if self.listed.len() as u64 != self.whole {
             return self.longest_by_bucket.get(&bucket_of(self.durations.percentile(50)?)).copied();
         }
         self.listed.sort_by_key(|call| (call.duration, call.start, call.track, call.number));

@@ -79,7 +79,7 @@ impl Recording {
         Ok(Profiled {
             profile: decoder.stages.serial(finish),
             with_jumpers,
-            stats: stats.timed(&decoder),
+            stats: stats.updated(&decoder),
         })
     }
 

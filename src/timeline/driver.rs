@@ -76,7 +76,7 @@ pub fn write_timeline(
         Ok(decoder.stages.serial(|| finish(&collector, consumed.parts, consumed.stats, writer))?)
     })?;
     output.commit()?;
-    Ok(stats.timed(decoder))
+    Ok(stats.updated(decoder))
 }
 
 /// Thins what is held, or without a budget writes it. Gives how many slices are left.
