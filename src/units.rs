@@ -1,4 +1,4 @@
-//! Sizes, times and lists as people type them.
+//! Sizes, counts, times and lists as people type them.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -22,23 +22,52 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "expected a size such as 4M, 4MiB or 4096K".into())
 }
 
+/// `1000000`, `1,000,000`, `1_000_000`, `1M`, `0.5m`, `1e6`. Every unit is a power of 1000.
+pub fn parse_count<T: TryFrom<u64>>(text: &str) -> Result<T, &'static str> {
+    let lower = text.trim().to_ascii_lowercase();
+    let unit = [('k', 3), ('m', 6), ('g', 9)]
+        .into_iter()
+        .find_map(|(unit, power)| Some((lower.strip_suffix(unit)?.trim_end(), power)));
+    let exponent =
+        || lower.split_once('e').and_then(|(number, power)| Some((number, power.parse().ok()?)));
+    let (number, power): (&str, u8) = unit.or_else(exponent).unwrap_or((&lower, 0));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    // Where a comma is the decimal mark, `1,5k` and `1.000` mean something else, so both are refused.
+    let is_grouped = whole.split([',', '_']).skip(1).all(|group| group.len() == 3)
+        && (power == 0 || !whole.contains(','));
+    let zeros = usize::from(power).checked_sub(fraction.len());
+    let digits = whole.replace([',', '_'], "") + fraction;
+    let count = zeros
+        .filter(|_| is_grouped && !digits.is_empty())
+        .and_then(|zeros| (digits + &"0".repeat(zeros)).parse::<u64>().ok())
+        .ok_or("expected a whole number such as 5000, 5k or 1.5M")?;
+    count.try_into().or(Err("it is too large"))
+}
+
+/// `50us`, `50 µs`, `.5ms`, `1m 30s`.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text).or(Err("write a time with its unit, such as 50us, 1.5ms or 2s"))
+    // The micro sign and the Greek letter look alike.
+    let text = text.trim().to_lowercase().replace(['\u{b5}', '\u{3bc}'], "u");
+    let zero = if text.starts_with('.') { "0" } else { "" };
+    humantime::parse_duration(&format!("{zero}{text}"))
+        .or(Err("write a time with its unit and in whole nanoseconds, such as 50us, 1.5ms or 2s"))
 }
 
 pub fn parse_nanoseconds(text: &str) -> Result<u64, &'static str> {
     parse_duration(text).map(|duration| duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
-/// `FROM,TO` in seconds, exactly. Either may be left out.
+/// `FROM,TO` in seconds or with a unit, exactly. Either may be left out. The trust line's
+/// `FROM to TO s` will do too.
 pub fn parse_time_range(text: &str) -> Result<RangeInclusive<u64>, String> {
-    let bound = |text: &str, default| {
-        if text.trim().is_empty() { Some(default) } else { nanoseconds(text.trim()) }
+    let bound = |text: &str, default| match text.trim() {
+        "" => Some(default),
+        text => nanoseconds(text).or_else(|| parse_nanoseconds(text).ok()),
     };
-    let range =
-        text.split_once(',').and_then(|(from, to)| Some(bound(from, 0)?..=bound(to, u64::MAX)?));
+    let ends = [",", "..", " to "].into_iter().find_map(|separator| text.split_once(separator));
+    let range = ends.and_then(|(from, to)| Some(bound(from, 0)?..=bound(to, u64::MAX)?));
     match range {
-        None => Err("expected FROM,TO in seconds on perf's clock, such as 1306.1204,1306.1209; either may be left out".into()),
+        None => Err("expected FROM,TO on perf's clock, such as 1306.1204,1306.1209 or 1.2s,1300ms; either may be left out".into()),
         Some(range) if range.is_empty() => Err("TO comes before FROM".into()),
         Some(range) => Ok(range),
     }
@@ -170,11 +199,44 @@ mod tests {
     }
 
     #[test]
+    fn counts_take_any_spelling_that_has_one_meaning() {
+        for text in
+            ["1500000", "1,500,000", "1_500_000", "1.5M", "1.5 m", "1500k", "1.5e6", ".0015G"]
+        {
+            assert_eq!(parse_count(text), Ok(1_500_000_u64), "{text}");
+        }
+        assert_eq!(parse_count(&u64::MAX.to_string()), Ok(u64::MAX));
+        for text in
+            ["", "k", ".", "1.5", "1.000", "1,5k", "1,500k", "15,00", "-1", "1e99", "1kk", "5G"]
+        {
+            assert!(parse_count::<u32>(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_take_any_spelling() {
+        for text in ["500ns", ".5us", "0.5\u{b5}s", ".5 \u{3bc}s", "0.5US", " .0005ms\r"] {
+            assert_eq!(parse_nanoseconds(text), Ok(500), "{text}");
+        }
+        for text in ["", "5", ".us", "-1us", "1,5us"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_range_of_times_may_have_units() {
+        for text in ["1.2s,1.3s", "1200ms, 1.3", "1.2..1.3", "1.200000 to 1.300000 s"] {
+            assert_eq!(parse_time_range(text), Ok(1_200_000_000..=1_300_000_000), "{text}");
+        }
+        assert_eq!(parse_time_range("9007199.254740993s,"), Ok(9_007_199_254_740_993..=u64::MAX));
+    }
+
+    #[test]
     fn times_keep_every_nanosecond() {
         assert_eq!(parse_time_range("9007199.254740993,"), Ok(9_007_199_254_740_993..=u64::MAX));
         assert_eq!(parse_time_range(", .5"), Ok(0..=500_000_000));
         assert_eq!(parse_time_range("1,2."), Ok(1_000_000_000..=2_000_000_000));
-        for text in ["1", "2,1", "1ms,2ms", "-1,2", ".,1"] {
+        for text in ["1", "2,1", "1mz,2ms", "-1,2", ".,1", "1,2,1,3", "s,"] {
             assert!(parse_time_range(text).is_err(), "{text}");
         }
     }

@@ -1,18 +1,18 @@
 //! `ptrace-rs decode`.
 
-use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::input::Input;
-use super::outcome::{Outcome, say};
+use super::input::{Input, NOWHERE};
+use super::outcome::{Outcome, say, unless_reader_left};
 use super::progress::with_progress;
 use super::{trust, view};
 use crate::calls::Subjects;
 use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder};
+use crate::output::Destination;
 use crate::timeline::{Shape, write_timeline};
-use crate::units::{duration, grouped, parse_nanoseconds, split_names};
+use crate::units::{duration, grouped, parse_count, parse_nanoseconds, split_names};
 use crate::{DecodeOptions, OpenOptions, Recording, Result, Stats};
 
 /// What the Perfetto UI imports in about half a minute and 2 GiB.
@@ -62,8 +62,8 @@ pub struct Arguments {
     /// Only the calls of this function, with all that they call
     #[arg(long, value_name = "FUNCTION", conflicts_with = "between", help_heading = LESS)]
     only: Option<String>,
-    /// Beyond this many slices, drop the shortest and fold loops; 0 for no limit
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_SLICES, help_heading = LESS)]
+    /// Beyond this many slices, such as 500k or 1M, drop the shortest and fold loops; 0 for no limit
+    #[arg(long, value_name = "N", value_parser = parse_count::<u64>, default_value_t = DEFAULT_MAX_SLICES, help_heading = LESS)]
     max_slices: u64,
     #[command(flatten)]
     input: Input,
@@ -97,26 +97,38 @@ pub fn default_shape() -> Shape {
 pub fn run(arguments: Arguments) -> Outcome {
     let shape = arguments.shape();
     let Arguments { output, show_plumbing, by_cpu, inlines, open, verify, input, .. } = arguments;
-    if open {
-        view::check_viewable(&output)?;
-    }
-    if output == Path::new("-") && std::io::stdout().is_terminal() {
-        return Err("a timeline is binary, and standard output is a terminal; pass -o FILE".into());
-    }
+    check_output(&output, open)?;
+    input.check_apart_from(&output)?;
     let recording = input.open()?;
     let options = DecodeOptions { show_plumbing, by_cpu, inlines, ..input.options() };
-    let agrees = !verify || check_against_libipt(&recording, &options)?;
-    let stats = decode(&recording, &options, &shape, &output)?;
-    announce(&stats, &output);
-    let status = trust::conclude(&recording, &stats, &input)?;
+    let verdict = if verify { check_against_libipt(&recording, &options)? } else { Ok(()) };
+    let decode_to = |output: &Path| decode(&recording, &options, &shape, output);
+    let status = match unless_reader_left(decode_to(&output))? {
+        Some(stats) => {
+            announce(&stats, &output);
+            trust::conclude(&recording, &stats, &input)?
+        }
+        None if input.needs_stats() => {
+            trust::conclude(&recording, &decode_to(NOWHERE.as_ref())?, &input)?
+        }
+        None => ExitCode::SUCCESS,
+    };
     if open {
         view::show(&output)?;
     }
-    if agrees {
-        Ok(status)
-    } else {
-        Err("--verify: the walk differs from libipt's; please report this with the recording"
-            .into())
+    Ok(verdict.map(|()| status)?)
+}
+
+/// Refuses a place where a timeline would be of no use.
+pub fn check_output(output: &Path, is_viewed: bool) -> Result<(), &'static str> {
+    match Destination::of(output) {
+        stream if is_viewed && !stream.is_file() => {
+            Err("--open needs the timeline in a file; name one")
+        }
+        stream if stream.is_terminal() => {
+            Err("a timeline is binary, and would go to a terminal; name a file for it")
+        }
+        _ => Ok(()),
     }
 }
 
@@ -124,9 +136,11 @@ pub fn run(arguments: Arguments) -> Outcome {
 #[cfg_attr(not(recorder), expect(dead_code))]
 pub fn decode_recording(input: &Path, output: &Path) -> Outcome {
     let recording = Recording::open(input, &OpenOptions::default())?;
-    let stats = decode(&recording, &DecodeOptions::default(), &default_shape(), output)?;
-    announce(&stats, output);
-    trust::print(&stats);
+    let written = decode(&recording, &DecodeOptions::default(), &default_shape(), output);
+    if let Some(stats) = unless_reader_left(written)? {
+        announce(&stats, output);
+        trust::print(&stats);
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -161,15 +175,33 @@ pub fn announce(stats: &Stats, output: &Path) {
     ));
 }
 
-fn check_against_libipt(recording: &Recording, options: &DecodeOptions) -> Result<bool> {
+/// The inner error is why `--verify` is not met, which does not keep the timeline from being written.
+fn check_against_libipt(
+    recording: &Recording,
+    options: &DecodeOptions,
+) -> Result<Result<(), &'static str>> {
     const MAX_SHOWN: usize = 10;
+    if recording.capture.is_sampled() {
+        return Ok(Err("--verify compared nothing: the recording has samples, and no trace"));
+    }
     let verification = with_progress("verifying", |progress| recording.verify(options, progress))?;
     verification.differences.iter().take(MAX_SHOWN).for_each(say);
     say(format_args!(
-        "verified against libipt: {} segments the same, {} not comparable, {} different",
+        "verified against libipt: {} segments the same ({} instructions), {} not comparable, {} different",
         verification.same,
+        grouped(verification.instructions),
         verification.not_comparable,
         verification.differences.len()
     ));
-    Ok(verification.differences.is_empty())
+    Ok(if !verification.differences.is_empty() {
+        Err("--verify: the walk differs from libipt's; please report this with the recording")
+    } else if verification.same > 0 {
+        Ok(())
+    } else if verification.not_comparable > 0 {
+        Err("--verify compared nothing: libipt can follow no segment to its end")
+    } else {
+        Err(
+            "--verify compared nothing: no instruction was decoded; supply the code, or select more",
+        )
+    })
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::input::Reading;
-use super::outcome::{NOT_MET, Outcome, say};
+use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
 use crate::image::query::{closeness, unknown_function};
@@ -16,7 +16,7 @@ use crate::profile::formats::json::Report;
 use crate::profile::formats::table::aligned;
 use crate::profile::{Change, Comparison, Metric, Request};
 use crate::text::printable;
-use crate::units::{duration, grouped, parse_percent};
+use crate::units::{duration, grouped, parse_count, parse_percent};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -37,7 +37,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     function: Vec<String>,
     /// Only the N greatest changes; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 30)]
+    #[arg(long, value_name = "N", value_parser = parse_count::<usize>, default_value_t = 30)]
     top: usize,
     /// Print JSON
     #[arg(long)]
@@ -82,13 +82,11 @@ pub fn run(arguments: Arguments) -> Outcome {
     } else {
         table(&comparison, metric)
     };
-    // A reader that has had enough, such as `head`, must not hide a failure.
-    let written = output.append(text.as_bytes());
+    deliver(output, text.as_bytes())?;
     failures.iter().for_each(|failure| say(format_args!("--fail-above: {failure}")));
     if !failures.is_empty() || (reading.strict && !(before_is_whole && after_is_whole)) {
         return Ok(NOT_MET.into());
     }
-    written.and_then(|()| output.commit())?;
     Ok(ExitCode::SUCCESS)
 }
 

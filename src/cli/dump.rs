@@ -1,14 +1,16 @@
 //! `ptrace-rs dump`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-use super::input::Input;
-use super::outcome::Outcome;
+use super::input::{Input, NOWHERE};
+use super::outcome::{Outcome, unless_reader_left};
 use super::progress::with_progress;
 use super::trust;
 use crate::DecodeOptions;
 use crate::dump::{Field, Format, Listing};
 use crate::engine::Progress;
+use crate::output::Destination;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -74,10 +76,18 @@ pub fn run(arguments: Arguments) -> Outcome {
     }
     let (format, options) =
         (Format::new(&fields, json), DecodeOptions { inlines, ..input.options() });
+    input.check_apart_from(&output)?;
     let recording = input.open()?;
     let dump = |progress: Progress| recording.dump(&options, listing, &format, &output, progress);
     // A bar would be drawn over the lines, or over the pager that shows them.
-    let shows_lines = output == Path::new("-");
-    let stats = if shows_lines { dump(&|_, _| {}) } else { with_progress("dumping", dump) }?;
+    let is_hidden = Destination::of(&output).is_file();
+    let dumped = if is_hidden { with_progress("dumping", dump) } else { dump(&|_, _| {}) };
+    let stats = match unless_reader_left(dumped)? {
+        Some(stats) => stats,
+        None if input.needs_stats() => with_progress("checking", |progress| {
+            recording.dump(&options, listing, &Format::new(&[], false), NOWHERE.as_ref(), progress)
+        })?,
+        None => return Ok(ExitCode::SUCCESS),
+    };
     trust::conclude(&recording, &stats, &input)
 }

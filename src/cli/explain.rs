@@ -3,14 +3,15 @@
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use super::decode::{announce, default_shape};
+use super::decode::{announce, check_output, default_shape};
 use super::input::{DEFAULT_INPUT, Input};
-use super::outcome::Outcome;
+use super::outcome::{Outcome, deliver, unless_reader_left};
 use super::progress::with_progress;
 use super::trust;
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder};
 use crate::error::Result;
 use crate::explain::{explain, render};
+use crate::output::Destination;
 use crate::timeline::{Shape, write_timeline};
 
 #[derive(clap::Args)]
@@ -43,13 +44,15 @@ pub fn run(arguments: Arguments) -> Outcome {
     let function = function.unwrap_or_else(|| {
         std::mem::replace(&mut input.path, DEFAULT_INPUT.into()).to_string_lossy().into_owned()
     });
-    let standard_output = Path::new("-");
-    if output.as_deref() == Some(standard_output) {
-        return Err("the explanation goes to standard output; give -o a file".into());
+    if let Some(timeline) = &output {
+        if Destination::of(timeline) == Destination::STANDARD_OUTPUT {
+            return Err("the explanation goes to standard output; give -o a file".into());
+        }
+        check_output(timeline, false)?;
+        input.check_apart_from(timeline)?;
     }
     let recording = input.open()?;
     let options = DecodeOptions { inlines, ..input.options() };
-    let text = recording.create_output(standard_output)?;
     let (words, stats, written) = with_progress("decoding", |progress| -> Result<_> {
         let decoder = Decoder::new(&recording, &options, DEFAULT_CHUNK_SIZE, progress)?;
         let explanation = explain(&decoder, &function, top.get().into())?;
@@ -59,12 +62,11 @@ pub fn run(arguments: Arguments) -> Outcome {
             output.map(|path| (write_timeline(&decoder, &shape, Some(&times), &path), path));
         Ok((render(&explanation, &recording.images), explanation.stats, written))
     })?;
-    // A reader that has had enough, such as `head`, must not hide a failed timeline.
-    let shown = text.append(words.as_bytes());
-    if let Some((stats, path)) = written {
-        announce(&stats?, &path);
+    deliver(recording.create_output(Path::new("-"))?, words.as_bytes())?;
+    if let Some((written, path)) = written
+        && let Some(stats) = unless_reader_left(written)?
+    {
+        announce(&stats, &path);
     }
-    shown?;
-    text.commit()?;
     trust::conclude(&recording, &stats, &input)
 }

@@ -4,12 +4,17 @@ use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
 use crate::engine::RawImage;
+use crate::output::Destination;
 use crate::recording::{ClockRatios, CpuModel};
 use crate::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::{DecodeOptions, OpenOptions, Recording, Result};
 
 pub const DEFAULT_INPUT: &str = "perf.data";
+/// Where a command's output goes when only its [`Stats`](crate::Stats) are still wanted.
+pub const NOWHERE: &str = "/dev/null";
 
 const CODE: &str = "Finding the code";
 const SELECTION: &str = "Selection";
@@ -52,7 +57,7 @@ pub struct Reading {
     /// Only these CPUs, such as 8,9-11
     #[arg(long, value_name = "CPUS", value_parser = parse_ids, help_heading = SELECTION)]
     cpu: Vec<IdList>,
-    /// Only this time, in seconds on perf's clock; either end may be left out
+    /// Only this time, on perf's clock, in seconds or with a unit; either end may be left out
     #[arg(long, value_name = "FROM,TO", value_parser = parse_time_range, help_heading = SELECTION)]
     time: Option<RangeInclusive<u64>>,
 
@@ -103,6 +108,17 @@ impl CodeSearch {
     }
 }
 
+/// For the `-o` of a command that writes a recording.
+pub fn recording_directory() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match Destination::of(&path) {
+        Destination::Descriptor(_) => {
+            Err("a recording is a directory, and cannot be written to a stream; \
+             name one, and send that on with `tar cf - DIR`")
+        }
+        _ => Ok(path),
+    })
+}
+
 fn parse_image(text: &str) -> std::result::Result<RawImage, String> {
     let (path, address) = text.rsplit_once('@').unwrap_or((text, "0"));
     let address =
@@ -126,6 +142,21 @@ impl Input {
 
     pub fn options(&self) -> DecodeOptions {
         self.reading.options()
+    }
+
+    /// Whether the whole trace must be decoded, even if nobody reads the output to its end.
+    pub fn needs_stats(&self) -> bool {
+        self.reading.strict || self.stats.is_some()
+    }
+
+    /// Refuses a `--stats` file that would replace the command's output.
+    pub fn check_apart_from(&self, output: &Path) -> Result<(), String> {
+        let destination = Destination::of(output);
+        if destination.is_file() && self.stats.as_deref().map(Destination::of) == Some(destination)
+        {
+            return Err(format!("--stats would replace {}; choose another name", output.display()));
+        }
+        Ok(())
     }
 }
 

@@ -18,7 +18,6 @@ mod trust;
 mod values;
 mod view;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -73,14 +72,8 @@ pub fn run() -> ExitCode {
         Command::Internal(command) => internal::run(command, Cli::command()),
         Command::Doctor(arguments) => doctor::run(arguments),
     };
-    outcome.unwrap_or_else(|error| match error.downcast_ref() {
-        // Whoever was reading, such as `head`, has had enough.
-        Some(crate::Error::Write { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {
-            ExitCode::SUCCESS
-        }
-        _ => {
-            say(format_args!("error: {error}"));
-            ExitCode::FAILURE
-        }
+    outcome.unwrap_or_else(|error| {
+        say(format_args!("error: {error}"));
+        ExitCode::FAILURE
     })
 }

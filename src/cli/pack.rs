@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use nix::sys::signal::{SigSet, Signal};
 
-use super::input::{CodeSearch, DEFAULT_INPUT};
+use super::input::{CodeSearch, DEFAULT_INPUT, recording_directory};
 use super::outcome::{NOT_MET, Outcome, say};
 use crate::recording::directory::RecordingDirectory;
 use crate::{Error, Recording};
@@ -21,7 +21,7 @@ pub struct Arguments {
     #[arg(value_name = "INPUT", default_value = DEFAULT_INPUT)]
     input: PathBuf,
     /// The self-contained recording, a directory. An earlier one is kept as DIR.old
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR", value_parser = recording_directory())]
     output: PathBuf,
     /// Exit with status 3 if any mapped file was not found
     #[arg(long)]

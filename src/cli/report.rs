@@ -5,14 +5,15 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::input::Input;
-use super::outcome::{NOT_MET, Outcome, say};
+use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
 use crate::DecodeOptions;
 use crate::image::query::{closeness, unknown_function};
+use crate::output::Destination;
 use crate::profile::formats::{folded, html, json, pprof, table, tree};
 use crate::profile::{Grouping, Metric, Profile, Request, Rule, Section, SortKey};
-use crate::units::{grouped, parse_percent};
+use crate::units::{grouped, parse_count, parse_percent};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -44,7 +45,7 @@ pub struct Arguments {
     #[arg(long, value_name = "KEY", default_value = "self")]
     sort: SortKey,
     /// Only the first N functions, of each group; 0 for all [default: 30 in a table on a terminal, else 0]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = parse_count::<usize>)]
     top: Option<usize>,
     /// Keep threads or files apart
     #[arg(long, value_name = "WHAT")]
@@ -76,8 +77,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments { input, forbid, .. } = &arguments;
-    let recording = input.open()?;
     let path = arguments.destination();
+    input.check_apart_from(&path)?;
+    let recording = input.open()?;
     let output = recording.create_output(&path)?;
     let options = DecodeOptions { inlines: arguments.inlines, ..input.options() };
     let by_thread = arguments.group_by == Some(Grouping::Thread);
@@ -98,15 +100,14 @@ pub fn run(arguments: Arguments) -> Outcome {
         packed.write_all(&bytes)?;
         bytes = packed.finish()?;
     }
-    // A reader that has had enough, such as `head`, must not hide a broken rule.
-    let written = output.append(&bytes).and_then(|()| output.commit());
-    if arguments.output.is_none() && path != Path::new("-") && written.is_ok() {
+    deliver(output, &bytes)?;
+    if arguments.output.is_none() && path != Path::new("-") {
         say(format_args!("wrote {}", path.display()));
     }
     let status = trust::conclude(&recording, &profiled.stats, input)?;
     let is_kept =
         profiled.with_jumpers.map_or(Ok(true), |profile| check_rules(&profile, forbid))?;
-    if is_kept { Ok(written.map(|()| status)?) } else { Ok(NOT_MET.into()) }
+    Ok(if is_kept { status } else { NOT_MET.into() })
 }
 
 impl Arguments {
@@ -123,9 +124,7 @@ impl Arguments {
         if !profile.measures(weight) {
             return Err("samples do not count calls or instructions; leave out --weight".into());
         }
-        let is_on_screen = self.format == Format::Table
-            && path == Path::new("-")
-            && std::io::stdout().is_terminal();
+        let is_on_screen = self.format == Format::Table && Destination::of(path).is_terminal();
         let top = match self.top {
             None if is_on_screen => 30,
             None | Some(0) => usize::MAX,

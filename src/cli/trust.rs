@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::input::Input;
-use super::outcome::{NOT_MET, Outcome, say};
+use super::outcome::{NOT_MET, Outcome, deliver, say};
 use crate::units::{duration, grouped, seconds};
 use crate::{Recording, Stats};
 
@@ -53,8 +53,7 @@ fn write_stats(
     path: &Path,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let output = recording.create_output(path)?;
-    output.append((serde_json::to_string_pretty(stats)? + "\n").as_bytes())?;
-    Ok(output.commit()?)
+    Ok(deliver(output, (serde_json::to_string_pretty(stats)? + "\n").as_bytes())?)
 }
 
 fn line(stats: &Stats) -> String {

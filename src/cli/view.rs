@@ -65,11 +65,6 @@ pub fn run(arguments: Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn check_viewable(output: &Path) -> Result<(), &'static str> {
-    let is_stream = output == Path::new("-") || output.metadata().is_ok_and(|file| !file.is_file());
-    if is_stream { Err("--open needs the timeline in a file; pass -o FILE") } else { Ok(()) }
-}
-
 /// Serves a timeline until the process is ended.
 pub fn show(path: &Path) -> Result<(), Box<dyn Error>> {
     Serving::default().serve(open(path)?, path)

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use super::buffer::Buffer;
 use super::flow::FlowDump;
 use super::line::{Format, Lines};
 use super::listing::Listing;
@@ -34,7 +35,7 @@ impl Recording {
                 "it has samples and no trace; list them with --samples",
             ));
         }
-        let (names, output) = (self.names(), self.create_output(path)?);
+        let (names, mut buffer) = (self.names(), Buffer::new(self.create_output(path)?));
         // A listing shows code as it is, stubs and all.
         let options = DecodeOptions { show_plumbing: true, ..options.clone() };
         let decoder = Decoder::new(self, &options, DEFAULT_CHUNK_SIZE, progress)?;
@@ -55,17 +56,16 @@ impl Recording {
         let mut merge = Merge::<Lines>::new(self.capture.streams.len());
         let write = |chunk: &Chunk, lines: Lines, next| {
             merge.push(chunk.stream, lines, 0);
-            let mut text = Vec::new();
             while merge
-                .next(next, |_, lines, group| text.extend_from_slice(lines.group(group)))
+                .next(next, |_, lines, group| buffer.text.extend_from_slice(lines.group(group)))
                 .is_some()
             {}
-            output.append(&text).map(ControlFlow::Continue)
+            buffer.write_if_full().map(ControlFlow::Continue)
         };
         let (tally, trace_bytes) =
             decoder.walk_selection(&decoder.selection, decoder.chunk_size(), list, write)?;
         let stats = Stats::new(&decoder, &tally, trace_bytes)?;
-        output.commit()?;
+        buffer.commit()?;
         Ok(stats)
     }
 
@@ -82,20 +82,17 @@ impl Recording {
                 "it has no samples; record with --events or --sampling",
             ));
         }
-        let (names, output) = (self.names(), self.create_output(path)?);
+        let (names, mut buffer) = (self.names(), Buffer::new(self.create_output(path)?));
         let decoder = Decoder::new(self, options, engine::DEFAULT_CHUNK_SIZE, progress)?;
         let (samples, symbolizer) = (Vec::from_iter(decoder.samples()), decoder.symbolizer());
         let mut dump =
             FlowDump::new(Listing::Samples, format, &self.images, &self.capture, &names, None);
-        let mut text = Vec::new();
         let stats = decoder.visit_chains(&samples, |sample, chain| {
             dump.push_sample(sample, symbolizer.place(sample), &chain);
-            text.append(&mut std::mem::take(&mut dump.lines).into_text());
-            // Each piece is compressed by itself, so it must not be small.
-            if text.len() < 1 << 20 { Ok(()) } else { output.append(&std::mem::take(&mut text)) }
+            buffer.text.append(&mut std::mem::take(&mut dump.lines).into_text());
+            buffer.write_if_full()
         })?;
-        output.append(&text)?;
-        output.commit()?;
+        buffer.commit()?;
         Ok(stats)
     }
 }

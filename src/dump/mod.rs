@@ -1,5 +1,6 @@
 //! Listings of the trace, a line each, from before any stack is built.
 
+mod buffer;
 mod driver;
 mod flow;
 mod line;

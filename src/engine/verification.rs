@@ -12,7 +12,10 @@ const DEFAULT_CHUNK_SIZE: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct Verification {
+    /// Segments that agree. One in which no instruction was decoded does not count.
     pub same: u64,
+    /// The instructions in those.
+    pub instructions: u64,
     pub not_comparable: u64,
     /// A description of each segment that differs.
     pub differences: Vec<String>,
@@ -46,7 +49,10 @@ impl Recording {
             let go_on = |address: Option<u64>| address.map_or("stops".into(), |address| format!("goes to {address:x}"));
             for (offset, verdict) in verdicts {
                 match verdict {
-                    Verdict::Same => verification.same += 1,
+                    Verdict::Same(instructions) => {
+                        verification.same += u64::from(instructions > 0);
+                        verification.instructions += instructions as u64;
+                    }
                     Verdict::NotComparable => verification.not_comparable += 1,
                     Verdict::Different { agreed, ours, libipt } => verification.differences.push(format!(
                         "stream {}, segment at offset {offset}: after {agreed} instructions ptrace-rs {} and libipt {}",

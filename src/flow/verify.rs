@@ -12,15 +12,12 @@ use crate::recording::PSB;
 const PSBEND: [u8; 2] = [0x02, 0x23];
 
 pub enum Verdict {
-    Same,
+    /// For this many instructions.
+    Same(usize),
     /// libipt does not pop its return stack at an uncompressed return, and so went astray.
     NotComparable,
     /// After `agreed` instructions, the two went on at different addresses, or only one did.
-    Different {
-        agreed: usize,
-        ours: Option<u64>,
-        libipt: Option<u64>,
-    },
+    Different { agreed: usize, ours: Option<u64>, libipt: Option<u64> },
 }
 
 /// Every instruction up to the first error, after which the two decoders recover differently.
@@ -106,7 +103,7 @@ pub fn verify(trail: &Trail, segment: &Segment, graph: &mut Graph) -> Verdict {
 
     let agreed = agreed.get();
     if agreed == ours.instructions.len() && stray.is_none() {
-        Verdict::Same
+        Verdict::Same(agreed)
     } else if ours.doubtful_returns.contains(&agreed) {
         Verdict::NotComparable
     } else {

@@ -1,13 +1,13 @@
 //! An output file that appears whole or not at all, and that several threads can write.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::destination::Destination;
 use super::staging::Staging;
 use crate::error::{Error, Result};
 use crate::parallel::Turn;
@@ -31,7 +31,7 @@ pub struct Output {
 impl Output {
     /// `-` is standard output. A name that ends in `.gz` or `.zst` is compressed.
     pub fn create(path: &Path) -> Result<Self> {
-        let (file, staging) = open(path).map_err(Error::writing(path))?;
+        let (file, staging) = Destination::of(path).open().map_err(Error::writing(path))?;
         let compression = match path.extension().and_then(|extension| extension.to_str()) {
             Some("gz") => Compression::Gzip,
             Some("zst") => Compression::Zstd,
@@ -94,16 +94,4 @@ impl Output {
             .map_or(Ok(()), |staging| staging.publish(&self.file))
             .map_err(Error::writing(&self.path))
     }
-}
-
-fn open(path: &Path) -> io::Result<(File, Option<Staging>)> {
-    if path == Path::new("-") {
-        return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None));
-    }
-    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        return Ok((File::options().write(true).open(path)?, None));
-    }
-    // A symbolic link is written through, not replaced.
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    Staging::create(target).map(|(file, staging)| (file, Some(staging)))
 }

@@ -28,7 +28,12 @@ pub(crate) enum RecordError {
     #[error("the target exited before it could be traced\nLaunch it with `record -- COMMAND`.")]
     TargetGone,
     #[error("cannot sample {event}: {error}\n{remedy}")]
-    CannotSample { event: String, error: io::Error, remedy: String },
+    CannotSample { event: String, error: io::Error, remedy: &'static str },
+    #[error(
+        "cannot sample {event} {wanted} times a second: this kernel allows at most {limit}\n\
+         Ask for fewer, or run `sudo sysctl kernel.perf_event_max_sample_rate={wanted}`."
+    )]
+    SampleRate { event: String, wanted: u64, limit: u64 },
     #[error("CPU {0} is not online\n/sys/devices/system/cpu/online lists those that are.")]
     CpuOffline(u32),
     #[error("cannot run {command}: {error}\nCheck its name, its permissions and PATH.")]

@@ -49,7 +49,7 @@ pub(crate) use machine::{ByteSize, Finding, MAX_TRACE_RING, TRIGGERS, checkup, p
 pub(crate) use notice::{EndReason, Notice, Observer, SnapshotCause, Summary};
 pub(crate) use options::{Options, PrivilegeLevels, TargetChoice, TimerResolution, TraceMode};
 pub(crate) use sampled_event::EventList;
-pub(crate) use sampling::{CallGraph, Sampling, parse_payload};
+pub(crate) use sampling::{CallGraph, Sampling, parse_frequency, parse_payload};
 pub(crate) use session::Recorded;
 pub(crate) use sys::adopt_descriptor;
 pub(crate) use target::{LaunchedCommand, TraceableProcess, traceable_processes};

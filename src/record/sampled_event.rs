@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
+use super::sampling::parse_frequency;
 use crate::recording::event_names::{self, RAW, SOFTWARE, measures_time};
+use crate::units::parse_count;
 
 /// Prime, so that samples do not fall in step with the program's own timers.
 pub(crate) const DEFAULT_FREQUENCY: u64 = 997;
@@ -86,11 +88,16 @@ fn look_up(name: &str) -> Result<(u32, u64), String> {
 }
 
 fn parse_rate(term: &str) -> Result<Rate, String> {
-    match term.split_once('=').map(|(key, value)| (key.trim(), value.trim().parse::<i64>())) {
-        Some(("period", Ok(period @ 1..))) => Ok(Rate::Period(period as u64)),
-        Some(("freq", Ok(frequency @ 1..))) => Ok(Rate::Frequency(frequency as u64)),
-        _ => Err(format!("`{term}`: the terms are period=N and freq=N, with N from 1")),
-    }
+    let rate = match term.split_once('=').map(|(key, value)| (key.trim(), value)) {
+        // The kernel refuses a period with its top bit set.
+        Some(("period", value)) => {
+            let period = parse_count::<i64>(value).ok().filter(|&period| period > 0);
+            period.map(|period| Rate::Period(period as u64))
+        }
+        Some(("freq", value)) => parse_frequency(value).ok().map(Rate::Frequency),
+        _ => None,
+    };
+    rate.ok_or_else(|| format!("`{term}`: the terms are period=N and freq=N, with N from 1"))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::machine::Obstacle;
 use super::options::{Options, PrivilegeLevels};
 use super::procfs;
 use super::sampled_event::{DEFAULT_FREQUENCY, Rate, SampledEvent};
-use super::sampling::{CallGraph, Sampling};
+use super::sampling::{CallGraph, Sampling, max_frequency};
 use super::sys::Event;
 use crate::recording::event_names::{HARDWARE, SOFTWARE};
 
@@ -38,13 +38,17 @@ impl Sampler {
     pub fn explain(&self, obstacle: Obstacle) -> RecordError {
         let Obstacle::Refused { error, .. } = obstacle else { return obstacle.into() };
         let attr = &self.kind.attr;
-        let limit = procfs::setting("/proc/sys/kernel/perf_event_max_sample_rate")
-            .and_then(|text| text.parse::<u64>().ok());
-        let remedy = match limit.filter(|&limit| attr.freq() == 1 && attr.sample_period > limit) {
-            Some(limit) => format!("Ask for at most {limit} Hz, which is kernel.perf_event_max_sample_rate."),
-            None if attr.branch_sample_type != 0 => "LBR call stacks need an Intel CPU outside a virtual machine. Use --call-graph dwarf.".into(),
-            None if attr.precise_ip() > 0 => "The CPU may not sample it precisely. Try it with fewer p's.".into(),
-            None => "The CPU may not count it, as in most virtual machines. cpu-clock and page-faults work everywhere.".into(),
+        let too_low = |&limit: &u64| attr.freq() == 1 && attr.sample_period > limit;
+        if let Some(limit) = max_frequency().filter(too_low) {
+            let (event, wanted) = (self.name.clone(), attr.sample_period);
+            return RecordError::SampleRate { event, wanted, limit };
+        }
+        let remedy = if attr.branch_sample_type != 0 {
+            "LBR call stacks need an Intel CPU outside a virtual machine. Use --call-graph dwarf."
+        } else if attr.precise_ip() > 0 {
+            "The CPU may not sample it precisely. Try it with fewer p's."
+        } else {
+            "The CPU may not count it, as in most virtual machines. cpu-clock and page-faults work everywhere."
         };
         RecordError::CannotSample { event: self.name.clone(), error, remedy }
     }
@@ -60,6 +64,9 @@ impl Sampler {
             attr.sample_type |= abi::PERF_SAMPLE_CALLCHAIN as u64;
             // Without this, newer kernels want privileges even though no sample is in the kernel.
             attr.set_exclude_callchain_kernel(attr.exclude_kernel());
+            // It is the default, but only if it is written down can a reader tell which chains hit it.
+            let max_stack = procfs::setting("/proc/sys/kernel/perf_event_max_stack");
+            attr.sample_max_stack = max_stack.and_then(|text| text.parse().ok()).unwrap_or(0);
         }
         match options.sampling.map(|sampling| sampling.call_graph) {
             Some(CallGraph::Dwarf(size)) => {

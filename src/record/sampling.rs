@@ -3,6 +3,8 @@
 use std::str::FromStr;
 
 use super::machine::ByteSize;
+use super::procfs;
+use crate::units::parse_count;
 
 /// A record holds at most 64 KiB.
 pub(crate) const MAX_SAMPLE_PAYLOAD: ByteSize = ByteSize(60 << 10);
@@ -42,6 +44,20 @@ pub(crate) fn parse_payload(text: &str) -> Result<u32, String> {
         return Err(format!("a sample holds at most {MAX_SAMPLE_PAYLOAD}"));
     }
     Ok(size.0.next_multiple_of(8) as u32)
+}
+
+/// The most samples a second that the kernel allows. It lowers that by itself if they take too long.
+pub(super) fn max_frequency() -> Option<u64> {
+    procfs::setting("/proc/sys/kernel/perf_event_max_sample_rate")?.parse().ok()
+}
+
+/// `997`, `5k`, `5 kHz`, or perf's `max`.
+pub(crate) fn parse_frequency(text: &str) -> Result<u64, &'static str> {
+    let frequency = match text.trim().to_lowercase().as_str() {
+        "max" => max_frequency(),
+        text => parse_count::<u32>(text.strip_suffix("hz").unwrap_or(text)).ok().map(u64::from),
+    };
+    frequency.filter(|&hertz| hertz > 0).ok_or("expected samples a second, such as 997, 5k or max")
 }
 
 /// Samples in place of a trace.

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum, ValueHint};
 
-use crate::cli::input::DEFAULT_INPUT;
+use crate::cli::input::{DEFAULT_INPUT, recording_directory};
 use crate::record::{
     self, ByteSize, CallGraph, CodeQuery, EventList, FilterQuery, MAX_TRACE_RING, Options,
-    Sampling, TargetChoice, TraceMode, TriggerSpan, parse_cpu_list, parse_payload,
+    Sampling, TargetChoice, TraceMode, TriggerSpan, parse_cpu_list, parse_frequency, parse_payload,
 };
-use crate::units::parse_duration;
+use crate::units::{parse_count, parse_duration};
 
 const TARGET: &str = "What to trace";
 const TRACE: &str = "The trace";
@@ -54,7 +54,7 @@ pub struct Arguments {
     #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     /// The recording, a directory. An earlier one is kept as DIR.old
-    #[arg(short, long, value_name = "DIR", default_value = DEFAULT_INPUT)]
+    #[arg(short, long, value_name = "DIR", default_value = DEFAULT_INPUT, value_parser = recording_directory())]
     output: PathBuf,
     /// Write the timeline as soon as the recording ends
     #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "trace.fxt")]
@@ -112,8 +112,8 @@ pub struct Arguments {
     /// Take samples of the stack instead of a trace; this needs no Intel PT
     #[arg(long, help_heading = SAMPLES)]
     sampling: bool,
-    /// Samples per second of running time [default: 997]
-    #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..1 << 32), help_heading = SAMPLES)]
+    /// Samples per second of running time, such as 5000, 5k or max [default: 997]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency, help_heading = SAMPLES)]
     frequency: Option<u64>,
     /// How samples find the stack: fp, dwarf, dwarf,SIZE or lbr [default: dwarf,16K]
     #[arg(long, value_name = "METHOD", help_heading = SAMPLES)]
@@ -130,7 +130,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", requires = "trigger_span", value_parser = parse_duration, help_heading = TRIGGERS)]
     slower_than: Option<Duration>,
     /// End after N snapshots, or never if 0 [default: end at the first trigger hit]
-    #[arg(long, value_name = "N", help_heading = TRIGGERS)]
+    #[arg(long, value_name = "N", value_parser = parse_count::<u32>, help_heading = TRIGGERS)]
     snapshots: Option<u32>,
     /// How long triggers rest after a hit
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = parse_duration, help_heading = TRIGGERS)]

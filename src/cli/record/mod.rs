@@ -7,7 +7,7 @@ mod picker;
 use std::process::ExitCode;
 
 use super::outcome::{Outcome, say};
-use super::view;
+use super::{decode, view};
 use crate::record::{
     self, CodeQuery, Options, RecordError, Sampling, TargetChoice, adopt_descriptor,
 };
@@ -30,7 +30,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let ready = arguments.ready_fd.map(adopt).transpose()?;
     let mut options = arguments.to_options();
     let timeline = arguments.timeline();
-    timeline.iter().filter(|_| arguments.open).try_for_each(|path| view::check_viewable(path))?;
+    timeline.iter().try_for_each(|path| decode::check_output(path, arguments.open))?;
     if let (None, Err(reason)) = (options.sampling, record::require_intel_pt()) {
         if arguments.needs_intel_pt() {
             return Err(reason.into());
@@ -72,7 +72,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     messages::summarise(&recorded, &options);
     let mut outcome = match (recorded.error.take(), &timeline) {
         (Some(error), _) => refuse(&error.to_string(), 1),
-        (None, Some(timeline)) => super::decode::decode_recording(&recorded.path, timeline),
+        (None, Some(timeline)) => decode::decode_recording(&recorded.path, timeline),
         (None, None) => Ok(ExitCode::SUCCESS),
     };
     let has_timeline = outcome.as_ref().is_ok_and(|&code| code == ExitCode::SUCCESS);
