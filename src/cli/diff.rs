@@ -1,12 +1,11 @@
 //! `ptrace-rs diff`.
 
 use std::error::Error;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::input::Reading;
+use super::input::{Opened, Reading};
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
@@ -15,6 +14,7 @@ use crate::output::Output;
 use crate::profile::formats::json::Report;
 use crate::profile::formats::table::aligned;
 use crate::profile::{Change, Comparison, Metric, Request};
+use crate::recording::file_kind::unpacked;
 use crate::text::printable;
 use crate::units::{duration, grouped, parse_count, parse_percent};
 
@@ -23,7 +23,7 @@ use crate::units::{duration, grouped, parse_count, parse_percent};
   ptrace-rs diff before.data after.data
   ptrace-rs diff main.json perf.data --metric instructions --fail-above 5%")]
 pub struct Arguments {
-    /// A recording, or a report from `report --format json`
+    /// A recording, or a report from `report --format json`; - is standard input
     before: PathBuf,
     /// Another of either
     after: PathBuf,
@@ -48,6 +48,11 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments { function: queries, reading, .. } = &arguments;
+    if [&arguments.before, &arguments.after].iter().all(|path| path.as_os_str() == "-") {
+        return Err(
+            "only one of the two can be standard input; give the other as `<(COMMAND)`".into()
+        );
+    }
     let (before, before_is_whole) = load(&arguments.before, reading)?;
     let (after, after_is_whole) = load(&arguments.after, reading)?;
     if (before.sampled, &before.event) != (after.sampled, &after.event) {
@@ -92,17 +97,10 @@ pub fn run(arguments: Arguments) -> Outcome {
 
 /// Also says whether the trace was whole.
 fn load(path: &Path, reading: &Reading) -> Result<(Report, bool), Box<dyn Error>> {
-    if let Some(json) = read_json(path).map_err(crate::Error::reading(path))? {
-        let report = Report::parse(&json).map_err(|problem| crate::Error::format(path, problem))?;
-        if report.omitted > 0 {
-            say(format_args!(
-                "warning: {} was made with --top, so functions that it lacks look new or gone",
-                path.display()
-            ));
-        }
-        return Ok((report, true));
-    }
-    let recording = reading.open(path)?;
+    let recording = match reading.open_or_json(path)? {
+        Opened::Recording(recording) => recording,
+        Opened::Json(file) => return Ok((read_report(&file.bytes, path)?, true)),
+    };
     let profiled = with_progress("decoding", |progress| {
         recording.profile(&reading.options(), Request::default(), progress)
     })?;
@@ -111,26 +109,21 @@ fn load(path: &Path, reading: &Reading) -> Result<(Report, bool), Box<dyn Error>
     Ok((report, trust::is_whole(&profiled.stats)))
 }
 
-/// The file's contents if they look like JSON, once any compression by `report -o` is undone.
-fn read_json(path: &Path) -> std::io::Result<Option<Vec<u8>>> {
+fn read_report(file: &[u8], path: &Path) -> crate::Result<Report> {
     const MAX_BYTES: u64 = 1 << 30;
-    if path.is_dir() || path == Path::new("-") {
-        return Ok(None);
-    }
-    let file = File::open(path)?;
-    let mut reader: Box<dyn Read> = match path.extension().and_then(|extension| extension.to_str())
-    {
-        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        Some("zst") => Box::new(zstd::Decoder::new(file)?),
-        _ => Box::new(file),
-    };
     let mut bytes = Vec::new();
-    reader.by_ref().take(64).read_to_end(&mut bytes)?;
-    if !bytes.trim_ascii_start().starts_with(b"{") {
-        return Ok(None);
+    unpacked(file).take(MAX_BYTES).read_to_end(&mut bytes).map_err(crate::Error::reading(path))?;
+    // Editors and shells on Windows add a byte order mark, or write UTF-16.
+    let (json, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let report =
+        Report::parse(json.as_bytes()).map_err(|problem| crate::Error::format(path, problem))?;
+    if report.omitted > 0 {
+        say(format_args!(
+            "warning: {} was made with --top, so functions that it lacks look new or gone",
+            path.display()
+        ));
     }
-    reader.take(MAX_BYTES).read_to_end(&mut bytes)?;
-    Ok(Some(bytes))
+    Ok(report)
 }
 
 fn percent(change: Change, base: u64) -> String {

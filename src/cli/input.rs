@@ -3,12 +3,14 @@
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::engine::RawImage;
 use crate::output::Destination;
-use crate::recording::{ClockRatios, CpuModel};
+use crate::recording::file_kind::FileKind;
+use crate::recording::{Capture, ClockRatios, CpuModel, InputFile};
 use crate::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::{DecodeOptions, OpenOptions, Recording, Result};
 
@@ -135,6 +137,11 @@ fn parse_ratio(text: &str) -> std::result::Result<(u32, u32), String> {
     ratio.ok_or_else(|| "expected N:D, such as 250:2".into())
 }
 
+pub enum Opened {
+    Recording(Box<Recording>),
+    Json(InputFile),
+}
+
 impl Input {
     pub fn open(&self) -> Result<Recording> {
         self.reading.open(&self.path)
@@ -171,6 +178,21 @@ impl Reading {
             return Recording::open_raw(path, &self.image, self.cpu_model, ratios);
         }
         Recording::open(path, &self.code.options())
+    }
+
+    /// As [`Self::open`], for a command that takes JSON too. A stream is read only once.
+    pub fn open_or_json(&self, path: &Path) -> Result<Opened> {
+        let started = Instant::now();
+        if self.raw && !path.is_file() {
+            return Ok(Opened::Recording(self.open(path)?.into()));
+        }
+        let input = InputFile::open(path)?;
+        let recording = match FileKind::inside(&input.bytes) {
+            FileKind::Json => return Ok(Opened::Json(input)),
+            _ if self.raw => self.open(path)?,
+            _ => Recording::with_code(Capture::open_perf(input)?, &self.code.options(), started)?,
+        };
+        Ok(Opened::Recording(recording.into()))
     }
 
     pub fn options(&self) -> DecodeOptions {

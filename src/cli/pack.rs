@@ -72,12 +72,15 @@ pub fn run(arguments: Arguments) -> Outcome {
     directory.images().remove_discarded();
     for path in missing.iter().take(MAX_LISTED) {
         say(format_args!(
-            "warning: {} was not found, or is not the file that ran; pass --symfs DIR or --buildid-dir DIR",
+            "warning: {} was not found, is cut short, or is not the file that ran; pass --symfs DIR or --buildid-dir DIR",
             path.display()
         ));
     }
     if missing.len() > MAX_LISTED {
         say(format_args!("warning: nor were {} more", missing.len() - MAX_LISTED));
+    }
+    if recording.capture.is_unfinished {
+        say("warning: the recording was not finished, so the copy lacks its end too");
     }
     say(format_args!("wrote {}", output.display()));
     Ok(if strict && !missing.is_empty() { NOT_MET.into() } else { ExitCode::SUCCESS })

@@ -3,7 +3,7 @@
 use std::env;
 use std::error::Error;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
@@ -11,8 +11,9 @@ use super::decode::{decode, default_shape};
 use super::input::{DEFAULT_INPUT, Reading};
 use super::outcome::{NOT_MET, Outcome, say};
 use super::trust;
-use crate::timeline;
-use crate::view::{Server, ZSTD_MAGIC};
+use crate::recording::file_kind::FileKind;
+use crate::recording::map_file;
+use crate::view::Server;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -75,14 +76,7 @@ fn open(path: &Path) -> crate::Result<File> {
 }
 
 fn is_timeline(path: &Path) -> bool {
-    const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-    let mut start = [0; 8];
-    let is_read =
-        path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-    is_read
-        && (start == timeline::MAGIC.to_le_bytes()
-            || start.starts_with(&GZIP_MAGIC)
-            || start.starts_with(&ZSTD_MAGIC))
+    map_file(path).is_ok_and(|file| FileKind::inside(&file) == FileKind::Timeline)
 }
 
 impl Serving {

@@ -9,7 +9,7 @@ use crate::calls::Names;
 use crate::error::{Error, Result};
 use crate::image::{Images, SearchPaths};
 use crate::output::Output;
-use crate::recording::Capture;
+use crate::recording::{Capture, InputFile};
 
 /// An Intel PT recording, memory-mapped and ready to decode any number of times.
 pub struct Recording {
@@ -25,10 +25,10 @@ impl Recording {
     /// gap, and is named in [`Stats::warnings`].
     pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
         let started = Instant::now();
-        Self::with_code(Capture::open_perf(path.as_ref())?, options, started)
+        Self::with_code(Capture::open_perf(InputFile::open(path.as_ref())?)?, options, started)
     }
 
-    pub(super) fn with_code(
+    pub(crate) fn with_code(
         mut capture: Capture,
         options: &OpenOptions,
         started: Instant,

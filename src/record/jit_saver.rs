@@ -79,7 +79,7 @@ fn open_perf_map(pid: u32) -> Option<File> {
         .lines()
         .find_map(|line| line.strip_prefix("NSpid:")?.split_whitespace().last()?.parse().ok());
     let inside = inner_pid.map(|inner| {
-        crate::image::under(format!("/proc/{pid}/root").as_ref(), &perf_map_path(inner))
+        crate::recording::under(format!("/proc/{pid}/root").as_ref(), &perf_map_path(inner))
     });
     // Anyone can write to /tmp, so a link there must not make us copy some other file.
     let open = |path| {

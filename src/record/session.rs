@@ -275,11 +275,12 @@ impl Session<'_> {
         let command =
             self.target.launch.map(|launch| launch.conclude(end_reason, self.options.keep_running));
 
-        let Destination { file, images, mut summary } = self.output;
-        let finished = file.finish(&self.host, images.identities());
+        let Destination { mut file, images, mut summary } = self.output;
+        let written = file.write_features(&self.host, images.identities());
         let saved = images.finish();
         summary.missing_images = saved.missing;
-        let error = result.err().or(finished.err().or(saved.error).map(RecordError::Write));
+        let error = result.err().or(written.err().or(saved.error).map(RecordError::Write));
+        let error = error.or_else(|| file.mark_finished().err().map(RecordError::Write));
         let path = self.directory.destination().to_owned();
         // Unlocked before the answer, after which a script may record to the same place again.
         drop(self.directory);

@@ -6,6 +6,7 @@ use super::cursor::Cursor;
 use super::event_names;
 use super::format::sample;
 
+const EXCLUDE_KERNEL: u64 = 1 << 5;
 const FREQUENCY: u64 = 1 << 10;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
@@ -23,6 +24,10 @@ pub struct Attr {
     pub(super) branch_sample_type: u64,
     pub(super) user_registers: u64,
     pub(super) interrupt_registers: u64,
+    /// How many bytes of the user stack a sample copies at most.
+    pub stack_copy_size: u32,
+    /// How many frames the kernel puts in a call chain at most. Zero leaves it to a sysctl.
+    pub max_stack: u16,
 }
 
 /// Who wrote a record, when and where. Fields that were not recorded are absent, or time 0.
@@ -64,7 +69,19 @@ impl Attr {
             branch_sample_type: word(72).unwrap_or(0),
             user_registers: word(80).unwrap_or(0),
             interrupt_registers: word(96).unwrap_or(0),
+            stack_copy_size: word(88).unwrap_or(0) as u32,
+            max_stack: (word(104).unwrap_or(0) >> 32) as u16,
         })
+    }
+
+    /// An event that counts nothing, and exists for the records that come with it.
+    pub(super) fn is_dummy(&self) -> bool {
+        const DUMMY: u64 = 9;
+        (self.pmu, self.config) == (event_names::SOFTWARE, DUMMY)
+    }
+
+    pub fn excludes_kernel(&self) -> bool {
+        self.flags & EXCLUDE_KERNEL != 0
     }
 
     pub(super) fn has(&self, fields: u64) -> bool {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{Flock, FlockArg};
@@ -12,6 +12,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::recording::format::MAGIC;
 use crate::recording::format::entry::{BUILD_IDS, CLOCKS, DATA, KCORE_DIR, MEMORY, SYMFS};
+use crate::recording::under;
 
 const OWNER_ONLY_DIRECTORY: u32 = 0o700;
 const OWNER_ONLY_FILE: u32 = 0o600;
@@ -112,9 +113,7 @@ impl ImageStore {
     }
 
     pub fn add_by_path(&self, recorded_path: &Path, content: impl io::Read) -> io::Result<()> {
-        let is_name = |part: &Component| matches!(part, Component::Normal(_));
-        let relative: PathBuf = recorded_path.components().filter(is_name).collect();
-        self.add(&self.0.join(SYMFS).join(relative), content)
+        self.add(&under(&self.0.join(SYMFS), recorded_path), content)
     }
 
     /// Adds an entry as perf's build-id cache has it. `kind` is `elf` or `vdso`.

@@ -99,11 +99,29 @@ pub mod register {
 /// `HEADER_*`: the bit of each feature section.
 pub mod feature {
     pub const BUILD_ID: usize = 2;
+    pub const HOSTNAME: usize = 3;
+    pub const OSRELEASE: usize = 4;
     pub const ARCH: usize = 6;
+    pub const NRCPUS: usize = 7;
+    pub const CPUDESC: usize = 8;
     pub const CPUID: usize = 9;
+    pub const CMDLINE: usize = 11;
     pub const EVENT_DESC: usize = 12;
+    pub const AUXTRACE: usize = 18;
     pub const BPF_PROG_INFO: usize = 25;
     pub const CLOCK_DATA: usize = 29;
+
+    /// The bits that `record` has set until it is done, when it adds `AUXTRACE`. perf never writes
+    /// just these, because it always names its version.
+    pub const RECORDER_BEFORE_THE_END: u64 = 1 << BUILD_ID
+        | 1 << HOSTNAME
+        | 1 << OSRELEASE
+        | 1 << ARCH
+        | 1 << NRCPUS
+        | 1 << CPUDESC
+        | 1 << CPUID
+        | 1 << CMDLINE
+        | 1 << EVENT_DESC;
 }
 
 /// `PERF_AUX_FLAG_*`.

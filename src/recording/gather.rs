@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 
 use super::cursor::Cursor;
-use super::format::{MAGIC, entry, record};
+use super::file_kind::{FileKind, TELLING_BYTES};
+use super::format::{entry, record};
 use super::framing::{Framing, Record};
 use super::mapped::{FileVersion, map_open_file, map_with_version};
 use crate::error::{Error, Result};
@@ -27,7 +28,7 @@ fn spill_error(source: io::Error) -> Error {
     Error::writing(&std::env::temp_dir())(io::Error::other(remedy))
 }
 
-/// `-` is standard input. Unless `is_raw`, a stream that is no perf.data is not read to its end.
+/// `-` is standard input. Unless `is_raw`, a stream that no command reads is not read to its end.
 /// A stream has no version.
 pub(super) fn map_input(path: &Path, is_raw: bool) -> Result<(Mmap, Option<FileVersion>)> {
     let mut stream: Box<dyn Read> = if path == Path::new("-") {
@@ -39,12 +40,8 @@ pub(super) fn map_input(path: &Path, is_raw: bool) -> Result<(Mmap, Option<FileV
         return Ok((file, Some(version)));
     };
     let mut start = Vec::new();
-    stream
-        .by_ref()
-        .take(MAGIC.len() as u64)
-        .read_to_end(&mut start)
-        .map_err(Error::reading(path))?;
-    let rest = stream.take(if is_raw || start == MAGIC { u64::MAX } else { 0 });
+    stream.by_ref().take(TELLING_BYTES).read_to_end(&mut start).map_err(Error::reading(path))?;
+    let rest = stream.take(if is_raw || FileKind::of(&start).may_be_read() { u64::MAX } else { 0 });
     let spill = || {
         let mut file = tempfile::tempfile()?;
         io::copy(&mut start.chain(rest), &mut file)?;

@@ -4,29 +4,34 @@ use std::ops::Range;
 
 use super::attr::{Attr, Attrs};
 use super::cursor::Cursor;
-use super::format::{HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, feature, record};
-use super::framing::Framing;
+use super::format::{HEADER_SIZE, PIPE_HEADER_SIZE, feature, record};
+use super::framing::{Framing, RECORD_HEADER_SIZE, Record};
 
 const DAMAGED: &str = "its header is damaged or cut short; copy the file again, or record again";
 /// Before there were features.
 const OLD_HEADER_SIZE: u64 = 72;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Completeness {
+    Whole,
+    /// The recorder never got to its last step.
+    Unfinished,
+    /// The file ends before something that it describes.
+    CutShort,
+}
 
 pub struct Header {
     /// At least one.
     pub attrs: Attrs,
     /// Where the records are in the file.
     pub data: Range<usize>,
-    /// False when the recorder was killed, or the file was cut short afterwards.
-    pub is_complete: bool,
+    pub completeness: Completeness,
     /// A pipe gives some features in several pieces.
     features: Vec<(usize, Range<usize>)>,
 }
 
 impl Header {
     pub fn parse(file: &[u8]) -> Result<Self, &'static str> {
-        if !file.starts_with(MAGIC) {
-            return Err(what_else(file));
-        }
         let header = match Cursor::at(file, 8).and_then(|mut field| field.u64()) {
             Some(PIPE_HEADER_SIZE) => Some(Self::parse_pipe(file)),
             Some(size @ (OLD_HEADER_SIZE | HEADER_SIZE)) => Self::parse_sections(file, size),
@@ -57,14 +62,27 @@ impl Header {
             is_complete &= place.is_some();
             features.extend(place.map(|place| (bit, place)));
         }
-        Some(Self { attrs, data: start as usize..end as usize, is_complete, features })
+        // perf writes the data's size last. `record` keeps that up to date, and its last step is a
+        // feature bit. Its dummy event tells it from programs that never write features.
+        let has_dummy = attrs.list.iter().any(Attr::is_dummy);
+        let is_ours_unfinished =
+            has_dummy && matches!(Cursor(bits).u64(), Some(0 | feature::RECORDER_BEFORE_THE_END));
+        let completeness = if size == 0 || (is_complete && is_ours_unfinished) {
+            Completeness::Unfinished
+        } else if is_complete {
+            Completeness::Whole
+        } else {
+            Completeness::CutShort
+        };
+        Some(Self { attrs, data: start as usize..end as usize, completeness, features })
     }
 
     /// A pipe cannot seek, so perf sends as records what a file has in its header.
     fn parse_pipe(file: &[u8]) -> Self {
         let data = PIPE_HEADER_SIZE as usize..file.len();
         let (mut attrs, mut features) = (Attrs::default(), Vec::new());
-        for found in Framing::new(file, data.clone()) {
+        let (mut framing, mut last) = (Framing::new(file, data.clone()), None);
+        for found in framing.by_ref() {
             let (start, end) = (found.offset, found.offset + found.body.len());
             match found.kind {
                 record::HEADER_ATTR => {
@@ -83,8 +101,12 @@ impl Header {
                 record::HEADER_BUILD_ID => features.push((feature::BUILD_ID, start - 8..end)),
                 _ => {}
             }
+            last = Some(found);
         }
-        Self { attrs, data, is_complete: true, features }
+        // A pipe has no mark at its end, so a cut between two records cannot be seen.
+        let is_cut = breaks_off(last.as_ref(), Cursor(&file[framing.rest]));
+        let completeness = if is_cut { Completeness::CutShort } else { Completeness::Whole };
+        Self { attrs, data, completeness, features }
     }
 
     pub fn feature<'a>(&self, file: &'a [u8], bit: usize) -> impl Iterator<Item = Cursor<'a>> {
@@ -100,29 +122,13 @@ fn section(file: &[u8], fields: &mut Cursor) -> Option<Range<usize>> {
     Some(offset as usize..(offset + size) as usize)
 }
 
-fn what_else(file: &[u8]) -> &'static str {
-    match file {
-        [] => "it is empty; record again",
-        [b'2', b'E', b'L', b'I', b'F', ..] => {
-            "it was recorded on a big-endian machine, and only x86 recordings can be read; use `perf report`"
-        }
-        [b'P', b'E', b'R', b'F', b'F', b'I', b'L', b'E', ..] => {
-            "it is in the format that perf wrote until 2012; record again"
-        }
-        [0x10, 0, 4, b'F', b'x', b'T', ..] => {
-            "it is a timeline (FXT), not a recording; open it with `ptrace-rs view`"
-        }
-        [0x1f, 0x8b, ..] => {
-            "it is compressed with gzip; pipe it in with `gzip -dc FILE | ptrace-rs decode -`"
-        }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            "it is compressed with zstd; pipe it in with `zstd -dc FILE | ptrace-rs decode -`"
-        }
-        [0xfd, b'7', b'z', ..] => "it is compressed with xz; unpack it first",
-        [0x7f, b'E', b'L', b'F', ..] => {
-            "it is a program (ELF), not a recording; make one with `ptrace-rs record -- PROGRAM`"
-        }
-        [b'{', ..] => "it is JSON, not a recording; only `ptrace-rs diff` reads reports",
-        _ => "it is not a perf.data file; for a file of bare packets, pass --raw and --image",
+/// Whether the records end inside one, as opposed to at their last byte or at damage.
+fn breaks_off(last: Option<&Record>, mut rest: Cursor) -> bool {
+    if rest.0.is_empty() {
+        let trace = last.filter(|last| last.kind == record::AUXTRACE);
+        return trace
+            .is_some_and(|trace| Cursor(trace.body).u64() > Some(trace.payload.len() as u64));
     }
+    let (available, _kind_and_flags) = (rest.0.len(), rest.bytes(6));
+    available < RECORD_HEADER_SIZE || rest.u16().is_some_and(|size| usize::from(size) > available)
 }

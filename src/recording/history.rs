@@ -34,6 +34,8 @@ pub struct KernelHistory {
     /// A symbol and its address after KASLR.
     pub reference: Option<(String, u64)>,
     pub build_id: Option<Vec<u8>>,
+    /// Where the modules were.
+    pub modules: Vec<std::ops::Range<u64>>,
     /// In time order, as are the symbols.
     pub patches: Vec<Patch>,
     pub symbols: Vec<KernelSymbol>,
@@ -211,6 +213,8 @@ impl History {
                 Some((String::from_utf8_lossy(symbol).into_owned(), map.offset));
             self.kernel.build_id =
                 map.build_id.or_else(|| build_ids.get(KERNEL).copied()).map(<[u8]>::to_vec);
+        } else if map.path.starts_with(b"[") || memchr::memmem::find(map.path, b".ko").is_some() {
+            self.kernel.modules.push(map.address..map.address.saturating_add(map.size));
         }
     }
 }

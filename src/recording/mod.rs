@@ -6,11 +6,13 @@ mod cursor;
 pub mod directory;
 pub mod event_names;
 mod features;
+pub mod file_kind;
 pub mod format;
 mod framing;
 mod gather;
 mod header;
 mod history;
+mod input;
 mod intervals;
 mod mapped;
 pub mod memory;
@@ -25,6 +27,7 @@ mod sideband;
 mod spaces;
 mod span;
 mod streams;
+mod symfs;
 mod tasks;
 mod time_scale;
 #[cfg(recorder)]
@@ -36,6 +39,7 @@ pub use attr::Attr;
 pub use clocks::Clocks;
 pub use cursor::Cursor;
 pub use history::{History, KernelHistory, KernelSymbol, Patch};
+pub use input::InputFile;
 pub use intervals::Intervals;
 pub use mapped::{FileVersion, map_file, map_open_file, map_with_version, stable_hash};
 pub use open::RawMapping;
@@ -49,6 +53,7 @@ pub use sideband::Sideband;
 pub use spaces::{FileId, MappedFile, SpaceId, Spaces};
 pub use span::{Ending, Span};
 pub use streams::{PSB, Source, Stream};
+pub use symfs::under;
 pub use tasks::{Tasks, ThreadId};
 pub use time_scale::TimeScale;
 #[cfg(recorder)]
@@ -68,6 +73,8 @@ pub struct Capture {
     pub history: History,
     pub events: Vec<Attr>,
     pub clocks: Option<Clocks>,
+    /// Its recorder was killed or failed, or the file was cut short, so its end is missing.
+    pub is_unfinished: bool,
     pub warnings: Vec<String>,
     /// Covers the versions of the files that were read, and a bare trace's mappings.
     source_hash: Option<u64>,

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::attr::Task;
-use super::format::entry;
+use super::file_kind::{self, FileKind};
 use super::gather::{Gathered, gather, map_input};
-use super::header::Header;
+use super::header::{Completeness, Header};
 use super::history::{History, Patch};
+use super::input::InputFile;
 use super::mapped::stable_hash;
 use super::records::Records;
 use super::spaces::MappedFile;
@@ -24,24 +25,12 @@ pub struct RawMapping {
 }
 
 impl Capture {
-    pub fn open_perf(input: &Path) -> Result<Self> {
-        let directory = input.is_dir().then(|| input.to_owned());
-        let path = if directory.is_some() { input.join(entry::DATA) } else { input.to_owned() };
-        if directory.is_some() && !path.exists() {
-            let inner = input.join("perf.data");
-            if inner.is_file() || inner.join(entry::DATA).exists() {
-                return Self::open_perf(&inner);
-            }
-            return Err(Error::format(
-                input,
-                "it has no file named `data`; name the perf.data file or directory itself",
-            ));
-        }
-        if path != input && !path.is_file() {
-            return Err(Error::format(&path, "it is not a regular file; copy the recording again"));
-        }
-        let (file, version) = map_input(&path, false)?;
+    pub fn open_perf(input: InputFile) -> Result<Self> {
+        let InputFile { bytes: file, path, directory, version } = input;
         let refuse = |problem: &str| Error::format(&path, problem);
+        if FileKind::of(&file) != FileKind::PerfData {
+            return Err(refuse(&file_kind::explain(&file, version.map(|_| &*path))));
+        }
         let mut header = Header::parse(&file).map_err(refuse)?;
         for (id, name) in features::event_names(&file, &header) {
             header.attrs.rename(id, &name);
@@ -88,7 +77,13 @@ impl Capture {
         }
         if streams.is_empty() && history.samples.is_empty() {
             return Err(refuse(match records.trace_info {
-                _ if !header.is_complete || records.broken_at.is_some() => {
+                _ if header.completeness == Completeness::Unfinished => {
+                    "its recorder was killed, ran out of disk or is still running, and has saved no trace or sample; \
+                     end a recording with Ctrl-C or SIGTERM"
+                }
+                _ if header.completeness == Completeness::CutShort
+                    || records.broken_at.is_some() =>
+                {
                     "it breaks off before any trace or sample; copy the file again, or record again"
                 }
                 Some(_) => {
@@ -107,15 +102,20 @@ impl Capture {
         }
 
         warnings.extend(history_warnings(&history, &parameters, &streams));
-        if !header.is_complete {
-            warnings.push(
-                "the recording was not finished or was cut short; decoding what is there".into(),
-            );
-        } else if let Some(offset) = records.broken_at {
-            warnings.push(format!(
+        warnings.extend(match header.completeness {
+            Completeness::Unfinished => Some(
+                "the recording was not finished, so its end is missing: the recorder was killed, \
+                 ran out of disk or is still running; decoding what is there"
+                    .into(),
+            ),
+            Completeness::CutShort => Some(
+                "the recording is cut short: its copy or its recorder was not finished; decoding what is there".into(),
+            ),
+            Completeness::Whole => records.broken_at.map(|offset| format!(
                 "the record at byte {offset} is damaged or cut short; decoding what comes before it"
-            ));
-        }
+            )),
+        });
+        let is_unfinished = header.completeness != Completeness::Whole;
         let clocks = directory.as_deref().and_then(Clocks::read).or_else(|| {
             let (perf_ns, unix_ns) = features::wall_clock(&file, &header)?;
             Some(Clocks { perf_ns, unix_ns, monotonic_ns: None })
@@ -132,6 +132,7 @@ impl Capture {
             events,
             clocks,
             source_hash: version.map(|version| stable_hash((version, part_versions))),
+            is_unfinished,
             warnings,
         })
     }
@@ -164,6 +165,7 @@ impl Capture {
             events: Vec::new(),
             clocks: None,
             source_hash,
+            is_unfinished: false,
             warnings: Vec::new(),
         })
     }

@@ -17,6 +17,5 @@ mod thinning;
 mod writer;
 
 pub use driver::write_timeline;
-pub use fxt::MAGIC;
 pub use shape::Shape;
 pub use slices::Slice;

@@ -9,7 +9,6 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 
 use site::Site;
-pub use site::ZSTD_MAGIC;
 
 pub struct Server {
     listener: TcpListener,

@@ -6,9 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::http::Resource;
+use crate::recording::file_kind::{Compression, FileKind};
 
 const PERFETTO: &str = "https://ui.perfetto.dev/";
-pub const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 pub struct Site {
     /// Every path starts with it, which keeps this machine's other users out.
@@ -54,7 +54,7 @@ impl Site {
     fn timeline(&self) -> io::Result<Box<dyn Read + '_>> {
         let (mut magic, reader) = ([0; 4], SharedReader(&self.timeline, 0));
         self.timeline.read_exact_at(&mut magic, 0)?;
-        Ok(if magic == ZSTD_MAGIC {
+        Ok(if FileKind::of(&magic) == FileKind::Compressed(Compression::Zstd) {
             Box::new(zstd::Decoder::new(reader)?)
         } else {
             Box::new(reader)

@@ -22,8 +22,9 @@ fn records(drained: &[u8]) -> impl Iterator<Item = RingRecord<'_>> {
     EventKind::dummy().parser().records(drained)
 }
 
-/// Goes round the test harness, which hides the output of a test that passes.
+/// Goes round the test harness, which hides the output of a test that passes. In CI, it fails.
 fn say_skipped(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI skips no test, and {reason}");
     let thread = std::thread::current();
     let _ = writeln!(io::stderr(), "skipped {}: {reason}", thread.name().unwrap_or_default());
 }

@@ -35,7 +35,9 @@ fn every_way_of_naming_a_place_fires() {
         return;
     }
     let bench = Bench::new();
-    let symbols = Command::new("nm").arg(bench.path("workload")).output().unwrap().stdout;
+    let symbols = Command::new("nm").arg(bench.path("workload")).output().unwrap();
+    assert!(symbols.status.success());
+    let symbols = symbols.stdout;
     let symbols = String::from_utf8(symbols).unwrap();
     let beta = symbols.lines().find_map(|line| line.strip_suffix(" T beta")).unwrap();
     let address = format!("0x{}", beta.trim_start_matches('0'));

@@ -1,7 +1,8 @@
 //! The perf.data file itself.
 //!
 //! The header is updated after each write, so at every moment it describes whole records only. A
-//! full disk or a killed recorder therefore leaves a valid file that merely lacks its features.
+//! full disk or a killed recorder therefore leaves a valid file. The last step sets one feature
+//! bit, which needs no space on the disk, and readers take a file without it for unfinished.
 
 use std::fs::File;
 use std::io;
@@ -9,10 +10,11 @@ use std::os::unix::fs::FileExt;
 
 use super::encoder::Encoder;
 use super::features::{self, EventDescription, Host, ImageIdentity};
-use crate::recording::format::{HEADER_SIZE, MAGIC, record};
+use crate::recording::format::{HEADER_SIZE, MAGIC, feature, record};
 
 const DATA_SIZE_FIELD: u64 = 48;
 const FEATURE_BITS_FIELD: u64 = 72;
+const FINISHED: u64 = feature::RECORDER_BEFORE_THE_END | 1 << feature::AUXTRACE;
 const SECTION_SIZE: u64 = 16;
 const FLUSH_THRESHOLD: usize = 256 << 10;
 
@@ -122,19 +124,26 @@ impl DataFile {
         Ok(position)
     }
 
-    pub fn finish(mut self, host: &Host, images: &[ImageIdentity]) -> io::Result<()> {
+    /// Ends the data. Nothing may be appended afterwards.
+    pub fn write_features(&mut self, host: &Host, images: &[ImageIdentity]) -> io::Result<()> {
         self.flush()?;
         let sections = features::sections(host, images, &self.events, &self.trace_offsets);
         let mut table = Encoder::default();
         let mut contents = Vec::new();
-        let mut feature_bits = 0u64;
         let contents_start = self.data_end + SECTION_SIZE * sections.len() as u64;
-        for (feature, content) in sections {
+        let bits = sections.iter().fold(0, |bits, (feature, _)| bits | 1 << feature);
+        debug_assert_eq!(FINISHED, bits);
+        for (_, content) in sections {
             table = table.u64s([contents_start + contents.len() as u64, content.len() as u64]);
             contents.extend(content);
-            feature_bits |= 1 << feature;
         }
         self.write_after_data(&[&table.0, &contents])?;
-        self.file.write_all_at(&feature_bits.to_le_bytes(), FEATURE_BITS_FIELD)
+        self.file.write_all_at(&feature::RECORDER_BEFORE_THE_END.to_le_bytes(), FEATURE_BITS_FIELD)
+    }
+
+    /// Says that the whole recording is on disk. The trace's index is the last section, so that
+    /// the others are found with or without its bit.
+    pub fn mark_finished(self) -> io::Result<()> {
+        self.file.write_all_at(&FINISHED.to_le_bytes(), FEATURE_BITS_FIELD)
     }
 }

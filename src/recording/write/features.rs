@@ -5,15 +5,10 @@ use std::path::PathBuf;
 
 use super::encoder::Encoder;
 use super::records::MAX_BUILD_ID;
-use crate::recording::format::feature::{ARCH, BUILD_ID, CPUID, EVENT_DESC};
+use crate::recording::format::feature::{
+    ARCH, AUXTRACE, BUILD_ID, CMDLINE, CPUDESC, CPUID, EVENT_DESC, HOSTNAME, NRCPUS, OSRELEASE,
+};
 use crate::recording::format::misc;
-
-const HOSTNAME: usize = 3;
-const OS_RELEASE: usize = 4;
-const CPU_COUNT: usize = 7;
-const CPU_NAME: usize = 8;
-const COMMAND_LINE: usize = 11;
-const TRACE_INDEX: usize = 18;
 
 /// The size of an AUXTRACE record, without its trace.
 const TRACE_HEADER_SIZE: u64 = 48;
@@ -55,14 +50,14 @@ pub(super) fn sections(
     [
         (BUILD_ID, Encoder(images.iter().flat_map(build_id).collect())),
         (HOSTNAME, new().counted_string(&host.name)),
-        (OS_RELEASE, new().counted_string(&host.kernel_release)),
+        (OSRELEASE, new().counted_string(&host.kernel_release)),
         (ARCH, new().counted_string("x86_64")),
-        (CPU_COUNT, new().u32(host.cpus_available).u32(host.cpus_online)),
-        (CPU_NAME, new().counted_string(&host.cpu_name)),
+        (NRCPUS, new().u32(host.cpus_available).u32(host.cpus_online)),
+        (CPUDESC, new().counted_string(&host.cpu_name)),
         (CPUID, new().counted_string(&host.cpu_identity)),
-        (COMMAND_LINE, command_line(&host.command_line)),
+        (CMDLINE, command_line(&host.command_line)),
         (EVENT_DESC, event_names(events)),
-        (TRACE_INDEX, new().u64(trace_offsets.len() as u64).u64s(index)),
+        (AUXTRACE, new().u64(trace_offsets.len() as u64).u64s(index)),
     ]
     .map(|(feature, content)| (feature, content.0))
 }

@@ -9,5 +9,5 @@ mod records;
 mod strings;
 
 pub use encoder::{Argument, Encoder, Event};
-pub use records::{END_HEADER, MAGIC, Phase, begin_header};
+pub use records::{END_HEADER, Phase, begin_header};
 pub use strings::{ROOM_FOR_STRINGS, StringTable};
