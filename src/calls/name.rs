@@ -22,6 +22,8 @@ pub enum Label {
     /// On a CPU's track: who ran.
     Thread(ThreadId),
     Inlined(ScopeId),
+    /// In a sample's chain: the outer callers, for which the sample had no room.
+    TruncatedStack,
 }
 
 impl Label {
@@ -56,7 +58,7 @@ pub enum Subject {
 const IS_LABEL: u64 = 1 << Location::BITS;
 
 /// Each label at the index that encodes it.
-fn labels(payload: u32) -> [Label; 16] {
+fn labels(payload: u32) -> [Label; 17] {
     use Label::{
         Blocked, Fault, Filtered, Gap, Interrupt, Preempted, Signal, SystemCall, Thread, Untraced,
     };
@@ -78,6 +80,7 @@ fn labels(payload: u32) -> [Label; 16] {
         Gap(Cause::Mismatch(image)),
         Thread(ThreadId(payload)),
         Label::Inlined(ScopeId(payload)),
+        Label::TruncatedStack,
     ]
 }
 

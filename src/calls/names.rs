@@ -57,6 +57,7 @@ impl<'a> Names<'a> {
             Label::Filtered => "filtered out",
             Label::Preempted => "off-CPU: preempted",
             Label::Blocked => "off-CPU: blocked",
+            Label::TruncatedStack => "truncated stack",
             Label::Gap(Cause::Overflow) => "overflow",
             Label::Gap(Cause::LostData) => "lost data",
             Label::Gap(Cause::NotRecorded) => "not recorded",

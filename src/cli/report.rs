@@ -89,7 +89,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         stacks: !matches!(arguments.format, Format::Table | Format::Json),
         is_watched: (!forbid.is_empty()).then_some(&is_watched),
     };
-    let profiled = with_progress("decoding", |progress| match &arguments.event {
+    let mut profiled = with_progress("decoding", |progress| match &arguments.event {
         Some(event) => recording.profile_event(&options, event, by_thread, progress),
         None => recording.profile(&options, request, progress),
     })?;
@@ -103,6 +103,11 @@ pub fn run(arguments: Arguments) -> Outcome {
     deliver(output, &bytes)?;
     if arguments.output.is_none() && path != Path::new("-") {
         say(format_args!("wrote {}", path.display()));
+    }
+    if let Some(profile) = &profiled.with_jumpers {
+        // First, so that they are among the warnings that are printed.
+        let doubts = forbid.iter().filter_map(|rule| rule.doubt(profile, &recording.images));
+        profiled.stats.warnings.splice(..0, doubts);
     }
     let status = trust::conclude(&recording, &profiled.stats, input)?;
     let is_kept =

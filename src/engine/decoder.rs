@@ -1,7 +1,7 @@
 //! What every pass over one selection of a recording shares: the workers and their blocks.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use rayon::ScopeFifo;
@@ -52,6 +52,8 @@ pub struct Decoder<'r> {
     pub(super) progress: Progress<'r>,
     /// Once a pass has made it, or it has been read from the cache.
     pub(super) index: Mutex<Option<Arc<Index>>>,
+    /// What the chains of a sampled recording lack, once they have been worked out.
+    pub(super) sample_warnings: OnceLock<Vec<String>>,
     started: Instant,
     graphs: Spares<Graph<'r>>,
 }
@@ -78,6 +80,7 @@ impl<'r> Decoder<'r> {
             draws_cpus: options.by_cpu,
             progress,
             index: Mutex::default(),
+            sample_warnings: OnceLock::new(),
             started,
             graphs: Spares::default(),
         })

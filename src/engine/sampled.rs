@@ -6,7 +6,7 @@ use super::pass::{Deliver, Walked};
 use super::recording::Recording;
 use crate::parallel::Spares;
 use crate::recording::Sample;
-use crate::samples::{BranchStacks, Chain, Painter, Symbolizer};
+use crate::samples::{BranchStacks, Chain, Losses, Painter, StackLimits, Symbolizer};
 use crate::stack::{Batch, Cut, Sequencer};
 
 const SAMPLES_PER_TASK: usize = 256;
@@ -24,6 +24,8 @@ impl<'r> Decoder<'r> {
         samples: &[&Sample],
         mut visit: impl FnMut(&Sample, Chain) -> Result<(), E>,
     ) -> Result<(), E> {
+        let Recording { capture, images, .. } = self.recording;
+        let (limits, mut losses) = (StackLimits::new(capture), Losses::default());
         let (mut branch_stacks, symbolizers) = (BranchStacks::default(), Spares::default());
         let size = |samples: &[&Sample]| {
             samples.iter().map(|sample| sample.body.len() as u64).sum::<u64>()
@@ -32,18 +34,15 @@ impl<'r> Decoder<'r> {
         for round in samples.chunks(SAMPLES_PER_ROUND) {
             let stacks: Vec<_> = round
                 .iter()
-                .map(|&sample| {
-                    (
-                        sample,
-                        branch_stacks.add(sample.thread, &self.recording.capture.fields(sample)),
-                    )
-                })
+                .map(|&sample| (sample, branch_stacks.add(sample.thread, &capture.fields(sample))))
                 .collect();
             let work = |task: &[(&Sample, Vec<u64>)]| -> Vec<Chain> {
                 symbolizers.lend_or(
                     || self.symbolizer(),
                     |symbolizer| {
-                        task.iter().map(|(sample, calls)| symbolizer.chain(sample, calls)).collect()
+                        task.iter()
+                            .map(|(sample, calls)| symbolizer.chain(sample, calls, &limits))
+                            .collect()
                     },
                 )
             };
@@ -52,12 +51,16 @@ impl<'r> Decoder<'r> {
                 stacks.chunks(SAMPLES_PER_TASK).collect(),
                 work,
             );
-            round
-                .iter()
-                .zip(chains.into_iter().flatten())
-                .try_for_each(|(sample, chain)| visit(sample, chain))?;
+            round.iter().zip(chains.into_iter().flatten()).try_for_each(|(sample, chain)| {
+                losses.add(capture, sample, &chain);
+                visit(sample, chain)
+            })?;
             done += size(round);
             (self.progress)(done, total);
+        }
+        // Beside a trace, chains come from the trace, whose gaps say what is lost.
+        if capture.is_sampled() {
+            self.sample_warnings.get_or_init(|| losses.warnings(images));
         }
         Ok(())
     }

@@ -116,7 +116,8 @@ impl Stats {
     /// Brings the times and the warnings up to date, after work that followed the pass.
     pub(crate) fn updated(mut self, decoder: &Decoder) -> Self {
         let Recording { capture, images, .. } = decoder.recording;
-        let general = [capture.warnings.clone(), images.warnings()].concat();
+        let of_samples = decoder.sample_warnings.get().cloned().unwrap_or_default();
+        let general = [capture.warnings.clone(), images.warnings(), of_samples].concat();
         self.warnings.retain(|warning| !general.contains(warning));
         self.warnings.splice(..0, general);
         let stages = &decoder.stages;

@@ -81,7 +81,12 @@ impl Binary {
 
     /// The file that it was stripped into.
     fn separate(&self, downloads: Downloads) -> Option<&ElfFile> {
-        let find = || self.files.separate(&self.elf).map(|(_, file)| file);
+        let find = || {
+            let found = self.files.separate(&self.elf).map(|(_, file)| file);
+            let cut = found.is_none().then(|| self.files.cut_separate(&self.elf)).flatten();
+            let problem = cut.map(|path| format!("{} is cut short; copy it again", path.display()));
+            self.or_note(problem.map_or(Ok(found), Err))
+        };
         let local = self.separate.get_or_init(find).as_ref();
         if local.is_some() || downloads == Downloads::Forbidden {
             return local;

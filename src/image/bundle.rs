@@ -34,6 +34,7 @@ impl Images {
                 missing.extend(is_file.then(|| file.path.clone()));
                 continue;
             };
+            missing.extend((is_file && elf.is_cut_short()).then(|| file.path.clone()));
             match (is_file && saved.insert(&file.path), elf.build_id()) {
                 (true, _) => store.add_by_path(&file.path, elf.bytes())?,
                 (false, Some(id)) => {

@@ -36,7 +36,6 @@ pub struct ElfFunction<'a> {
     pub(super) name_onwards: &'a [u8],
     pub is_local: bool,
     /// An IFUNC, which only chooses at load time which other function is called.
-    #[cfg_attr(not(recorder), expect(dead_code))]
     pub is_indirect: bool,
 }
 
@@ -100,6 +99,17 @@ impl ElfFile {
     /// False once it is stripped.
     pub fn has_symbol_table(&self) -> bool {
         self.section(".symtab").is_some()
+    }
+
+    /// Whether the file ends before its table of sections, which linkers put last.
+    pub fn lacks_its_sections(&self) -> bool {
+        by_class!(self.is_64_bit, end_of_section_table(&self.file)) > Some(self.file.len() as u64)
+    }
+
+    /// For a file that ran. A debug file may describe segments that it never had.
+    pub fn is_cut_short(&self) -> bool {
+        self.lacks_its_sections()
+            || by_class!(self.is_64_bit, end_of_segments(&self.file)) > Some(self.file.len() as u64)
     }
 
     pub fn is_64_bit(&self) -> bool {
@@ -187,6 +197,20 @@ fn read_layout<Elf: FileHeader<Endian = LE>>(
             sections.iter().find_map(|section| find_build_id(section.notes(LE, file).ok()??));
     }
     Ok((segments, build_id))
+}
+
+fn end_of_section_table<Elf: FileHeader<Endian = LE>>(file: &[u8]) -> Option<u64> {
+    let header = Elf::parse(file).ok()?;
+    let start = Some(header.e_shoff(LE).into()).filter(|&start: &u64| start != 0)?;
+    // With too many sections to count here, the first entry has their number.
+    let size = u64::from(header.e_shnum(LE).max(1)) * u64::from(header.e_shentsize(LE));
+    Some(start.saturating_add(size))
+}
+
+fn end_of_segments<Elf: FileHeader<Endian = LE>>(file: &[u8]) -> Option<u64> {
+    let segments = Elf::parse(file).ok()?.program_headers(LE, file).ok()?;
+    let ranges = segments.iter().map(|segment| segment.file_range(LE));
+    ranges.filter(|&(_, size)| size > 0).map(|(offset, size)| offset.saturating_add(size)).max()
 }
 
 fn find_build_id<Elf: FileHeader<Endian = LE>>(

@@ -170,6 +170,17 @@ impl Images {
         Some(binary)
     }
 
+    /// Every mapped file that can be found.
+    pub(super) fn binaries(&self) -> impl Iterator<Item = &Binary> {
+        (0..self.files.len() as u32)
+            .filter_map(|index| self.binary(ImageId::of_file(FileId(index))))
+    }
+
+    /// The names of the code that JITs and the kernel made while they ran.
+    pub(super) fn generated_names(&self) -> impl Iterator<Item = String> {
+        self.jit.names().chain(self.generated.iter().map(|symbol| symbol.name.clone()))
+    }
+
     /// The bytes of a file from `location` on. Empty if they are missing.
     pub fn file_code(&self, location: Location) -> &[u8] {
         let Image::File(file) = self.image(location.image()) else { return &[] };
@@ -304,6 +315,22 @@ impl Images {
         }
     }
 
+    /// Why samples in `image` have no names, and what to do about it. `None` if it has names.
+    pub fn explain_nameless(&self, image: ImageId) -> Option<String> {
+        match self.image(image) {
+            Image::Kernel => self.kernel.explain_nameless(),
+            Image::File(file) if file.is_anonymous => Some(format!(
+                "code ran from {}, which is not a file; have the JIT write a perf map or a jitdump",
+                self.path(image)
+            )),
+            Image::File(file) => match self.contents(file) {
+                Contents::Missing(Missing::NoFile) | Contents::Elf(_) | Contents::Plain(..) => None,
+                Contents::Missing(missing) => Some(missing.explain(&file.recorded)),
+            },
+            _ => None,
+        }
+    }
+
     /// The file that a mapping stood for, if it was found.
     pub fn elf(&self, image: ImageId) -> Option<&ElfFile> {
         self.binary(image).map(|binary| &binary.elf)
@@ -318,6 +345,12 @@ impl Images {
             })
         };
         let mut warnings: Vec<String> = self.kernel.warning().into_iter().collect();
+        warnings.extend(binaries().filter(|(_, binary)| binary.elf.is_cut_short()).map(|(path, _)| {
+            format!(
+                "{path} is cut short, so its functions may lack their names, their bounds or their code; \
+                 copy it again, or pass --symfs DIR with the whole file"
+            )
+        }));
         warnings.extend(binaries().filter_map(|(path, binary)| {
             Some(format!(
                 "{path}: going on without some of its debug information: {}",

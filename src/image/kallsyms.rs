@@ -12,19 +12,32 @@ pub struct Entry<'a> {
 
 /// Lines that make no sense are passed over.
 pub fn entries(text: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let mut start = 0;
     memchr::memchr_iter(b'\n', text)
         .chain([text.len()])
         .filter_map(move |end| parse_line(&text[std::mem::replace(&mut start, end + 1)..end]))
 }
 
+/// Of the name that `rest` starts with. A copy may have gained CRLF, or spaces for its tabs.
+pub fn name_length(rest: &[u8]) -> usize {
+    rest.iter().position(u8::is_ascii_whitespace).unwrap_or(rest.len())
+}
+
+/// The address of the first symbol with this name.
+pub fn address_of(text: &[u8], name: &str) -> Option<u64> {
+    entries(text).find(|entry| entry.name == name.as_bytes()).map(|entry| entry.address)
+}
+
 #[inline]
 fn parse_line(line: &[u8]) -> Option<Entry<'_>> {
-    let (digits, [b' ', kind, b' ', name @ ..]) = line.split_first_chunk::<16>()? else {
+    let (digits, [b' ', kind, b' ', name @ ..]) =
+        line.trim_ascii_end().split_first_chunk::<16>()?
+    else {
         return None;
     };
     let name = match name {
-        [.., b']'] => &name[..memchr::memchr(b'\t', name)?],
+        [.., b']'] => &name[..name_length(name)],
         _ => name,
     };
     let digits = u128::from_be_bytes(*digits);

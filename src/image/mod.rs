@@ -14,6 +14,7 @@ mod location;
 #[cfg(recorder)]
 mod lookup;
 mod plt;
+mod presence;
 pub mod query;
 mod role;
 mod scopes;
@@ -31,9 +32,10 @@ pub use demangle::demangle;
 pub use elf::ElfFile;
 pub use images::Images;
 pub use location::{ImageId, Location, is_kernel_address};
+pub use presence::Presence;
 pub use role::{Role, SPECULATION_TRAP};
 pub use scopes::ScopeId;
-pub use search::{SearchPaths, hex, under};
+pub use search::{SearchPaths, hex};
 #[cfg(recorder)]
 pub use {
     binary::{Binary, Downloads},
@@ -45,6 +47,10 @@ pub fn parse_symbol_files(bytes: &[u8]) {
     drop((
         jit::dump::parse(bytes),
         jit::perf_map::parse(bytes).count(),
-        kernel::kallsyms_symbols(shared::Shared::Owned(bytes.to_vec().into())),
+        kernel::symbol_table::SymbolTable::of_kallsyms(
+            shared::Shared::Owned(bytes.to_vec().into()),
+            kernel::symbol_table::Boot::Same,
+            &[],
+        ),
     ));
 }

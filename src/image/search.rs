@@ -1,12 +1,13 @@
 //! Finds the file that a recording's mapping stood for.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use super::elf::ElfFile;
 use crate::recording::format::entry;
 use crate::recording::memory::is_anonymous;
-use crate::recording::{Capture, MappedFile};
+use crate::recording::{Capture, MappedFile, under};
 
 pub const VDSO: &str = "[vdso]";
 
@@ -25,6 +26,8 @@ pub enum Missing {
     NotFound,
     /// This file has the right name, but another build id.
     Rebuilt(PathBuf),
+    /// This file has the right name, but cannot be used, for this reason.
+    Unusable(PathBuf, &'static str),
     NoFile,
 }
 
@@ -33,19 +36,6 @@ pub fn build_id_link(cache: &Path, build_id: &[u8]) -> PathBuf {
     let digits = hex(build_id);
     let (first, rest) = digits.split_at(digits.len().min(2));
     cache.join(".build-id").join(first).join(rest)
-}
-
-/// Where `path` is when `root` stands for `/`. No `..` leads out of it.
-pub fn under(root: &Path, path: &Path) -> PathBuf {
-    let mut inside = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => inside.push(name),
-            Component::ParentDir => drop(inside.pop()),
-            _ => {}
-        }
-    }
-    root.join(inside)
 }
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -101,16 +91,33 @@ impl SearchPaths {
         }
         candidates.extend((!is_vdso).then(|| file.path.clone()));
 
-        let mut missing = Missing::NotFound;
+        let (mut missing, mut cut_short) = (None, None);
         for path in candidates {
-            let Ok(elf) = ElfFile::open(&path) else { continue };
-            if file.build_id.as_ref().is_none_or(|id| has_build_id(&elf, id)) {
-                return Ok(elf);
-            } else if matches!(missing, Missing::NotFound) {
-                missing = Missing::Rebuilt(path);
-            }
+            let is_right =
+                |elf: &ElfFile| file.build_id.as_ref().is_none_or(|id| has_build_id(elf, id));
+            let problem = match ElfFile::open(&path) {
+                Ok(elf) if !elf.is_cut_short() && is_right(&elf) => return Ok(elf),
+                // Without a build id, a later candidate may be another build.
+                Ok(elf) if file.build_id.is_none() => return Ok(elf),
+                Ok(elf) if is_right(&elf) => {
+                    cut_short.get_or_insert(elf);
+                    continue;
+                }
+                Ok(elf) if elf.is_cut_short() => Missing::Unusable(path, "is cut short"),
+                Ok(_) => Missing::Rebuilt(path),
+                Err(cause) => match cause.kind() {
+                    ErrorKind::InvalidData => {
+                        Missing::Unusable(path, "is cut short, or is no x86 ELF file")
+                    }
+                    ErrorKind::PermissionDenied => {
+                        Missing::Unusable(path, "may not be read by this user")
+                    }
+                    _ => continue,
+                },
+            };
+            missing.get_or_insert(problem);
         }
-        Err(missing)
+        cut_short.ok_or(missing.unwrap_or(Missing::NotFound))
     }
 }
 
@@ -143,6 +150,11 @@ impl Missing {
                     "{path}{id} was not found; pass --symfs DIR, where DIR{path} is the file that ran, or --buildid-dir DIR"
                 )
             }
+            Self::Unusable(found, reason) => format!(
+                "{path}{id} cannot be used: {} {reason}; \
+                 pass --symfs DIR, where DIR{path} is the file that ran, or --buildid-dir DIR",
+                found.display()
+            ),
             Self::Rebuilt(found) => format!(
                 "{path}{id} was rebuilt after the recording: {} has another build id; \
                  pass --symfs DIR, where DIR{path} is the file that ran, or --buildid-dir DIR",

@@ -36,16 +36,20 @@ impl Symbol {
 pub struct Symbols {
     sorted: Vec<Symbol>,
     files: Vec<Shared>,
-    /// The bytes that end a name in those files.
-    terminators: [u8; 2],
+    /// Finds the end of a name in those files.
+    name_length: fn(&[u8]) -> usize,
     /// The start of each function that has a fragment, by name. `None` if several share the name.
     parents: OnceLock<FxHashMap<Vec<u8>, Option<u64>>>,
 }
 
 impl Symbols {
     /// Keeps the most familiar of each function's aliases, and drops labels inside functions.
-    pub fn new(files: Vec<Shared>, terminators: [u8; 2], mut sorted: Vec<Symbol>) -> Self {
-        let table = Self { sorted: Vec::new(), files, terminators, parents: OnceLock::new() };
+    pub fn new(
+        files: Vec<Shared>,
+        name_length: fn(&[u8]) -> usize,
+        mut sorted: Vec<Symbol>,
+    ) -> Self {
+        let table = Self { sorted: Vec::new(), files, name_length, parents: OnceLock::new() };
         let rank = |symbol: &Symbol| {
             let name = table.name(symbol);
             let underscores = name.len() - without_underscores(name).len();
@@ -78,17 +82,20 @@ impl Symbols {
                 symbols.extend(offset_of(address).map(symbol));
             });
         }
-        Self::new(shared, [0; 2], symbols)
+        Self::new(shared, |rest| memchr::memchr(0, rest).unwrap_or(rest.len()), symbols)
     }
 
     pub fn name(&self, symbol: &Symbol) -> &[u8] {
         let rest = &self.files[usize::from(symbol.file)][symbol.name_start..];
-        let [one, other] = self.terminators;
-        &rest[..memchr::memchr2(one, other, rest).unwrap_or(rest.len())]
+        &rest[..(self.name_length)(rest)]
     }
 
     pub fn is_empty(&self) -> bool {
         self.sorted.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.sorted.iter().map(|symbol| self.name(symbol))
     }
 
     /// The last symbol that starts at or before `offset`, and the offsets from it up to the next.
@@ -106,7 +113,7 @@ impl Symbols {
     /// The start of the function that the fragment named `name` was split from.
     pub fn parent(&self, name: &[u8]) -> Option<u64> {
         let parents = self.parents.get_or_init(|| {
-            let names: Vec<&[u8]> = self.sorted.iter().map(|symbol| self.name(symbol)).collect();
+            let names: Vec<&[u8]> = self.names().collect();
             let wanted = names.iter().filter_map(|name| parent_of_fragment(name));
             // How many functions have each name, and where the last of them starts.
             let mut found: FxHashMap<&[u8], (u32, u64)> =

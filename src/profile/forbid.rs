@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use super::model::Profile;
 use crate::image::query::closeness;
+use crate::image::{Images, Presence};
 
 #[derive(Clone)]
 pub struct Rule {
@@ -25,6 +26,37 @@ impl FromStr for Rule {
             }
             _ => Err("expected OUTER:INNER, such as hot_path:malloc"),
         }
+    }
+}
+
+impl Rule {
+    /// Says so if nothing could run under the inner name, so that the rule holds whatever happens.
+    pub fn doubt(&self, profile: &Profile, images: &Images) -> Option<String> {
+        let inner = &self.inner;
+        let has_run =
+            profile.functions.iter().any(|function| closeness(inner, &function.name).is_some());
+        // Labels, and functions that are named by their address, have no symbol.
+        let is_made_up = inner.starts_with('[') || inner.contains("+0x");
+        let reason = if images.is_indirect(inner) {
+            format!(
+                "{inner} only picks an implementation when the program loads; name that one, as `report` shows it"
+            )
+        } else if has_run || is_made_up {
+            return None;
+        } else {
+            match images.presence(inner) {
+                Presence::Found => return None,
+                Presence::AliasOf(shown) => format!("{inner} is shown as {shown}; use that name"),
+                Presence::Absent(similar) if similar.is_empty() => format!(
+                    "no mapped file has a function named {inner}; one that is always inlined shows only with --inlines"
+                ),
+                Presence::Absent(similar) => format!(
+                    "no mapped file has a function named {inner}; did you mean {}?",
+                    similar.join(", ")
+                ),
+            }
+        };
+        Some(format!("--forbid {}:{inner} may check nothing: {reason}", self.outer))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::limits::StackLimits;
 use super::unwind::Unwinder;
 use crate::calls::{Label, Name};
 use crate::flow::{Detail, Place};
@@ -62,7 +63,8 @@ impl<'a> Symbolizer<'a> {
     }
 
     /// `open_calls` are the call instructions in the CPU's branch registers, outermost first.
-    pub fn chain(&mut self, sample: &Sample, open_calls: &[u64]) -> Chain {
+    /// A chain that lacks its outer callers starts with [`Label::TruncatedStack`].
+    pub fn chain(&mut self, sample: &Sample, open_calls: &[u64], limits: &StackLimits) -> Chain {
         let (fields, locate) = (self.capture.fields(sample), self.locator(sample));
         let (kernel, user): (Vec<u64>, Vec<u64>) =
             fields.call_chain().partition(|&address| is_kernel_address(address));
@@ -72,10 +74,12 @@ impl<'a> Symbolizer<'a> {
             };
             addresses.into_iter().enumerate().map(site).collect::<Vec<_>>()
         };
-        let mut user = if fields.stack.is_empty() {
-            walked(user)
+        let (mut user, is_truncated) = if fields.stack.is_empty() {
+            let is_full = limits.is_chain_full(sample, kernel.len() + user.len());
+            (walked(user), is_full && open_calls.is_empty())
         } else {
-            self.unwinder.unwind(&fields, &locate)
+            let unwound = self.unwinder.unwind(&fields, &locate);
+            (unwound.sites, unwound.ran_out && limits.is_copy_full(sample, fields.stack))
         };
         if !open_calls.is_empty() {
             user.truncate(1);
@@ -94,6 +98,9 @@ impl<'a> Symbolizer<'a> {
         addresses.for_each(|address| chain.extend(self.frames_at(locate(address))));
         if chain.is_empty() {
             chain.push(self.place(sample).function.into());
+        }
+        if is_truncated {
+            chain.insert(0, Label::TruncatedStack.into());
         }
         chain
     }

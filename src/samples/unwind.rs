@@ -9,7 +9,17 @@ use crate::image::{ElfFile, ImageId, Images, Location};
 use crate::recording::Fields;
 use crate::recording::format::register;
 
-const MAX_FRAMES: usize = 4096;
+/// Each frame takes a word of the copy, which a record's size keeps below 64 KiB.
+const MAX_FRAMES: usize = 8192;
+/// The usual limit of a stack. An address further above the stack pointer is not on it.
+const MAX_STACK_SIZE: u64 = 8 << 20;
+
+pub struct Unwound {
+    /// Innermost first.
+    pub sites: Vec<Site>,
+    /// The stack goes on beyond the end of the copy.
+    pub ran_out: bool,
+}
 
 /// Each file has an unwinder of its own, at its link-time addresses, so one serves every process.
 pub struct Unwinder<'a> {
@@ -46,18 +56,20 @@ impl<'a> Unwinder<'a> {
         Self { images, by_image: FxHashMap::default(), cache: CacheX86_64::new() }
     }
 
-    /// Innermost first. Code without frame information is taken to keep a frame pointer.
-    pub fn unwind(&mut self, fields: &Fields, locate: impl Fn(u64) -> Location) -> Vec<Site> {
+    /// Code without frame information is taken to keep a frame pointer.
+    pub fn unwind(&mut self, fields: &Fields, locate: impl Fn(u64) -> Location) -> Unwound {
         let [Some(ip), Some(sp), bp] =
             [register::IP, register::SP, register::BP].map(|number| fields.register(number))
         else {
-            return Vec::new();
+            return Unwound { sites: Vec::new(), ran_out: false };
         };
         let mut registers = UnwindRegsX86_64::new(ip, sp, bp.unwrap_or(0));
+        let mut ran_out = false;
         let mut read = |address: u64| {
             let word = usize::try_from(address.wrapping_sub(sp))
                 .ok()
                 .and_then(|offset| fields.stack.get(offset..)?.first_chunk());
+            ran_out |= word.is_none() && address.wrapping_sub(sp) < MAX_STACK_SIZE;
             word.map(|&word| u64::from_le_bytes(word)).ok_or(())
         };
         let mut sites = vec![Site::Instruction(ip)];
@@ -88,6 +100,6 @@ impl<'a> Unwinder<'a> {
                 _ => break,
             }
         }
-        sites
+        Unwound { sites, ran_out }
     }
 }

@@ -9,8 +9,8 @@ use gimli::{DwAt, DwForm, Dwarf, Reader, SectionId};
 use super::debuginfod;
 use super::sections::{self, Bytes, text};
 use crate::image::ElfFile;
-use crate::image::search::{SearchPaths, build_id_link, hex, under};
-use crate::recording::{Cursor, stable_hash};
+use crate::image::search::{SearchPaths, build_id_link, hex};
+use crate::recording::{Cursor, stable_hash, under};
 
 const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -48,10 +48,10 @@ impl DebugFiles {
         is_right: impl Fn(&ElfFile) -> bool,
     ) -> Option<Found> {
         paths.into_iter().find_map(|path| {
-            let file = self
-                .roots
-                .iter()
-                .find_map(|root| ElfFile::open(&under(root, &path)).ok().filter(&is_right))?;
+            // On this machine, a `..` after a symbolic link leads elsewhere than in a symfs.
+            let here = path.is_absolute().then(|| path.clone());
+            let mut places = self.roots.iter().map(|root| under(root, &path)).chain(here);
+            let file = places.find_map(|place| ElfFile::open(&place).ok().filter(&is_right))?;
             Some((path, file))
         })
     }
@@ -62,6 +62,15 @@ impl DebugFiles {
 
     /// The file that `binary` was stripped into, found by build id or by `.gnu_debuglink`.
     pub fn separate(&self, binary: &ElfFile) -> Option<Found> {
+        self.find_separate(binary, |file| has_dwarf(file) || file.has_symbol_table())
+    }
+
+    /// The path of a file that would be [`Self::separate`], if it were whole.
+    pub fn cut_separate(&self, binary: &ElfFile) -> Option<PathBuf> {
+        self.find_separate(binary, ElfFile::lacks_its_sections).map(|(path, _)| path)
+    }
+
+    fn find_separate(&self, binary: &ElfFile, is_wanted: fn(&ElfFile) -> bool) -> Option<Found> {
         let link = binary.section(".gnu_debuglink").map(|section| section.bytes);
         let name = link
             .and_then(|link| Path::new(OsStr::from_bytes(Cursor(link).until_nul())).file_name());
@@ -75,7 +84,7 @@ impl DebugFiles {
                 Some(id) => file.build_id() == Some(id),
                 None => link.and_then(<[u8]>::last_chunk) == Some(&checksum(file).to_le_bytes()),
             };
-            is_same_build && (has_dwarf(file) || file.has_symbol_table())
+            is_same_build && is_wanted(file)
         };
         let cached = || {
             let id = binary.build_id()?;

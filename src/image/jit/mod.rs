@@ -16,8 +16,9 @@ use super::binary::Extent;
 use super::code::Code;
 use super::location::{ImageId, Location};
 use super::role::Role;
-use super::search::{SearchPaths, under};
+use super::search::SearchPaths;
 use crate::recording::memory::{MemoryCopy, is_anonymous, jitdump_owner, perf_map_path};
+use crate::recording::under;
 use crate::recording::{Capture, FileVersion, Intervals, map_with_version, stable_hash};
 
 /// A function, or a copy of memory that stands for the code in it that has no name.
@@ -211,6 +212,10 @@ impl Jit {
         let region = self.region_at(offset);
         let role = if region.name.is_some() { Role::Plain } else { Role::Unnamed };
         Extent::new(region.offset..region.offset + region.size(), role)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.regions.iter().filter_map(|region| region.name.clone())
     }
 
     pub fn name(&self, offset: u64) -> String {

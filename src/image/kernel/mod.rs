@@ -1,19 +1,21 @@
 //! The kernel's code as it ran: a copy of its memory, and the changes made during the trace.
 
 mod patches;
+pub(super) mod symbol_table;
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use self::patches::PatchSites;
+use self::symbol_table::{Boot, SymbolTable};
 use super::binary::Extent;
 use super::elf::ElfFile;
 use super::kallsyms;
 use super::location::Location;
-use super::role::Role;
 use super::search::{SearchPaths, has_build_id};
 use super::shared::Shared;
-use super::symbols::{Symbol, Symbols};
+use super::symbols::Symbols;
 use crate::error::{Error, Result};
 use crate::recording::{FileVersion, KernelHistory, map_file, map_with_version, stable_hash};
 
@@ -53,7 +55,10 @@ pub struct KernelCode<'a> {
 pub struct Kernel {
     text: Text,
     sites: PatchSites,
-    symbols: OnceLock<Symbols>,
+    /// Which boot kallsyms is from.
+    boot: Boot,
+    modules: Vec<Range<u64>>,
+    symbols: OnceLock<SymbolTable>,
 }
 
 impl Kernel {
@@ -89,7 +94,11 @@ impl Kernel {
             Text::Absent
         };
         let sites = PatchSites::new(&history.patches, |address| text.bytes_at(address));
-        Ok(Self { text, sites, symbols: OnceLock::new() })
+        let boot = match &text {
+            Text::Kcore { kcore, kallsyms: Some((names, _)) } => boot_of(names, kcore, history),
+            _ => Boot::Same,
+        };
+        Ok(Self { text, sites, boot, modules: history.modules.clone(), symbols: OnceLock::new() })
     }
 
     pub fn fingerprint(&self) -> u64 {
@@ -123,7 +132,7 @@ impl Kernel {
         }
     }
 
-    /// For want of the kernel's code, looks for the names that it had in the recorded boot.
+    /// For want of the kernel's code, looks for the names of the same build, best of the same boot.
     pub fn find_names(&mut self, paths: &SearchPaths, history: &KernelHistory) {
         let (Text::Absent, Some(id), Some((name, address))) =
             (&self.text, &history.build_id, &history.reference)
@@ -140,12 +149,19 @@ impl Kernel {
                 .filter(|notes| has(notes, id))
                 .and_then(|_| std::fs::read("/proc/kallsyms").ok())
         };
-        let anchor = format!("{address:016x} T {name}\n");
-        let mut copies =
+        let copies =
             cached.map(|copy| copy.to_vec()).chain(std::iter::once_with(running).flatten());
-        self.text = copies
-            .find(|copy| has(copy, anchor.as_bytes()))
-            .map_or(Text::Absent, |copy| Text::Names(Shared::Owned(copy.into())));
+        for copy in copies {
+            // Hidden addresses are zero.
+            let listed =
+                kallsyms::address_of(&copy, name).filter(|&listed| listed != 0 && *address != 0);
+            let Some(slide) = listed.map(|listed| address.wrapping_sub(listed)) else { continue };
+            self.boot = if slide == 0 { Boot::Same } else { Boot::Moved(slide) };
+            self.text = Text::Names(Shared::Owned(copy.into()));
+            if self.boot == Boot::Same {
+                break;
+            }
+        }
     }
 
     pub fn bare_names(&self) -> Option<&[u8]> {
@@ -153,34 +169,46 @@ impl Kernel {
         Some(kallsyms)
     }
 
-    fn symbols(&self) -> &Symbols {
+    fn symbols(&self) -> &SymbolTable {
+        let of_kallsyms = |text| SymbolTable::of_kallsyms(text, self.boot, &self.modules);
         self.symbols.get_or_init(|| match &self.text {
-            Text::Vmlinux { elf, slide } => Symbols::of_elf([elf], |address| {
+            Text::Vmlinux { elf, slide } => SymbolTable::whole(Symbols::of_elf([elf], |address| {
                 Some(address.wrapping_add(*slide) & Location::MAX_OFFSET)
-            }),
+            })),
             Text::Kcore { kallsyms: Some((text, _)), .. } | Text::Names(text) => {
-                kallsyms_symbols(text.clone())
+                of_kallsyms(text.clone())
             }
-            _ => kallsyms_symbols(Shared::Owned(Default::default())),
+            _ => of_kallsyms(Shared::Owned(Default::default())),
         })
     }
 
     pub fn extent(&self, offset: u64) -> Extent {
-        let (symbol, offsets) = self.symbols().around(offset);
-        let Some(name) = symbol.map(|symbol| self.symbols().name(symbol)) else {
-            return Extent::new(offsets, Role::Unnamed);
-        };
-        let role = Role::of_kernel_function(name);
-        let parent = (role == Role::Fragment).then(|| self.symbols().parent(name));
-        Extent { offsets, role, parent: parent.flatten() }
+        self.symbols().extent(offset)
     }
 
     pub fn name(&self, offset: u64) -> Option<String> {
-        Some(super::demangle(self.symbols().name(self.symbols().starting_at(offset)?)))
+        self.symbols().name(offset).map(super::demangle)
+    }
+
+    /// As they are in the list of symbols.
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.symbols().names()
+    }
+
+    /// For samples, which need no code.
+    pub fn explain_nameless(&self) -> Option<String> {
+        matches!(self.text, Text::Absent).then(|| {
+            "the recorded kernel's kallsyms was not found; record with kcore (`perf record --kcore`), \
+             or pass --buildid-dir DIR with a copy of the recording machine's ~/.debug, or --vmlinux FILE"
+                .into()
+        })
     }
 
     pub fn explain_missing(&self) -> String {
-        match self.text {
+        match &self.text {
+            Text::Kcore { kcore, .. } if kcore.is_cut_short() => "kcore is cut short; copy it again",
+            Text::Kcore { .. } if self.boot == Boot::Other => "kernel code that is not in kcore ran, and kcore_dir is from another boot; \
+                pass --kcore-dir DIR with the files that were saved with this recording",
             Text::Names(_) | Text::Absent => "the kernel's code is not in the recording; record with kcore (`perf record --kcore`), \
                 or pass --kcore-dir DIR or --vmlinux FILE",
             Text::Vmlinux { .. } => "kernel code outside vmlinux ran; pass --kcore-dir DIR",
@@ -191,27 +219,26 @@ impl Kernel {
 
     /// Set once kernel code has turned out to have no names.
     pub fn warning(&self) -> Option<String> {
-        (matches!(self.text, Text::Kcore { .. }) && self.symbols.get()?.is_empty()).then(|| {
-            "kallsyms is missing or its addresses are hidden, so kernel functions have no names; \
-             record as root, after `sysctl kernel.kptr_restrict=0`"
-                .into()
-        })
+        let symbols = self.symbols.get().filter(|_| !matches!(self.text, Text::Absent))?;
+        symbols.warning().map(String::from)
     }
 }
 
-/// The kernel's functions. A list whose addresses were hidden gives none.
-pub(super) fn kallsyms_symbols(text: Shared) -> Symbols {
-    // A section's bounds share an address with a function, and would hide its name.
-    let is_bound = |name: &[u8]| {
-        name.starts_with(b"_") && (name.ends_with(b"text_start") || name.ends_with(b"text_end"))
+/// Holds a kallsyms to where the recording says that the kernel was, or else to the kcore beside it.
+fn boot_of(names: &[u8], kcore: &ElfFile, history: &KernelHistory) -> Boot {
+    const PAGE: u64 = 4096;
+    let starts_a_segment = |address: u64| {
+        kcore.segments().iter().any(|segment| segment.addresses.start / PAGE == address / PAGE)
     };
-    let mut symbols = Vec::with_capacity(text.len() / 32);
-    for kallsyms::Entry { address, is_code, is_local, name } in kallsyms::entries(&text) {
-        if is_code && address >= !Location::MAX_OFFSET && !is_bound(name) {
-            symbols.push(Symbol::new(&text, name, address & Location::MAX_OFFSET, 0, is_local));
-        }
-    }
-    Symbols::new(vec![text], *b"\t\n", symbols)
+    let is_same = match history
+        .reference
+        .as_ref()
+        .filter(|(name, address)| !name.is_empty() && *address != 0)
+    {
+        Some((name, address)) => kallsyms::address_of(names, name) == Some(*address),
+        None => kallsyms::address_of(names, "_text").is_none_or(starts_a_segment),
+    };
+    if is_same { Boot::Same } else { Boot::Other }
 }
 
 fn open_vmlinux(path: &Path, history: &KernelHistory) -> Result<Text> {
