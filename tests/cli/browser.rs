@@ -95,7 +95,10 @@ fn view_serves_that_one_file_to_those_who_know_the_path() {
         (format!("-X PUT {url}trace"), "405"),
     ] {
         assert_eq!(
-            sample.shell(&format!("{curl} -o /dev/null -w '%{{http_code}}' {request}")).stdout,
+            sample
+                .shell(&format!("{curl} -o /dev/null -w '%{{http_code}}' {request}"))
+                .succeeds()
+                .stdout,
             status
         );
     }

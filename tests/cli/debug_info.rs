@@ -109,7 +109,7 @@ fn every_form_of_dwarf_gives_the_same() {
             traced.stacks(""),
             traced.expected,
             "{form}: {}",
-            traced.trace.run("decode --inlines").stderr
+            traced.trace.run("decode --inlines").succeeds().stderr
         );
     }
     traced
@@ -124,6 +124,25 @@ fn every_form_of_dwarf_gives_the_same() {
     traced.build.shell("rm -r root lib.so").succeeds();
     traced.trace.shell("rm -r perf.data && mv packed perf.data").succeeds();
     assert_eq!(traced.stacks(""), traced.expected);
+}
+
+#[test]
+fn a_split_unit_is_kept_wherever_its_path_leads() {
+    let compile = "gcc -O2 -g -gsplit-dwarf -c $OLDPWD/source.c -o ../objects/source.o";
+    let link = "gcc -shared -nostdlib -o lib.so";
+    for command in [
+        format!("mkdir build objects; (cd build; {compile}); {link} objects/source.o"),
+        format!(
+            "mkdir -p far/build far/objects; ln -s far/build .; (cd build; {compile}); {link} far/objects/source.o"
+        ),
+    ] {
+        let traced = trace(GCC);
+        traced.build.shell(&command).succeeds();
+        traced.trace.run("pack -o packed").succeeds();
+        traced.build.shell("rm -r *").succeeds();
+        traced.trace.shell("rm perf.data; mv packed perf.data").succeeds();
+        assert_eq!(traced.stacks(""), traced.expected, "{command}");
+    }
 }
 
 #[test]

@@ -87,6 +87,7 @@ fn another_kind_of_file_is_named() {
         ("big-endian", "big-endian"),
         ("trace.fxt", "ptrace-rs view"),
         ("program", "ELF"),
+        ("program.s", "text"),
     ] {
         let message = sample.run(&format!("decode {file} -o other.fxt")).fails(1, kind).stderr;
         assert!(message.split_once(&format!("{file}: ")).unwrap().1.contains(kind), "{message}");

@@ -16,7 +16,9 @@ fn check(sample: &Sample, command: &str, can_run: bool) {
     let prefix = if can_run { "" } else { "ptrace-rs internal parse -- " };
     let run =
         sample.shell(&format!("pid=1; ({prefix}{command}\n) >/dev/null && echo 0 || echo $?"));
-    assert!(["0\n", "3\n"].contains(&run.stdout.as_str()), "{command}: {}", run.stderr);
+    let is_check =
+        ["--strict", "--forbid", "--fail-above"].iter().any(|flag| command.contains(flag));
+    assert!(run.stdout == "0\n" || (is_check && run.stdout == "3\n"), "{command}: {}", run.stderr);
 }
 
 #[test]

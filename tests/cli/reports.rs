@@ -7,7 +7,7 @@ use crate::support::*;
 const CODE: &str =
     "main: call work; jz main; syscall\n work: call leaf; call leaf; ret\n leaf: nop; ret";
 
-fn rounds(count: usize) -> Sample {
+pub fn rounds(count: usize) -> Sample {
     Sample::build(CODE, &format!("psb; pge main; {} tnt 1110; pgd", "tnt 1111;".repeat(count - 1)))
 }
 
@@ -135,14 +135,15 @@ fn a_hostile_name_stays_text() {
         "report",
         "report --format tree",
         "report --format folded",
-        "explain main",
         "explain work",
         "dump --calls",
         "diff perf.data perf.data",
     ] {
-        let run = sample.run(command);
+        let run = sample.run(command).succeeds();
         assert!(!(run.stdout + &run.stderr).contains('\u{1b}'), "{command}");
     }
+    let refusal = sample.run("explain work\u{1b}").fails(1, "no function named").stderr;
+    assert!(!refusal.contains('\u{1b}'));
     let folded = sample.run("report --format folded").succeeds().stdout;
     assert_eq!(
         folded.lines().find(|line| line.contains("script")).unwrap().matches(';').count(),

@@ -88,6 +88,7 @@ fn sampling_needs_no_privileges() {
     let run = sample.shell(&format!("chmod 777 .; cp $(command -v ptrace-rs) .; {as_nobody} ./ptrace-rs record --sampling -- ./split"));
     if paranoid.trim().parse::<i32>().unwrap() > 2 {
         run.fails(1, "paranoid");
+        assert!(std::env::var_os("CI").is_none(), "CI needs kernel.perf_event_paranoid <= 2");
     } else {
         run.succeeds();
         assert_split(&sample);

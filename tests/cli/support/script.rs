@@ -11,6 +11,7 @@
 //! | `thread TID [PID]`; `cpu N` | nothing, but says whose trace and records follow |
 //! | `in`; `out [preempted]`; `fork TID PID`; `exec NAME`; `exit` | that record |
 //! | `map PATH [ADDRESS]`; `anonymous ADDRESS`; `sample PLACE [PERIOD]` | that record |
+//! | `kernel NAME ADDRESS SIZE` | a mapping of the kernel or a module, whose build id is `abab…` |
 //! | `snapshot [FROM]` | the ring, from that byte on; `forget` overwrites it |
 //! | `filter FROM TO`; `model 6,78,3` | how the recording was set up |
 
@@ -152,6 +153,15 @@ impl Writer<'_> {
             }
             ["map", path] => map(TEXT_ADDRESS, TEXT_OFFSET, path),
             ["map", path, address] => map(number(address), TEXT_OFFSET, path),
+            ["kernel", name, address, size] => {
+                let place = [pair(u32::MAX, 0), number(address), number(size), number(address)];
+                let build_id = [&[20, 0, 0, 0][..], &[0xab; 20]].concat();
+                (
+                    10,
+                    1 | 1 << 14,
+                    [words(&place), build_id, words(&[pair(5, 2)]), text(name)].concat(),
+                )
+            }
             ["anonymous", address] => map(number(address), number(address), "//anon"),
             _ => return None,
         })

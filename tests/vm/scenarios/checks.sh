@@ -37,6 +37,8 @@ decodes() {
     equal "decode errors" "$(statistic errors)" 0
 }
 
+is_unfinished() { grep -q "was not finished" stats.json || fail "the recording looks finished"; }
+
 # Compares how often each address ran, since the two tools interleave CPUs differently.
 decodes_like_perf() {
     decodes

@@ -88,6 +88,7 @@ record_recorder_killed() {
 }
 check_recorder_killed() {
     decodes_like_perf
+    is_unfinished
     called alpha=10 beta=0
 }
 
@@ -108,6 +109,7 @@ record_disk_full() {
 check_disk_full() {
     said "cannot write the recording: No space left"
     decodes
+    is_unfinished
     called alpha=10 beta=0
 }
 
