@@ -80,6 +80,8 @@ fn the_header_links_from_c_and_cpp_together_and_keeps_its_marker() {
     gcc("-c -fno-exceptions other.cc");
     gcc("main.o other.o -o program");
     let mut objdump = Command::new("objdump");
-    let listing = objdump.arg("--disassemble=main").arg(folder.path().join("program")).output();
-    assert!(String::from_utf8(listing.unwrap().stdout).unwrap().contains("<ptrace_rs_trigger>"));
+    let listing =
+        objdump.arg("--disassemble=main").arg(folder.path().join("program")).output().unwrap();
+    assert!(listing.status.success());
+    assert!(String::from_utf8(listing.stdout).unwrap().contains("<ptrace_rs_trigger>"));
 }
