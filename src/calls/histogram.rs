@@ -12,6 +12,13 @@ pub fn bucket_of(duration: u64) -> u16 {
     ((u64::from(shift) << PRECISION) + (duration >> shift)) as u16
 }
 
+/// The least duration in a bucket.
+pub fn shortest_in(bucket: u16) -> u64 {
+    let shift = u32::from(bucket >> PRECISION).saturating_sub(1);
+    let shortest = u128::from(u32::from(bucket) - (shift << PRECISION)) << shift;
+    shortest.try_into().unwrap_or(u64::MAX)
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Bucket {
     pub count: u64,
@@ -83,6 +90,14 @@ mod tests {
     use super::*;
 
     proptest! {
+        #[test]
+        fn a_bucket_starts_at_its_shortest(bits: u64, shift in 0..64) {
+            let bucket = bucket_of(bits >> shift);
+            let shortest = shortest_in(bucket);
+            prop_assert_eq!(bucket_of(shortest), bucket);
+            prop_assert!(shortest == 0 || bucket_of(shortest - 1) < bucket);
+        }
+
         #[test]
         fn percentiles_are_real_durations_within_one_percent(
             mut durations in prop::collection::vec((any::<u64>(), 0..64).prop_map(|(bits, shift)| bits >> shift), 1..300),

@@ -18,7 +18,7 @@ pub use call_filter::{CallFilter, Subjects};
 pub use category::Category;
 pub use consumer::{Consumer, Needs};
 pub use event::FrameEvent;
-pub use histogram::{Histogram, bucket_of};
+pub use histogram::{Histogram, bucket_of, shortest_in};
 pub use inlines::InlineExpander;
 pub use key_cache::KeyCache;
 pub use matcher::Matcher;

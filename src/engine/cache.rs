@@ -14,7 +14,7 @@ use super::index::Index;
 use crate::image::{ImageId, Images};
 
 /// Fewer are decoded about as fast as an index is read.
-const MIN_CHUNKS: usize = 32;
+const MIN_CHUNKS: usize = 24;
 /// Beyond this, the oldest entries go.
 const MAX_FOLDER_BYTES: u64 = 256 << 20;
 

@@ -20,6 +20,9 @@ use crate::stack::MergeOrder;
 /// Small enough for a chunk's events to stay in cache, and for a 4 MiB snapshot to keep 16 cores busy.
 pub const DEFAULT_CHUNK_SIZE: usize = 128 << 10;
 
+/// A chunk of every stream may wait for the stitch, so many streams share this many bytes.
+const WAITING_TRACE: usize = 2 << 20;
+
 /// Told how many bytes of trace are done, and of how many.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
@@ -64,7 +67,9 @@ impl<'r> Decoder<'r> {
         progress: Progress<'r>,
     ) -> Result<Self> {
         let (started, capture) = (Instant::now(), &recording.capture);
-        let chunk_size = options.chunk_size.unwrap_or(default_chunk_size).max(1);
+        let share_of_stream = (WAITING_TRACE / capture.streams.len().max(1)).max(4 << 10);
+        let chunk_size =
+            options.chunk_size.unwrap_or(default_chunk_size.min(share_of_stream)).max(1);
         let spans = capture.streams.iter().flat_map(|stream| &stream.spans);
         let chunks: usize = spans.map(|span| span.len().div_ceil(chunk_size.max(2 << 10))).sum();
         let most_tasks = chunks.max(capture.history.samples.len()).max(1);

@@ -113,7 +113,8 @@ impl Consumer for CallFinder<'_> {
     }
 
     fn map(&self, run: &Run) -> FoundCalls {
-        let (mut found, quota) = (FoundCalls::default(), Quota::new(self.slowest, self.found.load(Ordering::Relaxed)));
+        let (mut found, quota) =
+            (FoundCalls::default(), Quota::new(self.slowest, self.found.load(Ordering::Relaxed)));
         if matches!(run.track, Track::Cpu(_)) {
             return found;
         }

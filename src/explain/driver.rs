@@ -62,10 +62,14 @@ pub fn explain<'r>(decoder: &Decoder<'r>, function: &str, count: usize) -> Resul
         ));
     }
     let names = recording.names();
-    let finder = CallFinder { function: Matcher::new(function, &names), slowest: count, found: 0.into() };
+    let finder =
+        CallFinder { function: Matcher::new(function, &names), slowest: count, found: 0.into() };
     let (consumed, mut ranking) = (decoder.consume(&finder)?, Ranking::default());
     finder.function.check()?;
-    consumed.parts.into_values().for_each(|found| ranking.merge(found.into_ranking(), Quota::new(count, 0)));
+    consumed
+        .parts
+        .into_values()
+        .for_each(|found| ranking.merge(found.into_ranking(), Quota::new(count, 0)));
     let median = ranking.median().ok_or_else(|| {
         Error::Selection(format!("no call of {function} was seen from its entry to its return; record with a larger ring, or name a function that it calls"))
     })?;

@@ -99,7 +99,8 @@ impl Ranking {
     }
 
     fn consider_slowest(&mut self, call: Call, quota: Quota) {
-        if self.slowest.get(quota.slowest - 1).is_none_or(|last| call.slowness() < last.slowness()) {
+        if self.slowest.get(quota.slowest - 1).is_none_or(|last| call.slowness() < last.slowness())
+        {
             let rank = self.slowest.partition_point(|slower| slower.slowness() < call.slowness());
             self.slowest.insert(rank, call);
             self.slowest.truncate(quota.slowest);

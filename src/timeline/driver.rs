@@ -17,8 +17,8 @@ use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Halt, Recording,
 use crate::error::Result;
 use crate::stack::Joiner;
 
-/// Without a budget, slices are written once this many are held. With one, they are not pruned
-/// before that.
+/// Without a budget, slices are written once this many are held. With one, they may be this
+/// many over it.
 const SLICES_PER_ROUND: u64 = 1 << 19;
 
 impl Recording {
@@ -58,7 +58,8 @@ pub fn write_timeline(
             is_too_deep: Default::default(),
         };
         let mut writer = Writer::new(decoder, shape, &names, &output);
-        let mut due_at = shape.max_slices.unwrap_or(0).saturating_add(SLICES_PER_ROUND);
+        let first_due = shape.max_slices.unwrap_or(0).saturating_add(SLICES_PER_ROUND);
+        let mut due_at = first_due;
         let mut after_join = |joiner: &mut Joiner<Held>| {
             if collector.is_too_deep.load(Ordering::Relaxed) {
                 return Err(Halt::NeedsCallers);
@@ -67,7 +68,7 @@ pub fn write_timeline(
                 let held = make_room(&collector, joiner, &mut writer)?;
                 collector.held_slices.store(held, Ordering::Relaxed);
                 // What cannot be dropped must not be looked at again after every run.
-                due_at = due_at.max(held + held / 5);
+                due_at = first_due.max(held + held / 5);
             }
             Ok(())
         };
@@ -81,10 +82,14 @@ pub fn write_timeline(
 
 /// Thins what is held, or without a budget writes it. Gives how many slices are left.
 fn make_room(collector: &Collector, joiner: &mut Joiner<Held>, writer: &mut Writer) -> Result<u64> {
-    let (tracks, lists): (Vec<Track>, Vec<_>) =
+    let (tracks, mut lists): (Vec<Track>, Vec<_>) =
         joiner.parts().map(|(track, held)| (track, &mut held.pieces)).unzip();
-    if collector.shape.max_slices.is_some() {
-        collector.thinner.prune(lists);
+    if let Some(budget) = collector.shape.max_slices {
+        collector.thinner.raise_threshold(&mut lists);
+        // Pruning costs as much as all that is held, so it waits until about half can go.
+        if collector.held_slices.load(Ordering::Relaxed) / 2 >= budget - budget / 10 {
+            collector.thinner.prune(lists);
+        }
     } else {
         let settled = match collector.thinner.threshold() {
             Some(threshold) => settle(&collector.thinner, lists, threshold, false),

@@ -4,11 +4,12 @@
 //! neighbouring outputs together. The result is as if that had been done at once. Slices that
 //! begin or end outside the events are left in.
 
-use super::extra::Extra;
-use super::rank::{ESSENTIAL, Rank, rank_of};
-use crate::calls::{Category, FrameEvent, Name};
+use std::ops::Range;
 
-pub const MAX_LOOP_FUNCTIONS: usize = 4;
+use super::extra::Extra;
+use super::loops::{DroppedCalls, MIN_LOOP_CALLS};
+use super::rank::{ESSENTIAL, Rank, rank_of, shortest_of_rank};
+use crate::calls::{Category, FrameEvent};
 
 #[derive(Clone, Copy, Default)]
 pub struct Threshold {
@@ -18,89 +19,6 @@ pub struct Threshold {
     pub ties_to_drop: u64,
     /// Whether the dropped calls are summed up, for loops.
     pub folds_loops: bool,
-}
-
-/// The calls that were dropped between two kept slices, or the edges of their caller.
-#[derive(Clone, Copy)]
-pub struct DroppedCalls {
-    pub start: u64,
-    pub end: u64,
-    pub calls: u64,
-    functions: [Name; MAX_LOOP_FUNCTIONS],
-    /// More than there is room for means that it is no loop.
-    distinct: usize,
-}
-
-impl DroppedCalls {
-    const NONE: Self = Self {
-        start: 0,
-        end: 0,
-        calls: 0,
-        functions: [Name::NONE; MAX_LOOP_FUNCTIONS],
-        distinct: 0,
-    };
-
-    /// Reads them back from an [`Extra::Dropped`] and the beginnings after it.
-    pub fn read(start: u64, calls: u64, beginnings: &[FrameEvent]) -> Self {
-        let mut dropped = Self::NONE;
-        dropped.extend(start, calls, beginnings);
-        dropped
-    }
-
-    /// Empty if there were too many.
-    pub fn functions(&self) -> &[Name] {
-        self.functions.get(..self.distinct).unwrap_or_default()
-    }
-
-    fn extend(&mut self, start: u64, calls: u64, beginnings: &[FrameEvent]) {
-        self.add_calls(start, beginnings.first().map_or(start, |first| first.time), calls);
-        beginnings
-            .iter()
-            .filter_map(|event| event.begins())
-            .for_each(|(name, _)| self.add_function(name));
-        if beginnings.is_empty() {
-            self.distinct = MAX_LOOP_FUNCTIONS + 1;
-        }
-    }
-
-    #[inline(always)]
-    fn add_calls(&mut self, start: u64, end: u64, calls: u64) {
-        self.start = if self.calls == 0 { start } else { self.start };
-        (self.end, self.calls) = (end, self.calls + calls);
-    }
-
-    #[inline(always)]
-    fn add_function(&mut self, name: Name) {
-        // Without short cuts, since which function comes next is hard to predict.
-        let is_known =
-            self.functions.iter().fold(false, |is_known, &known| is_known | (known == name));
-        let slot = &mut self.functions[self.distinct.min(MAX_LOOP_FUNCTIONS - 1)];
-        *slot = if is_known { *slot } else { name };
-        self.distinct += usize::from(!is_known);
-    }
-
-    fn flush(&mut self, output: &mut Vec<FrameEvent>) {
-        if self.calls == 0 {
-            return;
-        }
-        // What is no loop needs no count, and a constant key packs better.
-        let functions = self.functions();
-        let calls = if functions.is_empty() { 1 } else { self.calls };
-        output.push(Extra::Dropped { calls, functions: functions.len() as u8 }.at(self.start));
-        output.extend(
-            functions.iter().map(|&name| FrameEvent::begin(self.end, name, Category::Call)),
-        );
-        *self = Self::NONE;
-    }
-}
-
-#[derive(Clone, Copy)]
-struct OpenSlice {
-    begin: FrameEvent,
-    /// The highest rank within it so far.
-    inner: Rank,
-    /// Since its last kept slice.
-    dropped: DroppedCalls,
 }
 
 /// The slices that reach outside some events, each with the highest rank within it there.
@@ -114,134 +32,220 @@ pub struct Edges {
 }
 
 #[derive(Default)]
-pub struct Filtered {
-    pub events: Vec<FrameEvent>,
+pub struct Ranking {
     /// Of the kept instants, and of the kept slices that lie wholly within the events.
     pub ranks: Vec<Rank>,
     pub edges: Edges,
-    /// The numbers of events up to the first and the last of those that `ranks` is about.
-    pub kept_ends: Option<(usize, usize)>,
+}
+
+pub struct Filtered<'a> {
+    input: &'a [FrameEvent],
+    /// Indices into the input, in order.
+    kept: Vec<u32>,
+    /// Each with the index of one of its events, in order.
+    dropped_calls: Vec<(u32, DroppedCalls)>,
+    pub ranking: Ranking,
+    /// From just after the first of those that `ranking` has ranks for, to just after the last.
+    pub between_kept: Option<Range<usize>>,
     /// The slices that only their rank dropped, and the longest of them.
     pub dropped: u64,
     pub longest_dropped: u64,
+    pub ties_left: u64,
 }
 
-pub struct DurationFilter {
-    pub threshold: Threshold,
-    /// The first stands for whatever is open around the events.
-    open: Vec<OpenSlice>,
-    /// So many of those are in the output. The others may yet be dropped.
-    shown: usize,
-    output: Filtered,
+#[derive(Clone, Copy)]
+struct OpenSlice {
+    /// The index after that of its beginning.
+    first_inside: u32,
+    /// How many events were kept before it. Its own are taken as kept until it ends.
+    kept_before: u32,
+    /// The highest rank within it so far.
+    inner: Rank,
+    children: u32,
 }
 
-impl DurationFilter {
-    pub fn new(threshold: Threshold) -> Self {
-        let outside =
-            OpenSlice { begin: FrameEvent::end(0), inner: 0, dropped: DroppedCalls::NONE };
-        Self { threshold, open: vec![outside], shown: 1, output: Filtered::default() }
-    }
+/// In [`Filter::after`], for a slice that is kept.
+const IS_KEPT: u32 = 1 << 31;
 
-    pub fn add(&mut self, events: &[FrameEvent]) {
-        // The extras that belong to the next end or instant start here.
-        let (mut next, mut prefix) = (0, 0);
-        while let Some(&event) = events.get(next) {
-            next += 1;
+struct Filter<'a> {
+    threshold: Threshold,
+    /// For each whole slice, at its beginning's index: the index after its end.
+    after: Vec<u32>,
+    result: Filtered<'a>,
+}
+
+pub fn filter(input: &[FrameEvent], threshold: Threshold) -> Filtered<'_> {
+    let result = Filtered {
+        input,
+        kept: Vec::new(),
+        dropped_calls: Vec::new(),
+        ranking: Ranking { ranks: Vec::with_capacity(input.len() / 2), edges: Edges::default() },
+        between_kept: None,
+        dropped: 0,
+        longest_dropped: 0,
+        ties_left: threshold.ties_to_drop,
+    };
+    let mut filter = Filter { threshold, after: vec![0; input.len()], result };
+    filter.judge_slices();
+    filter.result.dropped_calls.sort_by_key(|&(index, _)| index);
+    filter.result
+}
+
+impl Filter<'_> {
+    fn judge_slices(&mut self) {
+        let (input, Threshold { min_duration, min_rank, .. }) = (self.result.input, self.threshold);
+        let too_short = shortest_of_rank(min_rank);
+        let (mut kept, mut count) = (vec![0; input.len()], 0);
+        // At first it stands for whatever is open around the events.
+        let mut top = OpenSlice { first_inside: 0, kept_before: 0, inner: 0, children: 0 };
+        let (mut open, mut next) = (Vec::<OpenSlice>::new(), 0);
+        let (mut dropped, mut longest_dropped) = (0, 0);
+        while let Some(&event) = input.get(next) {
+            kept[count] = next as u32;
+            (count, next) = (count + 1, next + 1);
             if event.is_begin() {
-                self.open.push(OpenSlice { begin: event, inner: 0, dropped: DroppedCalls::NONE });
-            } else if event.is_end() {
-                self.end(event.time, &events[prefix..next]);
-            } else {
+                open.push(top);
+                let inner = if event.is_begin_of(Category::Gap) { ESSENTIAL } else { 0 };
+                let (first_inside, kept_before) = (next as u32, count as u32 - 1);
+                top = OpenSlice { first_inside, kept_before, inner, children: 0 };
+            } else if !event.is_end() {
                 match Extra::of(event.key) {
-                    Some(Extra::Dropped { calls, functions }) => {
-                        let beginnings = &events[next..][..functions.into()];
-                        self.top().dropped.extend(event.time, calls, beginnings);
-                        next += beginnings.len();
+                    Some(Extra::Dropped { functions, .. }) => {
+                        (count, next) = (count - 1, next + usize::from(functions));
+                        top.children += MIN_LOOP_CALLS;
                     }
-                    Some(extra) if extra.is_instant() => {
-                        self.show_open();
-                        self.keep(ESSENTIAL, &events[prefix..next]);
+                    _ if Extra::is_instant(event.key) => {
+                        top.inner = ESSENTIAL;
+                        self.note_kept(ESSENTIAL, next);
                     }
-                    _ => continue,
+                    _ => {}
                 }
+            } else if let Some(parent) = open.pop() {
+                let slice = std::mem::replace(&mut top, parent);
+                let begin = slice.first_inside as usize - 1;
+                let duration = event.time.saturating_sub(input[begin].time);
+                let is_long_enough = duration >= min_duration || slice.inner == ESSENTIAL;
+                top.children += 1;
+                self.after[begin] = next as u32;
+                // Once a trace is over its budget, most slices are too short to need ranking.
+                if is_long_enough && (duration >= too_short || slice.inner > 0) {
+                    let rank = rank_of(input[begin].time, duration, slice.inner);
+                    top.inner = top.inner.max(rank);
+                    if rank > min_rank || (rank == min_rank && self.keeps_tie()) {
+                        self.after[begin] |= IS_KEPT;
+                        self.note_kept(rank, next);
+                        // Few slices have enough children for a loop, so the rest are spared this.
+                        if slice.children >= MIN_LOOP_CALLS {
+                            self.sum_up_dropped(begin + 1..next - 1);
+                        }
+                        continue;
+                    }
+                }
+                count = slice.kept_before as usize;
+                if is_long_enough {
+                    (dropped, longest_dropped) = (dropped + 1, longest_dropped.max(duration));
+                }
+            } else {
+                self.sum_up_dropped(top.first_inside as usize..next - 1);
+                self.result.ranking.edges.ends.push((event.time, top.inner));
+                top = OpenSlice { first_inside: next as u32, inner: 0, children: 0, ..top };
             }
-            prefix = next;
         }
+        kept.truncate(count);
+        open.push(top);
+        self.leave_open(&open);
+        let result = &mut self.result;
+        (result.kept, result.dropped, result.longest_dropped) = (kept, dropped, longest_dropped);
+    }
+
+    fn keeps_tie(&mut self) -> bool {
+        self.result.ties_left.checked_sub(1).map(|left| self.result.ties_left = left).is_none()
     }
 
     #[inline(always)]
-    fn top(&mut self) -> &mut OpenSlice {
-        let last = self.open.len() - 1;
-        &mut self.open[last]
+    fn note_kept(&mut self, rank: Rank, next: usize) {
+        self.result.ranking.ranks.push(rank);
+        self.result.between_kept.get_or_insert(next..next).end = next;
     }
 
-    /// `events` is the end, with the extras before it.
-    #[inline(always)]
-    fn end(&mut self, time: u64, events: &[FrameEvent]) {
-        if self.open.len() == 1 {
-            return self.end_outside(time, events);
+    /// The first of `open` stands for the frame around the rest.
+    fn leave_open(&mut self, open: &[OpenSlice]) {
+        let input = self.result.input;
+        let begins = open[1..].iter().map(|slice| slice.first_inside as usize - 1);
+        for (slice, end) in open.iter().zip(begins.clone().chain([input.len()])) {
+            self.sum_up_dropped(slice.first_inside as usize..end);
         }
-        let OpenSlice { begin, inner, .. } = *self.top();
-        let (rank, duration) = (rank_of(begin, time, inner), time.saturating_sub(begin.time));
-        let Threshold { min_duration, min_rank, ties_to_drop, folds_loops } = &mut self.threshold;
-        let is_long_enough = duration >= *min_duration || rank == ESSENTIAL;
-        let is_dropped_tie = *ties_to_drop > 0 && rank == *min_rank && is_long_enough;
-        if is_long_enough && rank >= *min_rank && !is_dropped_tie {
-            self.show_open();
-            self.open.pop();
-            self.shown -= 1;
-            return self.keep(rank, events);
-        }
-        *ties_to_drop -= u64::from(is_dropped_tie);
-        let folds_loops = *folds_loops;
-        self.open.truncate(self.open.len() - 1);
-        if is_long_enough {
-            self.output.dropped += 1;
-            self.output.longest_dropped = self.output.longest_dropped.max(duration);
-            self.top().inner = self.top().inner.max(rank);
-        }
-        if let Some((name, Category::Call | Category::Tail)) =
-            begin.begins().filter(|_| folds_loops)
-        {
-            let dropped = &mut self.top().dropped;
-            dropped.add_calls(begin.time, time, 1);
-            dropped.add_function(name);
-        }
+        let begins = begins.zip(&open[1..]).map(|(begin, slice)| (input[begin], slice.inner));
+        self.result.ranking.edges.begins = begins.collect();
+        self.result.ranking.edges.between = open[0].inner;
     }
 
-    #[cold]
-    fn end_outside(&mut self, time: u64, events: &[FrameEvent]) {
-        self.show_open();
-        self.output.events.extend_from_slice(events);
-        self.output.edges.ends.push((time, std::mem::take(&mut self.open[0].inner)));
-    }
-
-    #[inline(always)]
-    fn keep(&mut self, rank: Rank, events: &[FrameEvent]) {
-        self.top().inner = self.top().inner.max(rank);
-        let output = &mut self.output;
-        events.iter().for_each(|&event| output.events.push(event));
-        output.ranks.push(rank);
-        let end = output.events.len();
-        output.kept_ends.get_or_insert((end, end)).1 = end;
-    }
-
-    /// Brings the output up to date, since all that is open now is kept.
-    #[inline(always)]
-    fn show_open(&mut self) {
-        self.open[self.shown - 1].dropped.flush(&mut self.output.events);
-        for slice in &mut self.open[self.shown..] {
-            self.output.events.push(slice.begin);
-            slice.dropped.flush(&mut self.output.events);
+    /// `inside` holds whole slices, whose parent is kept.
+    #[inline(never)]
+    fn sum_up_dropped(&mut self, inside: Range<usize>) {
+        if !self.threshold.folds_loops {
+            return;
         }
-        self.shown = self.open.len();
+        let Filtered { input, dropped_calls, .. } = &mut self.result;
+        let (mut calls, mut next, mut last_dropped) = (DroppedCalls::NONE, inside.start, 0);
+        while next < inside.end {
+            let (index, event) = (next, input[next]);
+            next += 1;
+            let is_kept = if event.is_begin() {
+                next = (self.after[index] & !IS_KEPT) as usize;
+                if self.after[index] & IS_KEPT == 0 {
+                    calls.add(event, input[next - 1].time);
+                    last_dropped = index as u32;
+                    continue;
+                }
+                true
+            } else if let Some(Extra::Dropped { calls: count, functions }) = Extra::of(event.key) {
+                next += usize::from(functions);
+                calls.read(event.time, count, &input[index + 1..next]);
+                last_dropped = index as u32;
+                false
+            } else {
+                Extra::is_instant(event.key)
+            };
+            if is_kept && calls.calls > 0 {
+                dropped_calls
+                    .push((last_dropped, std::mem::replace(&mut calls, DroppedCalls::NONE)));
+            }
+        }
+        dropped_calls.extend((calls.calls > 0).then_some((last_dropped, calls)));
+    }
+}
+
+impl Filtered<'_> {
+    pub fn all(&self) -> Range<usize> {
+        0..self.input.len()
     }
 
-    pub fn finish(mut self) -> Filtered {
-        self.show_open();
-        self.output.edges.between = self.open[0].inner;
-        self.output.edges.begins =
-            self.open[1..].iter().map(|slice| (slice.begin, slice.inner)).collect();
-        self.output
+    /// What is left of this part of the input, to be filtered again.
+    pub fn events(&self, part: Range<usize>) -> Vec<FrameEvent> {
+        self.gather(part, DroppedCalls::write)
+    }
+
+    /// The kept events in this part of the input. `put` adds what stands for the dropped calls.
+    pub fn gather(
+        &self,
+        part: Range<usize>,
+        mut put: impl FnMut(&DroppedCalls, &mut Vec<FrameEvent>),
+    ) -> Vec<FrameEvent> {
+        let place = |index| self.kept.partition_point(|&kept| (kept as usize) < index);
+        let mut kept = &self.kept[place(part.start)..place(part.end)];
+        let mut events = Vec::with_capacity(kept.len() + 2 * self.dropped_calls.len());
+        let inside = self.dropped_calls.iter().filter(|(at, _)| part.contains(&(*at as usize)));
+        for (at, calls) in inside {
+            while let [index, rest @ ..] = kept
+                && index < at
+            {
+                events.push(self.input[*index as usize]);
+                kept = rest;
+            }
+            put(calls, &mut events);
+        }
+        events.extend(kept.iter().map(|&index| self.input[index as usize]));
+        events
     }
 }

@@ -64,8 +64,9 @@ impl Extra {
         })
     }
 
-    /// Perfetto counts instants as slices, and so does the budget.
-    pub fn is_instant(self) -> bool {
-        matches!(self, Self::Written(_) | Self::Abort | Self::Sleep(_))
+    /// A written value, an abort or a sleep. Perfetto counts instants as slices, and so does the budget.
+    #[inline(always)]
+    pub fn is_instant(key: u64) -> bool {
+        matches!(key >> PAYLOAD_BITS, 4..=6)
     }
 }

@@ -8,6 +8,7 @@ mod driver;
 mod duration_filter;
 mod extra;
 mod fxt;
+mod loops;
 mod piece;
 mod rank;
 mod seams;

@@ -1,17 +1,11 @@
 //! Some consecutive events of a track, held until they are written.
 
-use super::duration_filter::{DroppedCalls, DurationFilter, Edges, Filtered, Threshold};
+use std::ops::Range;
+
+use super::duration_filter::{Filtered, Ranking};
 use super::extra::Extra;
-use super::rank::Rank;
+use super::loops::DroppedCalls;
 use crate::calls::{FrameEvent, PackedEvents};
-
-/// Fewer calls than this are no loop.
-const MIN_LOOP_CALLS: u64 = 16;
-
-pub struct Ranking {
-    pub ranks: Vec<Rank>,
-    pub edges: Edges,
-}
 
 pub struct Piece {
     pub events: PackedEvents,
@@ -28,44 +22,32 @@ impl Piece {
     }
 
     /// One that may be filtered again.
-    pub fn ranked(Filtered { events, mut ranks, edges, .. }: Filtered) -> Self {
-        let slices = (ranks.len() + edges.begins.len()) as u64;
-        ranks.shrink_to_fit();
-        Self { ranking: Some(Ranking { ranks, edges }), ..Self::new(&events, slices) }
+    pub fn ranked(filtered: Filtered) -> Self {
+        let (events, mut ranking) = (filtered.events(filtered.all()), filtered.ranking);
+        let slices = (ranking.ranks.len() + ranking.edges.begins.len()) as u64;
+        ranking.ranks = ranking.ranks.to_vec();
+        Self { ranking: Some(ranking), ..Self::new(&events, slices) }
     }
 
     /// One that will not be filtered again, so that its dropped calls are either loops or gone.
-    pub fn settled(events: &[FrameEvent]) -> Self {
-        let (mut kept, mut loops, mut slices) = (Vec::with_capacity(events.len()), Vec::new(), 0);
-        let mut rest = events;
-        while let Some(&event) = rest.split_off_first() {
-            let extra = Extra::of(event.key);
-            let Some(Extra::Dropped { calls, functions }) = extra else {
-                slices += u64::from(event.is_begin() || extra.is_some_and(Extra::is_instant));
-                kept.push(event);
-                continue;
-            };
-            let beginnings = rest.split_off(..functions.into()).unwrap_or_default();
-            if calls >= MIN_LOOP_CALLS {
-                kept.push(Extra::Loop(loops.len() as u32).at(event.time));
-                loops.push(DroppedCalls::read(event.time, calls, beginnings));
+    pub fn settled(filtered: &Filtered, part: Range<usize>) -> Self {
+        let mut loops = Vec::new();
+        let events = filtered.gather(part, |calls, events| {
+            if calls.is_loop() {
+                events.push(Extra::Loop(loops.len() as u32).at(calls.start));
+                loops.push(*calls);
             }
-        }
-        Self { loops, ..Self::new(&kept, slices) }
-    }
-
-    pub fn feed(&self, filter: &mut DurationFilter) {
-        let mut events = Vec::with_capacity(self.events.len());
-        self.events.unpack(0..self.events.len(), &mut events);
-        filter.add(&events);
+        });
+        let is_slice = |event: &&FrameEvent| event.is_begin() | Extra::is_instant(event.key);
+        Self { loops, ..Self::new(&events, events.iter().filter(is_slice).count() as u64) }
     }
 }
 
-/// Filters neighbouring pieces as one.
-pub fn filter_together(pieces: &[Piece], threshold: Threshold) -> Filtered {
-    let mut filter = DurationFilter::new(threshold);
-    pieces.iter().for_each(|piece| piece.feed(&mut filter));
-    filter.finish()
+/// The events of neighbouring pieces.
+pub fn unpack(pieces: &[Piece]) -> Vec<FrameEvent> {
+    let mut events = Vec::with_capacity(pieces.iter().map(|piece| piece.events.len()).sum());
+    pieces.iter().for_each(|piece| piece.events.unpack(0..piece.events.len(), &mut events));
+    events
 }
 
 /// Gathers neighbouring items until each group is a worthwhile task.

@@ -8,7 +8,7 @@
 //! The hash spreads the survivors evenly where durations are equal, as they are under a coarse
 //! timer. A slice ranks at least as high as any within it, so what is kept has all its callers.
 
-use crate::calls::{Category, FrameEvent, bucket_of};
+use crate::calls::{bucket_of, shortest_in};
 use crate::parallel::{Stopwatch, Workers};
 
 pub type Rank = u32;
@@ -20,12 +20,14 @@ const HASH_BITS: u32 = 19;
 
 /// `inner` is the highest rank within the slice.
 #[inline(always)]
-pub fn rank_of(begin: FrameEvent, end: u64, inner: Rank) -> Rank {
-    if begin.is_begin_of(Category::Gap) {
-        return ESSENTIAL;
-    }
-    let hash = begin.time.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS);
-    inner.max(Rank::from(bucket_of(end.saturating_sub(begin.time))) << HASH_BITS | hash as Rank)
+pub fn rank_of(start: u64, duration: u64, inner: Rank) -> Rank {
+    let hash = start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS);
+    inner.max(Rank::from(bucket_of(duration)) << HASH_BITS | hash as Rank)
+}
+
+/// No shorter slice has this rank by itself.
+pub fn shortest_of_rank(rank: Rank) -> u64 {
+    shortest_in((rank >> HASH_BITS) as u16)
 }
 
 /// The ranks that a given place in the order lies among.

@@ -8,8 +8,8 @@
 //!                 `--- seam ----'        `----------- seam -----------'
 //! ```
 
-use super::duration_filter::{DurationFilter, Threshold};
-use super::piece::{Piece, filter_together, in_groups};
+use super::duration_filter::Threshold;
+use super::piece::{Piece, in_groups, unpack};
 use super::thinning::Thinner;
 use crate::calls::FrameEvent;
 
@@ -31,39 +31,39 @@ pub fn settle(
         groups.into_iter().map(move |group| (index, group))
     });
     let split = |(index, group): (usize, Vec<Piece>)| {
-        let filtered = filter_together(&group, Threshold { ties_to_drop: 0, ..threshold });
-        let filtered = thinner.count_dropped(filtered);
+        let events = unpack(&group);
+        let filtered = thinner.apply(&events, Threshold { ties_to_drop: 0, ..threshold });
         // Ties must be counted off in order. That is needed only if one timestamp has a tenth of
         // the budget, and so when little is left.
-        let kept_ends = filtered.kept_ends.filter(|_| threshold.ties_to_drop == 0);
-        let Some((first, last)) = kept_ends else { return (index, Split::Seam(filtered.events)) };
-        let (head, tail) = (filtered.events[..first].to_vec(), filtered.events[last..].to_vec());
-        (index, Split::Body { head, body: Piece::settled(&filtered.events[first..last]), tail })
+        let Some(body) = filtered.between_kept.clone().filter(|_| threshold.ties_to_drop == 0)
+        else {
+            return (index, Split::Seam(filtered.events(filtered.all())));
+        };
+        let (head, tail) =
+            (filtered.events(0..body.start), filtered.events(body.end..events.len()));
+        (index, Split::Body { head, body: Piece::settled(&filtered, body), tail })
     };
     let splits = thinner.decoder.workers.map(&thinner.decoder.stages.map, groups.collect(), split);
 
     let mut splits = splits.into_iter().peekable();
     let settle_list = |(index, list): (usize, &mut Vec<Piece>)| {
-        let (mut settled, mut seam) = (Vec::new(), DurationFilter::new(threshold));
+        let (mut settled, mut seam) = (Vec::new(), Vec::new());
         while let Some((_, split)) = splits.next_if(|(of, _)| *of == index) {
             match split {
-                Split::Seam(events) => seam.add(&events),
+                Split::Seam(events) => seam.extend(events),
                 Split::Body { head, body, tail } => {
-                    seam.add(&head);
-                    let before = std::mem::replace(&mut seam, DurationFilter::new(threshold));
-                    settled.extend([
-                        Piece::settled(&thinner.count_dropped(before.finish()).events),
-                        body,
-                    ]);
-                    seam.add(&tail);
+                    seam.extend(head);
+                    let filtered = thinner.apply(&seam, threshold);
+                    settled.extend([Piece::settled(&filtered, filtered.all()), body]);
+                    seam = tail;
                 }
             }
         }
-        threshold = seam.threshold;
-        let last = thinner.count_dropped(seam.finish());
+        let last = thinner.apply(&seam, threshold);
+        threshold.ties_to_drop = last.ties_left;
         if is_last {
-            settled.push(Piece::settled(&last.events));
-        } else if !last.events.is_empty() {
+            settled.push(Piece::settled(&last, last.all()));
+        } else if !seam.is_empty() {
             list.push(Piece::ranked(last));
         }
         settled

@@ -1,12 +1,12 @@
 //! Fits a timeline to its budget in one pass.
 //!
 //! Slices are held until the end. Whenever they are too many, the lowest rank that could still be
-//! kept rises, and all below it go. The last step picks the true threshold among what is left.
+//! kept rises, and new slices below it go at once. The last step picks the true threshold among what is left.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use super::duration_filter::{DurationFilter, Filtered, Threshold};
-use super::piece::{Piece, Ranking, filter_together, in_groups};
+use super::duration_filter::{Filtered, Ranking, Threshold, filter};
+use super::piece::{Piece, in_groups, unpack};
 use super::rank::{Band, ESSENTIAL, Rank, find_band, rank_of};
 use super::shape::Shape;
 use crate::calls::FrameEvent;
@@ -45,8 +45,9 @@ impl<'a, 'r> Thinner<'a, 'r> {
         Threshold { min_duration, min_rank, ties_to_drop: 0, folds_loops }
     }
 
-    /// Must be given each output of a filter, once.
-    pub fn count_dropped(&self, filtered: Filtered) -> Filtered {
+    /// Filters events, and counts what that drops.
+    pub fn apply<'e>(&self, events: &'e [FrameEvent], threshold: Threshold) -> Filtered<'e> {
+        let filtered = filter(events, threshold);
         self.dropped.fetch_add(filtered.dropped, Ordering::Relaxed);
         self.longest_dropped.fetch_max(filtered.longest_dropped, Ordering::Relaxed);
         filtered
@@ -54,20 +55,18 @@ impl<'a, 'r> Thinner<'a, 'r> {
 
     /// `slices` is how many begin among the events.
     pub fn hold(&self, events: &[FrameEvent], slices: u64) -> Piece {
-        let Some(threshold) = self.threshold() else { return Piece::new(events, slices) };
-        let mut filter = DurationFilter::new(threshold);
-        filter.add(events);
-        Piece::ranked(self.count_dropped(filter.finish()))
+        match self.threshold() {
+            Some(threshold) => Piece::ranked(self.apply(events, threshold)),
+            None => Piece::new(events, slices),
+        }
     }
 
     fn rank_all(&self, lists: &mut [&mut Vec<Piece>]) {
         let pieces = lists.iter_mut().flat_map(|list| list.iter_mut());
         let unranked = pieces.filter(|piece| piece.ranking.is_none()).collect();
         self.decoder.workers.map(&self.decoder.stages.map, unranked, |piece: &mut Piece| {
-            let Filtered { mut ranks, edges, .. } =
-                filter_together(std::slice::from_ref(piece), Threshold::default());
-            ranks.shrink_to_fit();
-            piece.ranking = Some(Ranking { ranks, edges });
+            let events = unpack(std::slice::from_ref(piece));
+            piece.ranking = Some(filter(&events, Threshold::default()).ranking);
         });
     }
 
@@ -81,9 +80,9 @@ impl<'a, 'r> Thinner<'a, 'r> {
             .then(|| find_band(ranks, room_for_calls(budget), is_enough, stage))
     }
 
-    /// Drops what can no longer be kept, whatever comes later. Each list is consecutive pieces.
-    pub fn prune(&self, mut lists: Vec<&mut Vec<Piece>>) {
-        self.rank_all(&mut lists);
+    /// Raises the threshold past what can no longer be kept, whatever comes later.
+    pub fn raise_threshold(&self, lists: &mut [&mut Vec<Piece>]) {
+        self.rank_all(lists);
         let pieces = lists.iter().flat_map(|list| list.iter());
         let ranks =
             Vec::from_iter(pieces.filter_map(|piece| Some(&piece.ranking.as_ref()?.ranks[..])));
@@ -91,13 +90,17 @@ impl<'a, 'r> Thinner<'a, 'r> {
         if let Some(band) = self.band(&ranks, |band| band.above + band.inside <= most) {
             self.min_rank.fetch_max(band.lowest, Ordering::Relaxed);
         }
+    }
+
+    /// Drops the held slices that the threshold has risen past. Each list is consecutive pieces.
+    pub fn prune(&self, mut lists: Vec<&mut Vec<Piece>>) {
         let threshold = self.threshold().unwrap_or_default();
         let groups = lists.iter_mut().enumerate().flat_map(|(index, list)| {
             let groups = in_groups(std::mem::take(*list), |piece| piece.events.len());
             groups.into_iter().map(move |group| (index, group))
         });
         let filter = |(index, group): (usize, Vec<Piece>)| {
-            (index, Piece::ranked(self.count_dropped(filter_together(&group, threshold))))
+            (index, Piece::ranked(self.apply(&unpack(&group), threshold)))
         };
         for (index, piece) in
             self.decoder.workers.map(&self.decoder.stages.map, groups.collect(), filter)
@@ -146,9 +149,9 @@ impl<'a, 'r> Thinner<'a, 'r> {
             let mut within = 0;
             for &(end, inner) in &edges.ends {
                 let Some((begin, earlier)) = open.pop() else { break };
-                within = rank_of(begin, end, earlier.max(inner).max(within));
-                let is_long_enough =
-                    end.saturating_sub(begin.time) >= self.min_duration || within == ESSENTIAL;
+                let duration = end.saturating_sub(begin.time);
+                within = rank_of(begin.time, duration, earlier.max(inner).max(within));
+                let is_long_enough = duration >= self.min_duration || within == ESSENTIAL;
                 within = if is_long_enough { within } else { 0 };
                 ranks.extend(is_long_enough.then_some(within));
             }

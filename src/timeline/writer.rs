@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::duration_filter::DroppedCalls;
 use super::extra::Extra;
 use super::fxt::{self, Argument, Encoder, Event, Phase, StringTable};
+use super::loops::DroppedCalls;
 use super::piece::{Piece, in_groups};
 use super::shape::Shape;
 use crate::calls::{FrameEvent, Name, Names, Track};

@@ -104,7 +104,7 @@ fn paths_in_a_recording_neither_block_nor_lead_outside() {
 #[test]
 fn a_failed_or_interrupted_write_leaves_nothing_and_spares_the_input() {
     let sample = Sample::unpack("calls");
-    let listing = || sample.shell("ls -A; cksum perf.data/data").succeeds().stdout;
+    let listing = || sample.shell("ls -A -I .cache; cksum perf.data/data").succeeds().stdout;
     let before = listing();
     sample.shell("trap '' XFSZ; ulimit -f 100; ptrace-rs decode").fails(1, "trace.fxt");
     sample.run("decode -o /dev/full").fails(1, "No space");

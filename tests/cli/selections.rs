@@ -39,8 +39,8 @@ fn assert_same(actual: &[Drawn], expected: &[Drawn], flags: &str) {
     assert_eq!((first, actual.len()), (None, expected.len()), "{flags}");
 }
 
-/// The smallest chunks give a sample many checkpoints, and make its index worth caching.
-fn check_windows(name: &str, flags: &str) {
+/// The smallest chunks give a sample many checkpoints, and make a larger one's index worth caching.
+fn check_windows(name: &str, flags: &str, cached_indexes: usize) {
     let sample = Sample::unpack(name);
     let whole = sample.timeline(flags);
     let count = std::env::var("WINDOWS").map_or(6, |count| number(&count));
@@ -59,25 +59,25 @@ fn check_windows(name: &str, flags: &str) {
             drop(fs::remove_dir_all(sample.path(".cache")));
         }
         assert_same(&all_of(&sample.timeline(&flags)), &expected, &flags);
-        assert_eq!(sample.cached_indexes().len(), 1, "{flags}");
+        assert_eq!(sample.cached_indexes().len(), cached_indexes, "{flags}");
     }
 }
 
 macro_rules! any_window_is_a_cut_of_the_whole {
-    ($($test:ident: $name:literal $flags:literal,)*) => {$(
+    ($($test:ident: $name:literal $flags:literal $cached_indexes:literal,)*) => {$(
         #[test]
         fn $test() {
-            check_windows($name, $flags);
+            check_windows($name, $flags, $cached_indexes);
         }
     )*};
 }
 
 any_window_is_a_cut_of_the_whole! {
-    windows_among_exceptions: "exceptions" "",
-    windows_among_fibers: "fibers" "",
-    windows_among_goroutines: "goroutines" "",
-    windows_among_processes: "processes" "--show-plumbing",
-    windows_among_inlined_functions: "stalls" "--inlines",
+    windows_among_exceptions: "exceptions" "" 1,
+    windows_among_fibers: "fibers" "" 0,
+    windows_among_goroutines: "goroutines" "" 0,
+    windows_among_processes: "processes" "--show-plumbing" 0,
+    windows_among_inlined_functions: "stalls" "--inlines" 1,
 }
 
 const NESTED: &str =

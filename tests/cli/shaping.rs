@@ -46,10 +46,15 @@ fn an_operator_may_start_a_pair() {
 
 #[test]
 fn over_budget_the_shortest_go_and_a_loop_is_folded() {
-    let sample = polling(500);
+    let code =
+        "main: call start\n @again: call poll; jz @again\n @work: call handle; jz @work; syscall
+     start: ret\n poll: ret\n handle: ret";
+    let (polls, requests) = ("tnt 11;".repeat(500), "wait 5000; tnt 11;".repeat(15));
+    let script = format!("psb; pge main; tnt 1; {polls} tnt 10; {requests} wait 5000; tnt 10; pgd");
+    let sample = Sample::build(code, &script);
     let timeline = sample.timeline("--max-slices 20");
-    assert_eq!(timeline.named("[loop: start, poll]").next().unwrap().arguments["count"], "501");
-    assert!(timeline.slices.len() <= 20 && timeline.names().contains(&"leaf"));
+    assert_eq!(timeline.named("[loop: start, poll]").next().unwrap().arguments["count"], "502");
+    assert!(timeline.slices.len() <= 20 && timeline.named("handle").count() == 16);
     sample.run("decode --max-slices 20").succeeds().says("`report` still counts everything");
     sample.shell("ptrace-rs decode --max-slices 20 -o - | cmp - trace.fxt").succeeds();
     assert_eq!(sample.timeline("--max-slices 0").named("poll").count(), 501);

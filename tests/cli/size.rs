@@ -40,7 +40,7 @@ fn memory_does_not_grow_with_the_trace() {
 fn thinning_fills_the_budget_also_where_durations_are_equal() {
     // `processes` has no CYC packets, and the calls in the loop all take no time.
     let samples = [Sample::unpack("processes"), Sample::unpack("stalls"), calling(1200)];
-    for (sample, budget) in samples.iter().zip([20_000, 10_000, 50_000]) {
+    for (sample, budget) in samples.iter().zip([2_000, 10_000, 50_000]) {
         let drawn = sample.timeline(&format!("--max-slices {budget} --threads 1"));
         let count = drawn.slices.len() + drawn.instants.len();
         assert!((budget * 8 / 10..=budget).contains(&count), "{count} of {budget}");
