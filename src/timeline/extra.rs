@@ -64,6 +64,11 @@ impl Extra {
         })
     }
 
+    /// Whether it belongs to the end or instant that follows it.
+    pub fn is_prefix(key: u64) -> bool {
+        matches!(key >> PAYLOAD_BITS, 1..=3)
+    }
+
     /// A written value, an abort or a sleep. Perfetto counts instants as slices, and so does the budget.
     #[inline(always)]
     pub fn is_instant(key: u64) -> bool {

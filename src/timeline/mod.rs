@@ -11,6 +11,7 @@ mod fxt;
 mod loops;
 mod piece;
 mod rank;
+mod ranking;
 mod seams;
 mod shape;
 mod slices;

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::duration_filter::{Filtered, Ranking};
+use super::duration_filter::Filtered;
 use super::extra::Extra;
 use super::loops::DroppedCalls;
+use super::ranking::Ranking;
 use crate::calls::{FrameEvent, PackedEvents};
 
 pub struct Piece {

@@ -8,6 +8,8 @@
 //! The hash spreads the survivors evenly where durations are equal, as they are under a coarse
 //! timer. A slice ranks at least as high as any within it, so what is kept has all its callers.
 
+use std::ops::Range;
+
 use crate::calls::{bucket_of, shortest_in};
 use crate::parallel::{Stopwatch, Workers};
 
@@ -16,18 +18,23 @@ pub type Rank = u32;
 /// That of gaps and instants, and so of the slices around them. They are never dropped.
 pub const ESSENTIAL: Rank = Rank::MAX;
 
+/// That of slices that are shorter than the user asked for.
+pub const NEVER_DRAWN: Rank = 0;
+
 const HASH_BITS: u32 = 19;
 
 /// `inner` is the highest rank within the slice.
 #[inline(always)]
-pub fn rank_of(start: u64, duration: u64, inner: Rank) -> Rank {
-    let hash = start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS);
-    inner.max(Rank::from(bucket_of(duration)) << HASH_BITS | hash as Rank)
+pub fn rank_of(times: Range<u64>, inner: Rank, min_duration: u64) -> Rank {
+    let duration = times.end.saturating_sub(times.start);
+    let hash = times.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS);
+    let own = Rank::from(bucket_of(duration)) << HASH_BITS | hash as Rank | 1;
+    inner.max(if duration < min_duration { NEVER_DRAWN } else { own })
 }
 
-/// No shorter slice has this rank by itself.
-pub fn shortest_of_rank(rank: Rank) -> u64 {
-    shortest_in((rank >> HASH_BITS) as u16)
+/// Every slice that is at least this long ranks higher.
+pub fn duration_above(rank: Rank) -> u64 {
+    shortest_in((rank >> HASH_BITS) as u16 + 1)
 }
 
 /// The ranks that a given place in the order lies among.

@@ -35,8 +35,7 @@ pub fn settle(
         let filtered = thinner.apply(&events, Threshold { ties_to_drop: 0, ..threshold });
         // Ties must be counted off in order. That is needed only if one timestamp has a tenth of
         // the budget, and so when little is left.
-        let Some(body) = filtered.between_kept.clone().filter(|_| threshold.ties_to_drop == 0)
-        else {
+        let Some(body) = filtered.between_kept().filter(|_| threshold.ties_to_drop == 0) else {
             return (index, Split::Seam(filtered.events(filtered.all())));
         };
         let (head, tail) =

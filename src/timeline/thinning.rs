@@ -5,9 +5,10 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use super::duration_filter::{Filtered, Ranking, Threshold, filter};
+use super::duration_filter::{Filtered, Threshold, filter};
 use super::piece::{Piece, in_groups, unpack};
-use super::rank::{Band, ESSENTIAL, Rank, find_band, rank_of};
+use super::rank::{Band, ESSENTIAL, NEVER_DRAWN, Rank, duration_above, find_band, rank_of};
+use super::ranking::{Ranking, rank};
 use super::shape::Shape;
 use crate::calls::FrameEvent;
 use crate::engine::{Decoder, Thinning};
@@ -18,7 +19,7 @@ pub struct Thinner<'a, 'r> {
     budget: Option<u64>,
     min_rank: AtomicU32,
     dropped: AtomicU64,
-    longest_dropped: AtomicU64,
+    highest_dropped: AtomicU32,
 }
 
 /// A tenth of the budget is left for loops.
@@ -28,9 +29,9 @@ fn room_for_calls(budget: u64) -> u64 {
 
 impl<'a, 'r> Thinner<'a, 'r> {
     pub fn new(decoder: &'a Decoder<'r>, shape: &Shape) -> Self {
-        let (min_rank, dropped, longest_dropped) = Default::default();
+        let (min_rank, dropped, highest_dropped) = Default::default();
         let (min_duration, budget) = (shape.min_duration, shape.max_slices);
-        Self { decoder, min_duration, budget, min_rank, dropped, longest_dropped }
+        Self { decoder, min_duration, budget, min_rank, dropped, highest_dropped }
     }
 
     /// `None` while nothing is to be dropped. A worker may see an older threshold than the
@@ -49,7 +50,7 @@ impl<'a, 'r> Thinner<'a, 'r> {
     pub fn apply<'e>(&self, events: &'e [FrameEvent], threshold: Threshold) -> Filtered<'e> {
         let filtered = filter(events, threshold);
         self.dropped.fetch_add(filtered.dropped, Ordering::Relaxed);
-        self.longest_dropped.fetch_max(filtered.longest_dropped, Ordering::Relaxed);
+        self.highest_dropped.fetch_max(filtered.highest_dropped, Ordering::Relaxed);
         filtered
     }
 
@@ -66,7 +67,7 @@ impl<'a, 'r> Thinner<'a, 'r> {
         let unranked = pieces.filter(|piece| piece.ranking.is_none()).collect();
         self.decoder.workers.map(&self.decoder.stages.map, unranked, |piece: &mut Piece| {
             let events = unpack(std::slice::from_ref(piece));
-            piece.ranking = Some(filter(&events, Threshold::default()).ranking);
+            piece.ranking = Some(rank(&events, 0).ranking);
         });
     }
 
@@ -149,11 +150,9 @@ impl<'a, 'r> Thinner<'a, 'r> {
             let mut within = 0;
             for &(end, inner) in &edges.ends {
                 let Some((begin, earlier)) = open.pop() else { break };
-                let duration = end.saturating_sub(begin.time);
-                within = rank_of(begin.time, duration, earlier.max(inner).max(within));
-                let is_long_enough = duration >= self.min_duration || within == ESSENTIAL;
-                within = if is_long_enough { within } else { 0 };
-                ranks.extend(is_long_enough.then_some(within));
+                within =
+                    rank_of(begin.time..end, earlier.max(inner).max(within), self.min_duration);
+                ranks.extend((within != NEVER_DRAWN).then_some(within));
             }
             if let Some((_, inner)) = open.last_mut() {
                 *inner = within.max(edges.between).max(*inner);
@@ -170,7 +169,7 @@ impl<'a, 'r> Thinner<'a, 'r> {
     ) -> Option<(Thinning, u64)> {
         let dropped_slices =
             Some(self.dropped.load(Ordering::Relaxed)).filter(|&count| count > 0)?;
-        let min_duration_ns = self.longest_dropped.load(Ordering::Relaxed) + 1;
+        let min_duration_ns = duration_above(self.highest_dropped.load(Ordering::Relaxed));
         let room =
             self.budget?.saturating_sub(pieces.clone().map(|piece| piece.slices).sum()) as usize;
         let loops = pieces

@@ -4,18 +4,15 @@ use std::borrow::Cow;
 use std::num::NonZeroU64;
 
 use super::records::{
-    END_HEADER, INITIALIZATION, KERNEL_OBJECT, MAGIC, Phase, STRING, THREAD, THREAD_SLOT,
-    event_header, header,
+    INITIALIZATION, KERNEL_OBJECT, MAGIC, Phase, STRING, THREAD, THREAD_SLOT, event_header, header,
 };
+use super::slices::SliceWriter;
 use super::strings::StringTable;
 use crate::calls::{Category, FrameEvent, Names, PackedEvents, Track};
 
 /// A record holds at most 32,760 bytes, so a name can take most, and an argument little.
 const MAX_NAME_BYTES: usize = 32_000;
 const MAX_ARGUMENT_BYTES: usize = 600;
-
-/// Words before the first record, so that the hot loop may always look one record back.
-const LEAD_IN: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
@@ -56,14 +53,12 @@ fn shortened(text: &str, most: usize) -> Cow<'_, str> {
 impl<'a> Encoder<'a> {
     /// It overwrites `buffer`.
     pub fn new(buffer: Vec<u64>, strings: &'a StringTable, names: &'a Names) -> Self {
-        let mut encoder = Self { words: buffer, used: LEAD_IN, slices: 0, names, strings };
-        encoder.reserve(0);
-        encoder
+        Self { words: buffer, used: 0, slices: 0, names, strings }
     }
 
     /// Empties it.
     pub fn take_bytes(&mut self) -> &[u8] {
-        let words = &mut self.words[LEAD_IN..std::mem::replace(&mut self.used, LEAD_IN)];
+        let words = &mut self.words[..std::mem::take(&mut self.used)];
         words.iter_mut().for_each(|word| *word = word.to_le());
         object::pod::bytes_of_slice(words)
     }
@@ -193,31 +188,17 @@ impl<'a> Encoder<'a> {
         headers: &[Option<NonZeroU64>],
         mut put_other: impl FnMut(&mut Self, FrameEvent),
     ) {
-        const BEGIN_TO_COMPLETE: u64 =
-            event_header(Phase::Complete, 3) - event_header(Phase::Begin, 2);
-        // The time of the last record if that is a plain beginning.
-        let mut leaf_start = u64::MAX;
+        let mut writer = SliceWriter::new(self.used);
         for mut block in events.blocks(0..events.len()) {
             loop {
                 self.reserve(2 * block.len());
-                let (words, mut used) = (&mut self.words[..], self.used);
-                // Whether a slice is a leaf is hard to predict, so nothing here branches on it.
-                let other = block.find(|&(time, key)| {
-                    let Some(header) = headers[key] else { return true };
-                    let is_end = header == END_HEADER;
-                    let completes = is_end & (time > leaf_start);
-                    let near = &mut words[used - 2..used + 2];
-                    near[0] += BEGIN_TO_COMPLETE * u64::from(completes);
-                    near[2] = std::hint::select_unpredictable(completes, time, header.get());
-                    near[3] = time;
-                    used += 2 - usize::from(completes);
-                    leaf_start = std::hint::select_unpredictable(is_end, u64::MAX, time);
-                    false
-                });
-                self.used = used;
+                let other = writer.put(&mut self.words, &mut block, headers);
+                self.used = writer.used;
                 let Some((time, key)) = other else { break };
                 put_other(self, FrameEvent { time, key: events.keys[key] });
-                leaf_start = if self.used == used { leaf_start } else { u64::MAX };
+                if self.used != writer.used {
+                    writer = SliceWriter::new(self.used);
+                }
             }
         }
     }

@@ -6,6 +6,7 @@
 
 mod encoder;
 mod records;
+mod slices;
 mod strings;
 
 pub use encoder::{Argument, Encoder, Event};
