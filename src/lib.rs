@@ -43,6 +43,8 @@ mod record;
 mod recording;
 mod samples;
 mod stack;
+#[cfg(test)]
+mod test_samples;
 mod text;
 mod timeline;
 mod units;

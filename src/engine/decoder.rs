@@ -12,7 +12,7 @@ use super::plan::{Chunk, Plan};
 use super::recording::Recording;
 use super::selection::Selection;
 use crate::error::Result;
-use crate::flow::{Detail, Graph, Tally, Trail};
+use crate::flow::{BlockCache, Detail, Graph, Tally, Trail};
 use crate::parallel::{Spares, Stopwatch, Workers, cores};
 use crate::recording::Sample;
 use crate::stack::MergeOrder;
@@ -53,6 +53,7 @@ pub struct Decoder<'r> {
     /// Once a pass has made it, or it has been read from the cache.
     pub(super) index: Mutex<Option<Arc<Index>>>,
     started: Instant,
+    blocks: BlockCache<'r>,
     graphs: Spares<Graph<'r>>,
 }
 
@@ -68,17 +69,19 @@ impl<'r> Decoder<'r> {
         let spans = capture.streams.iter().flat_map(|stream| &stream.spans);
         let chunks: usize = spans.map(|span| span.len().div_ceil(chunk_size.max(2 << 10))).sum();
         let most_tasks = chunks.max(capture.history.samples.len()).max(1);
+        let detail = Detail { plumbing: options.show_plumbing, inlines: options.inlines };
         Ok(Self {
             recording,
             selection: Selection::new(capture, options)?,
             workers: Workers::start(options.threads.unwrap_or_else(cores).clamp(1, most_tasks))?,
-            detail: Detail { plumbing: options.show_plumbing, inlines: options.inlines },
+            detail,
             stages: Stages::default(),
             chunk_size,
             draws_cpus: options.by_cpu,
             progress,
             index: Mutex::default(),
             started,
+            blocks: BlockCache::new(capture, &recording.images, detail),
             graphs: Spares::default(),
         })
     }
@@ -138,7 +141,6 @@ impl<'r> Decoder<'r> {
         numbers: &'s [usize],
         work: &'s (impl Fn(usize, &mut Graph<'r>) -> T + Sync),
     ) -> impl Iterator<Item = (usize, T)> {
-        let Recording { capture, images, .. } = self.recording;
         let size = |number: &usize| plan.chunks[*number].offsets.len() as u64;
         let (mut done, total) = (0, numbers.iter().map(size).sum());
         let (mut queue, mut unstarted) = (self.workers.queue(), numbers.iter().copied());
@@ -146,7 +148,7 @@ impl<'r> Decoder<'r> {
             while !queue.is_full()
                 && let Some(number) = unstarted.next()
             {
-                let new_graph = move || Graph::new(capture, images, self.detail);
+                let new_graph = move || Graph::new(&self.blocks);
                 let walk = move || self.graphs.lend_or(new_graph, |graph| work(number, graph));
                 queue.push(scope, move || self.stages.walk.time(walk));
             }

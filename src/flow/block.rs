@@ -2,8 +2,9 @@
 
 use iced_x86::{DecoderError, Instruction};
 
-use super::classify::{self, Ending, ReturnAddress};
+use super::classify::{self, ReturnAddress};
 use super::event::{CallStyle, Cause, Place};
+use super::terminator::Terminator;
 use crate::image::{Code, Images, Location, Role, SPECULATION_TRAP, ScopeId};
 use crate::pt::Mode;
 
@@ -27,7 +28,7 @@ pub struct Block {
     pub size: u16,
     pub instructions: u16,
     last_size: u8,
-    pub ending: Ending,
+    pub terminator: Terminator,
     pub mode: Mode,
     return_address: ReturnAddress,
     /// The code after it is not meant to run, so a call that ends it is not returned to.
@@ -63,7 +64,7 @@ impl Block {
             size: 0,
             instructions: 0,
             last_size: 0,
-            ending: Ending::FallThrough,
+            terminator: Terminator::FallThrough,
             mode,
             return_address: ReturnAddress::Kept,
             precedes_trap: false,
@@ -81,8 +82,8 @@ impl Block {
                 block.return_address = ReturnAddress::after(&instruction);
                 match decoder.last_error() {
                     DecoderError::None => {}
-                    DecoderError::NoMoreBytes => block.ending = Ending::Missing,
-                    _ => block.ending = Ending::Invalid,
+                    DecoderError::NoMoreBytes => block.terminator = Terminator::Missing,
+                    _ => block.terminator = Terminator::Invalid,
                 }
             }
             if instruction.is_invalid() {
@@ -92,26 +93,32 @@ impl Block {
             block.size += u16::from(block.last_size);
             block.instructions += 1;
             let rest = &source.bytes[block.size.into()..];
-            if let Some(ending) = classify::ending(&instruction, rest, mode) {
-                block.end_with(ending, &instruction, rest, images);
+            if let Some(terminator) = classify::terminator(&instruction, rest, mode) {
+                block.end_with(terminator, &instruction, rest, images);
                 break;
             }
         }
         block
     }
 
-    fn end_with(&mut self, ending: Ending, last: &Instruction, rest: &[u8], images: &Images) {
-        self.ending = ending;
+    fn end_with(
+        &mut self,
+        terminator: Terminator,
+        last: &Instruction,
+        rest: &[u8],
+        images: &Images,
+    ) {
+        self.terminator = terminator;
         self.target = last.near_branch_target();
         self.precedes_trap = rest.starts_with(&[0xcc]) || rest.starts_with(&SPECULATION_TRAP);
-        self.emulates_write = classify::emulates_write(ending, last, rest);
-        if ending == Ending::PushHandler {
+        self.emulates_write = classify::emulates_write(terminator, last, rest);
+        if terminator == Terminator::PushHandler {
             self.target = last.ip_rel_memory_address();
-        } else if ending == Ending::LoadStack
+        } else if terminator == Terminator::LoadStack
             && classify::ends_alloca_scope(last, images.file_code(self.start.function))
         {
-            self.ending = Ending::FallThrough;
-        } else if ending == Ending::SystemCall {
+            self.terminator = Terminator::FallThrough;
+        } else if terminator == Terminator::SystemCall {
             // Read from the image, because an interrupt can make a block start at the system call.
             let here = self.last().location;
             let before =
@@ -120,9 +127,17 @@ impl Block {
                 .get(..5)
                 .is_some_and(|before| classify::selects_signal_return(before, self.mode))
             {
-                self.ending = Ending::SignalReturn;
+                self.terminator = Terminator::SignalReturn;
             }
         }
+    }
+
+    /// The same code, mapped `distance` bytes higher.
+    #[inline(always)]
+    pub fn moved_by(mut self, distance: u64) -> Self {
+        self.start.address = self.start.address.wrapping_add(distance);
+        self.target = self.target.wrapping_add(distance);
+        self
     }
 
     /// The address after it.
@@ -142,7 +157,7 @@ impl Block {
     /// Why the walk cannot get past this block as the packets demand.
     pub fn mismatch(&self) -> Cause {
         let image = self.start.location.image();
-        if self.ending == Ending::Missing {
+        if self.terminator == Terminator::Missing {
             Cause::MissingCode(image)
         } else {
             Cause::Mismatch(image)

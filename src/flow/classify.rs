@@ -4,54 +4,9 @@ use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
-use super::graph::{NEXT, TAKEN};
+use super::terminator::Terminator;
 use crate::image::is_kernel_address;
 use crate::pt::Mode;
-
-/// How a block ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    // These go on without a packet.
-    FallThrough,
-    Jump,
-    Call,
-    LoadStack,
-    PushHandler,
-    PopHandler,
-    WriteValue,
-    WriteCr3,
-    // These need one.
-    Conditional,
-    Return,
-    IndirectJump,
-    IndirectCall,
-    FarCall,
-    FarReturn,
-    VmEntry,
-    SystemCall,
-    SignalReturn,
-    SoftwareInterrupt,
-    SystemReturn,
-    InterruptReturn,
-    // These have no instructions, and cannot be passed.
-    Missing,
-    Invalid,
-}
-
-impl Ending {
-    pub fn needs_no_packet(self) -> bool {
-        self as u8 <= Self::WriteCr3 as u8
-    }
-
-    /// The edge that it always takes, if it says nothing else about the stack.
-    pub fn only_edge(self) -> Option<usize> {
-        match self {
-            Self::Jump | Self::Call => Some(TAKEN),
-            Self::FallThrough => Some(NEXT),
-            _ => None,
-        }
-    }
-}
 
 /// Decodes leniently: the CPU ran this code, so only lengths and branches matter.
 pub fn decoder(code: &[u8], address: u64, mode: Mode) -> Decoder<'_> {
@@ -59,46 +14,46 @@ pub fn decoder(code: &[u8], address: u64, mode: Mode) -> Decoder<'_> {
 }
 
 /// `None` for an instruction that a block runs through. `rest` is the code after it.
-pub fn ending(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Ending> {
+pub fn terminator(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Terminator> {
     let is_far = || instruction.is_call_far() || instruction.is_call_far_indirect();
     Some(match (instruction.flow_control(), instruction.mnemonic()) {
         (FlowControl::Next, _) => return stack_note(instruction, rest, mode),
-        (FlowControl::ConditionalBranch, _) => Ending::Conditional,
-        (_, Mnemonic::Jmp) if instruction.is_jmp_short_or_near() => Ending::Jump,
-        (_, Mnemonic::Jmp) => Ending::IndirectJump,
-        (_, Mnemonic::Call) if instruction.is_call_near() => Ending::Call,
-        (_, Mnemonic::Call) if is_far() => Ending::FarCall,
-        (_, Mnemonic::Call) => Ending::IndirectCall,
-        (_, Mnemonic::Ret) => Ending::Return,
-        (_, Mnemonic::Retf) => Ending::FarReturn,
-        (_, Mnemonic::Syscall | Mnemonic::Sysenter) => Ending::SystemCall,
-        (_, Mnemonic::Int) if instruction.immediate8() == 0x80 => Ending::SystemCall,
-        (_, Mnemonic::Int | Mnemonic::Int1 | Mnemonic::Int3) => Ending::SoftwareInterrupt,
+        (FlowControl::ConditionalBranch, _) => Terminator::Conditional,
+        (_, Mnemonic::Jmp) if instruction.is_jmp_short_or_near() => Terminator::Jump,
+        (_, Mnemonic::Jmp) => Terminator::IndirectJump,
+        (_, Mnemonic::Call) if instruction.is_call_near() => Terminator::Call,
+        (_, Mnemonic::Call) if is_far() => Terminator::FarCall,
+        (_, Mnemonic::Call) => Terminator::IndirectCall,
+        (_, Mnemonic::Ret) => Terminator::Return,
+        (_, Mnemonic::Retf) => Terminator::FarReturn,
+        (_, Mnemonic::Syscall | Mnemonic::Sysenter) => Terminator::SystemCall,
+        (_, Mnemonic::Int) if instruction.immediate8() == 0x80 => Terminator::SystemCall,
+        (_, Mnemonic::Int | Mnemonic::Int1 | Mnemonic::Int3) => Terminator::SoftwareInterrupt,
         (_, Mnemonic::Sysret | Mnemonic::Sysretq | Mnemonic::Sysexit | Mnemonic::Sysexitq) => {
-            Ending::SystemReturn
+            Terminator::SystemReturn
         }
         (_, Mnemonic::Iret | Mnemonic::Iretd | Mnemonic::Iretq | Mnemonic::Uiret) => {
-            Ending::InterruptReturn
+            Terminator::InterruptReturn
         }
-        (_, Mnemonic::Erets | Mnemonic::Eretu) => Ending::InterruptReturn,
-        (_, Mnemonic::Vmlaunch | Mnemonic::Vmresume) => Ending::VmEntry,
+        (_, Mnemonic::Erets | Mnemonic::Eretu) => Terminator::InterruptReturn,
+        (_, Mnemonic::Vmlaunch | Mnemonic::Vmresume) => Terminator::VmEntry,
         _ => return None,
     })
 }
 
 /// The instructions that are no branches, but that the stack or a packet may depend on.
-fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Ending> {
+fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Terminator> {
     match instruction.code() {
         Code::Mov_cr_r64 | Code::Mov_cr_r32 if instruction.op0_register() == Register::CR3 => {
-            Some(Ending::WriteCr3)
+            Some(Terminator::WriteCr3)
         }
-        Code::Ptwrite_rm32 | Code::Ptwrite_rm64 => Some(Ending::WriteValue),
+        Code::Ptwrite_rm32 | Code::Ptwrite_rm64 => Some(Terminator::WriteValue),
         // The kernel changes stacks at every entry, and its threads are followed by other means.
         _ if is_kernel_address(instruction.ip()) => None,
         Code::Mov_r64_rm64 | Code::Mov_rm64_r64 | Code::Mov_r32_rm32 | Code::Mov_rm32_r32 => {
             (is_stack_pointer(instruction.op0_register())
                 && switches_stacks(instruction, rest, mode))
-            .then_some(Ending::LoadStack)
+            .then_some(Terminator::LoadStack)
         }
         // OCaml links a handler in with `lea r11, [handler]; push r11; push [r14+n]`,
         // and out with `pop [r14+n]; add rsp, 8`.
@@ -106,10 +61,10 @@ fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Endi
             if instruction.op0_register() == Register::R11
                 && instruction.is_ip_rel_memory_operand() =>
         {
-            rest.starts_with(&[0x41, 0x53, 0x41, 0xff, 0x76]).then_some(Ending::PushHandler)
+            rest.starts_with(&[0x41, 0x53, 0x41, 0xff, 0x76]).then_some(Terminator::PushHandler)
         }
         Code::Pop_rm64 if instruction.memory_base() == Register::R14 => {
-            rest.starts_with(&[0x48, 0x83, 0xc4, 0x08]).then_some(Ending::PopHandler)
+            rest.starts_with(&[0x48, 0x83, 0xc4, 0x08]).then_some(Terminator::PopHandler)
         }
         _ => None,
     }
@@ -117,10 +72,10 @@ fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Endi
 
 /// `perf_emulate_ptwrite` jumps over a signature. Then it shifts a value out bit by bit, each time
 /// with a `jc` to the next instruction.
-pub fn emulates_write(ending: Ending, branch: &Instruction, rest: &[u8]) -> bool {
-    match ending {
-        Ending::Jump => rest.starts_with(b"\x0f\x0bperf,ptwrite  "),
-        Ending::Conditional => {
+pub fn emulates_write(terminator: Terminator, branch: &Instruction, rest: &[u8]) -> bool {
+    match terminator {
+        Terminator::Jump => rest.starts_with(b"\x0f\x0bperf,ptwrite  "),
+        Terminator::Conditional => {
             branch.mnemonic() == Mnemonic::Jb && branch.near_branch_target() == branch.next_ip()
         }
         _ => false,

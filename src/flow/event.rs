@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::image::{ImageId, Location, Role, ScopeId, is_kernel_address};
+use crate::image::{ImageId, Location, Role, is_kernel_address};
 use crate::pt::Mode;
 use crate::recording::{SpaceId, ThreadId};
 
@@ -17,6 +17,7 @@ pub struct Place {
 }
 
 impl Place {
+    #[inline]
     pub fn is_entry(&self) -> bool {
         self.location == self.function
     }
@@ -27,6 +28,7 @@ impl Place {
 
     /// The function that control enters by going here. Where functions are unknown, one is taken
     /// to start here.
+    #[inline]
     pub fn entered_function(&self) -> Location {
         if self.role == Role::Unnamed { self.location } else { self.function }
     }
@@ -216,44 +218,4 @@ pub struct Instructions<'code> {
     pub mode: Mode,
     /// The code from `start` on.
     pub code: &'code [u8],
-}
-
-/// Receives the walk. Times are nanoseconds, and never fall within a segment.
-pub trait FlowSink<'code> {
-    /// Whether to call [`Self::run`] and [`Self::branch`], which slows the walk down.
-    const DETAILED: bool = false;
-
-    /// Whether ordinary calls and returns may come through [`Self::plain_call`] and
-    /// [`Self::plain_return`] instead of as events, which is much faster. Not with `DETAILED`.
-    const TAKES_PLAIN_CALLS: bool = false;
-    /// Whether to call [`Self::count`].
-    const COUNTS: bool = false;
-    /// Whether to say which inlined function each block is in.
-    const SCOPES: bool = false;
-
-    fn event(&mut self, time: u64, event: Event);
-
-    /// The same as a [`Transfer::Call`] in the normal style to a function with the plain role.
-    fn plain_call(&mut self, _time: u64, _function: Location, _return_to: u64) {}
-
-    /// Whether a return to this address, now, would be a plain one.
-    fn expects_return_to(&self, _address: u64) -> bool {
-        false
-    }
-
-    fn plain_return(&mut self, _time: u64) {}
-
-    /// This many more instructions have run. It is told before each event.
-    fn count(&mut self, _instructions: u64) {}
-
-    /// Whether [`Self::enter_scope`] would be no news.
-    fn is_in_scope(&self, _scope: ScopeId) -> bool {
-        true
-    }
-
-    fn enter_scope(&mut self, _time: u64, _scope: ScopeId) {}
-
-    fn run(&mut self, _time: u64, _run: Instructions<'code>) {}
-
-    fn branch(&mut self, _time: u64, _branch: Branch) {}
 }

@@ -1,31 +1,24 @@
-//! The blocks decoded so far, linked by index so that the walk rarely looks an address up.
+//! The blocks that one worker has met, linked by index so that the walk rarely looks an address up.
 //!
-//! A graph belongs to one worker at a time and outlives its chunks, so it needs no lock.
-
-use std::ops::Index;
+//! A graph belongs to one worker at a time and outlives its chunks, so it needs no lock. It holds no
+//! addresses, so processes that map a file at different ones share its blocks and their links.
 
 use rustc_hash::FxHashMap;
 
-use super::block::{Block, Detail};
-use super::classify::{self, Ending};
-use super::event::{CallStyle, Instructions};
-use super::steps::{Action, Fork, Step};
-use crate::image::{Code, Images, Location, ScopeId};
-use crate::pt::Mode;
-use crate::recording::{Capture, SpaceId};
+use super::block::Block;
+use super::block_cache::{BlockCache, BlockKey};
+use super::classify;
+use super::event::Instructions;
+use super::mapped::{BlockId, MappedBlock, UNLINKED};
+use super::shortcut::{BlockLinks, Shortcuts};
+use super::terminator::TAKEN;
+use crate::image::Role;
+use crate::pt::{BranchQueue, Mode, Scanner};
+use crate::recording::SpaceId;
 
-pub type BlockId = u32;
-pub const UNLINKED: BlockId = BlockId::MAX;
-
-/// The indices of a block's two edges.
-pub const NEXT: usize = 0;
-pub const TAKEN: usize = 1;
-
-/// How many direct branches in a row the fast loop takes on trust.
-const MAX_LOOK_AHEAD: u32 = 16;
 const RECENT_TARGETS: usize = 1 << 12;
-/// About 60 MB. A graph that grows beyond it is started afresh.
-const MAX_BLOCKS: usize = 400_000;
+/// About 300 MB, and some 20 MB of code that ran. A graph that grows beyond it is linked afresh.
+const MAX_BLOCKS: usize = 1 << 20;
 
 /// One address space in one mode, during a time in which its mappings do not change.
 #[derive(Clone, Copy)]
@@ -37,18 +30,37 @@ pub struct View {
     pub until: u64,
 }
 
-pub struct Node {
-    pub block: Block,
-    pub edges: [BlockId; 2],
-    /// Valid once the taken edge of a direct call has been followed.
-    pub call_style: CallStyle,
+struct Node<'code> {
+    /// With no bias.
+    block: Block,
+    bytes: &'code [u8],
+    /// See [`crate::image::Code::patched`].
+    patched: Option<(u64, usize)>,
+    /// It is known that the walk cannot go round in circles from here without a packet.
+    reaches_packet: bool,
 }
 
+/// The target of an indirect branch.
 #[derive(Clone, Copy)]
-struct Recent {
-    address: u64,
+#[repr(align(32))]
+pub struct RecentTarget {
+    pub address: u64,
+    bias: u64,
+    id: BlockId,
     view: u32,
-    block: BlockId,
+    /// Its function has the plain role.
+    pub is_plain: bool,
+    pub is_plain_entry: bool,
+}
+
+impl RecentTarget {
+    const NONE: Self =
+        Self { address: 0, bias: 0, id: 0, view: u32::MAX, is_plain: false, is_plain_entry: false };
+
+    #[inline(always)]
+    pub fn block(&self) -> MappedBlock {
+        MappedBlock { id: self.id, bias: self.bias }
+    }
 }
 
 #[inline(always)]
@@ -56,219 +68,156 @@ fn slot(address: u64) -> usize {
     (address ^ address >> 12) as usize % RECENT_TARGETS
 }
 
-type Key = (u64, Location, Mode, Option<(u64, usize)>);
-
 pub struct Graph<'code> {
-    capture: &'code Capture,
-    images: &'code Images,
-    detail: Detail,
-    forks: Vec<Fork>,
-    steps: Vec<Step>,
-    scopes: Vec<ScopeId>,
-    nodes: Vec<Node>,
-    sources: Vec<Code<'code>>,
-    by_key: FxHashMap<Key, BlockId>,
+    blocks: BlockCache<'code>,
+    /// These three are indexed by block.
+    nodes: Vec<Node<'code>>,
+    pub(super) links: Vec<BlockLinks>,
+    pub(super) shortcuts: Vec<Shortcuts>,
+    by_key: FxHashMap<BlockKey, BlockId>,
     /// A direct-mapped cache of the targets of indirect branches.
-    recent: Box<[Recent; RECENT_TARGETS]>,
+    recent: Box<[RecentTarget; RECENT_TARGETS]>,
     view_ids: FxHashMap<(SpaceId, u64, Mode), u32>,
-}
-
-impl Index<BlockId> for Graph<'_> {
-    type Output = Node;
-
-    #[inline(always)]
-    fn index(&self, id: BlockId) -> &Node {
-        &self.nodes[id as usize]
-    }
+    /// Kept from one walk to the next, because it is large.
+    queue: Option<Box<BranchQueue>>,
+    pub(super) scanner: Scanner,
 }
 
 impl<'code> Graph<'code> {
-    pub fn new(capture: &'code Capture, images: &'code Images, detail: Detail) -> Self {
+    pub fn new(blocks: &BlockCache<'code>) -> Self {
         Self {
-            capture,
-            images,
-            detail,
-            forks: Vec::new(),
-            steps: Vec::new(),
-            scopes: Vec::new(),
+            blocks: blocks.clone(),
             nodes: Vec::new(),
-            sources: Vec::new(),
+            links: Vec::new(),
+            shortcuts: Vec::new(),
             by_key: FxHashMap::default(),
-            recent: Box::new(
-                [Recent { address: 0, view: u32::MAX, block: UNLINKED }; RECENT_TARGETS],
-            ),
+            recent: Box::new([RecentTarget::NONE; RECENT_TARGETS]),
             view_ids: FxHashMap::default(),
+            queue: None,
+            scanner: Scanner::fastest(),
         }
     }
 
     /// Forgets every block if there are too many. No walk may be under way.
-    pub fn trim(&mut self) {
+    pub(super) fn trim(&mut self) {
         if self.nodes.len() > MAX_BLOCKS {
-            *self = Self::new(self.capture, self.images, self.detail);
+            *self = Self::new(&self.blocks);
         }
     }
 
-    pub fn view(&mut self, space: SpaceId, mode: Mode, time: u64) -> View {
-        let period = self.capture.history.tasks.spaces.stable_period(space, time);
+    pub(super) fn take_queue(&mut self) -> Box<BranchQueue> {
+        self.queue.take().unwrap_or_else(BranchQueue::new)
+    }
+
+    pub(super) fn put_back(&mut self, queue: Box<BranchQueue>) {
+        self.queue = Some(queue);
+    }
+
+    pub(super) fn view(&mut self, space: SpaceId, mode: Mode, time: u64) -> View {
+        let period = self.blocks.capture.history.tasks.spaces.stable_period(space, time);
         let count = self.view_ids.len() as u32;
         let id = *self.view_ids.entry((space, period.start, mode)).or_insert(count);
         View { id, space, mode, until: period.end }
     }
 
+    /// The block, with its run-time addresses.
     #[inline(always)]
-    pub fn short_cuts(&self) -> (&[Fork], &[Step]) {
-        (&self.forks, &self.steps[..self.forks.len()])
+    pub(super) fn block(&self, block: MappedBlock) -> Block {
+        self.nodes[block.id as usize].block.moved_by(block.bias)
     }
 
+    /// The block that starts at `address`, if it was found lately.
     #[inline(always)]
-    pub fn scope(&self, block: BlockId) -> ScopeId {
-        self.scopes[block as usize]
-    }
-
-    /// The block that starts at `address` if it was found lately, or else [`UNLINKED`].
-    #[inline(always)]
-    pub fn find_recent(&self, address: u64, view: u32) -> BlockId {
-        let recent = &self.recent[slot(address)];
-        if recent.address == address && recent.view == view { recent.block } else { UNLINKED }
+    pub(super) fn find_recent(&self, address: u64, view: u32) -> Option<&RecentTarget> {
+        Some(&self.recent[slot(address)])
+            .filter(|recent| recent.address == address && recent.view == view)
     }
 
     /// The block that starts at `address`.
-    pub fn find(&mut self, address: u64, view: &View, time: u64) -> BlockId {
-        let mut block = self.find_recent(address, view.id);
-        if block == UNLINKED {
-            block = self.find_or_decode(address, view, time);
-            if self.sources[block as usize].patched.is_none() {
-                self.recent[slot(address)] = Recent { address, view: view.id, block };
-            }
+    pub(super) fn find(&mut self, address: u64, view: &View, time: u64) -> MappedBlock {
+        if let Some(recent) = self.find_recent(address, view.id) {
+            return recent.block();
         }
-        block
+        let found @ MappedBlock { id, bias } = self.look_up(address, view, time);
+        let Node { block, patched, .. } = &self.nodes[id as usize];
+        if patched.is_none() {
+            let is_plain = block.start.role == Role::Plain;
+            let is_plain_entry = is_plain && block.start.is_entry();
+            self.recent[slot(address)] =
+                RecentTarget { address, bias, id, view: view.id, is_plain, is_plain_entry };
+        }
+        found
+    }
+
+    pub(super) fn reaches_packet(&mut self, block: MappedBlock) -> &mut bool {
+        &mut self.nodes[block.id as usize].reaches_packet
     }
 
     #[inline(never)]
-    fn find_or_decode(&mut self, address: u64, view: &View, time: u64) -> BlockId {
-        let source =
-            self.images.code(&self.capture.history.tasks.spaces, view.space, address, time);
-        *self.by_key.entry((address, source.location, view.mode, source.patched)).or_insert_with(
-            || {
-                let block = Block::decode(self.images, source, address, view.mode, self.detail);
-                self.forks.push(Fork::default());
-                self.scopes.push(block.scope);
-                self.steps.push(Step::new(&block));
-                self.nodes.push(Node {
-                    block,
-                    edges: [UNLINKED; 2],
-                    call_style: CallStyle::Normal,
-                });
-                self.sources.push(source);
-                self.nodes.len() as BlockId - 1
-            },
-        )
+    fn look_up(&mut self, address: u64, view: &View, time: u64) -> MappedBlock {
+        let spaces = &self.blocks.capture.history.tasks.spaces;
+        let source = self.blocks.images.code(spaces, view.space, address, time);
+        let key = BlockKey::new(&source, address, view.mode);
+        let id = *self.by_key.entry(key).or_insert_with(|| {
+            let block = self.blocks.get(key, source, address);
+            self.links.push(BlockLinks::new(&block));
+            self.shortcuts.push(Shortcuts::unplanned(self.nodes.len() as BlockId));
+            let reaches_packet = !block.terminator.needs_no_packet();
+            self.nodes.push(Node {
+                block,
+                bytes: source.bytes,
+                patched: source.patched,
+                reaches_packet,
+            });
+            self.nodes.len() as BlockId - 1
+        });
+        MappedBlock { id, bias: address.wrapping_sub(source.location.to_bits()) }
+    }
+
+    /// The block at the end of an edge, if the two have been linked.
+    #[inline(always)]
+    pub(super) fn linked(&self, from: MappedBlock, edge: usize) -> Option<MappedBlock> {
+        let to = self.links[from.id as usize].edges[edge];
+        (to != UNLINKED).then(|| from.sibling(to))
+    }
+
+    /// The block at the end of an edge.
+    #[inline(always)]
+    pub(super) fn successor(
+        &mut self,
+        from: MappedBlock,
+        edge: usize,
+        view: &View,
+        time: u64,
+    ) -> MappedBlock {
+        self.linked(from, edge).unwrap_or_else(|| self.link(from, edge, view, time))
     }
 
     /// Looks up the block at the end of an edge, and links the two if that will hold for good: they
     /// are loaded together, and the second will not be patched behind the first one's back.
-    pub fn link(&mut self, from: BlockId, edge: usize, view: &View, time: u64) -> BlockId {
-        self.link_ahead(from, edge, view, time, MAX_LOOK_AHEAD)
-    }
-
-    /// Also links up to `reach` direct branches beyond the edge, to see whether it is plain.
-    fn link_ahead(
-        &mut self,
-        from: BlockId,
-        edge: usize,
-        view: &View,
-        time: u64,
-        reach: u32,
-    ) -> BlockId {
-        let block = self[from].block;
-        let to =
-            self.find_or_decode(if edge == TAKEN { block.target } else { block.end() }, view, time);
-        let next = self[to].block;
-        let is_call = edge == TAKEN && block.ending == Ending::Call;
-        if is_call {
-            self.nodes[from as usize].call_style = block.call_style(&next);
-        }
-        let bias = |block: &Block| block.start.address.wrapping_sub(block.start.location.to_bits());
-        let patched = self.sources[to as usize].patched;
-        if bias(&block) != bias(&next)
-            || patched.is_some_and(|_| patched != self.sources[from as usize].patched)
-        {
-            return to;
-        }
-        self.nodes[from as usize].edges[edge] = to;
-
-        if let Some(onward) = next.ending.only_edge()
-            && self[to].edges[onward] == UNLINKED
-            && reach > 0
-        {
-            self.link_ahead(to, onward, view, time, reach - 1);
-        }
-        let is_plain = if is_call {
-            self[from].call_style == CallStyle::Normal
-                && self.steps[to as usize].is_plain
-                && block.target != block.end()
-        } else {
-            block.start.function == next.start.function
-        };
-        if is_plain
-            && !block.emulates_write
-            && (!block.ending.needs_no_packet() || edge == NEXT || self.soon_needs_packet(to))
-        {
-            self.add_step(from, edge, to);
+    fn link(&mut self, from: MappedBlock, edge: usize, view: &View, time: u64) -> MappedBlock {
+        let block = self.block(from);
+        let to = self.look_up(if edge == TAKEN { block.target } else { block.end() }, view, time);
+        let patched = |block: MappedBlock| self.nodes[block.id as usize].patched;
+        if to.bias == from.bias && (patched(to).is_none() || patched(to) == patched(from)) {
+            self.links[from.id as usize].edges[edge] = to.id;
         }
         to
     }
 
-    fn soon_needs_packet(&self, start: BlockId) -> bool {
-        let onward = |&block: &BlockId| {
-            Some(self[block].edges[self[block].block.ending.only_edge()?])
-                .filter(|&next| next != UNLINKED)
-        };
-        let mut path = std::iter::successors(Some(start), onward).take(MAX_LOOK_AHEAD as usize);
-        path.any(|block| !self[block].block.ending.needs_no_packet())
-    }
-
-    fn add_step(&mut self, from: BlockId, edge: usize, to: BlockId) {
-        let beyond = self.steps[to as usize];
-        let skipped = beyond.instructions.checked_add(beyond.skipped[TAKEN]);
-        let ending = self[from].block.ending;
-        let scope =
-            if (ending, edge) == (Ending::Call, TAKEN) { ScopeId::NONE } else { self.scope(from) };
-        let skips = beyond.action == Action::Jump
-            && beyond.next[TAKEN] != UNLINKED
-            && self.scope(to) == scope;
-        // To the fast loop, falling through is a jump.
-        let edge = if ending == Ending::FallThrough { TAKEN } else { edge };
-        let step = &mut self.steps[from as usize];
-        (step.next[edge], step.skipped[edge]) =
-            skipped.filter(|_| skips).map_or((to, 0), |skipped| (beyond.next[TAKEN], skipped));
-        if ending == Ending::Conditional {
-            self.forks[from as usize].set(
-                edge,
-                step.next[edge],
-                u32::from(step.instructions) + u32::from(step.skipped[edge]),
-            );
-        }
-    }
-
     /// A block's first `count` instructions.
-    pub fn run(&self, id: BlockId, count: usize) -> Instructions<'code> {
-        let block = &self[id].block;
-        Instructions {
-            start: block.start,
-            count,
-            mode: block.mode,
-            code: self.sources[id as usize].bytes,
-        }
+    pub(super) fn run(&self, block: MappedBlock, count: usize) -> Instructions<'code> {
+        let Block { start, mode, .. } = self.block(block);
+        Instructions { start, count, mode, code: self.nodes[block.id as usize].bytes }
     }
 
     /// How many of a block's instructions come before the one at `address`, if it has one there.
-    pub fn instructions_before(&self, id: BlockId, address: u64) -> Option<usize> {
-        let block = &self[id].block;
-        match address.wrapping_sub(block.start.address) {
+    pub(super) fn instructions_before(&self, block: MappedBlock, address: u64) -> Option<usize> {
+        let Block { start, size, instructions, .. } = self.block(block);
+        match address.wrapping_sub(start.address) {
             0 => Some(0),
-            offset if offset < block.size.into() => self
-                .run(id, block.instructions.into())
+            offset if offset < size.into() => self
+                .run(block, instructions.into())
                 .instructions()
                 .position(|instruction| instruction.ip() == address),
             _ => None,

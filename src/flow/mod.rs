@@ -2,22 +2,30 @@
 
 mod attribution;
 mod block;
+mod block_cache;
 mod classify;
 mod event;
 mod graph;
-mod queue;
+mod mapped;
+mod planner;
 mod returns;
-mod steps;
+mod shortcut;
+mod sink;
 mod tally;
+mod terminator;
+mod trail;
 mod verify;
 mod walker;
 
 pub use block::Detail;
+pub use block_cache::BlockCache;
 pub use event::{
-    Branch, BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Instructions, Note, Place, Runner,
-    Transfer, Trap, TrapKind,
+    Branch, BranchKind, CallStyle, Cause, Event, Exit, Instructions, Note, Place, Runner, Transfer,
+    Trap, TrapKind,
 };
 pub use graph::Graph;
+pub use sink::{FastSink, FlowSink};
 pub use tally::Tally;
+pub use trail::{END_OF_TIME, Selected, Trail};
 pub use verify::{Verdict, verify};
-pub use walker::{END_OF_TIME, Selected, Trail, walk};
+pub use walker::walk;

@@ -1,49 +1,74 @@
 //! The CPU's stack of return addresses, which lets it trace a return as one bit.
 
-use super::graph::BlockId;
+use super::mapped::{BlockId, MappedBlock};
 
 const DEPTH: usize = 64;
 
 /// The block that made a call, and the view in which it did.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Caller {
-    pub block: BlockId,
+    bias: u64,
+    id: BlockId,
     pub view: u32,
 }
 
-pub struct ReturnStack {
-    callers: [Caller; DEPTH],
-    top: usize,
-    count: usize,
+const NO_VIEW: u32 = u32::MAX;
+
+impl Caller {
+    #[inline(always)]
+    pub fn block(self) -> MappedBlock {
+        MappedBlock { id: self.id, bias: self.bias }
+    }
 }
 
-impl ReturnStack {
-    pub fn new() -> Self {
-        Self { callers: [Caller::default(); DEPTH], top: 0, count: 0 }
+pub const NO_CALLERS: [Caller; DEPTH] = [Caller { bias: 0, id: 0, view: NO_VIEW }; DEPTH];
+
+/// A ring, so that when full it drops its oldest entry, as the CPU does. An empty place has no view,
+/// which saves keeping a count.
+pub struct ReturnStack<'a> {
+    callers: &'a mut [Caller; DEPTH],
+    /// The pushes less the pops, which wraps round.
+    pub top: usize,
+}
+
+impl<'a> ReturnStack<'a> {
+    pub fn new(callers: &'a mut [Caller; DEPTH]) -> Self {
+        Self { callers, top: 0 }
     }
 
-    /// When full it drops its oldest entry, as the CPU does.
+    /// The same stack with a `top` of its own, which a loop can keep in a register and then put back.
     #[inline(always)]
-    pub fn push(&mut self, caller: Caller) {
+    pub fn reborrow(&mut self) -> ReturnStack<'_> {
+        ReturnStack { callers: self.callers, top: self.top }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, block: MappedBlock, view: u32) {
         self.top = self.top.wrapping_add(1);
-        self.callers[self.top % DEPTH] = caller;
-        self.count = DEPTH.min(self.count + 1);
+        self.callers[self.top % DEPTH] = Caller { bias: block.bias, id: block.id, view };
     }
 
     #[inline(always)]
     pub fn peek(&self) -> Option<Caller> {
-        (self.count != 0).then(|| self.callers[self.top % DEPTH])
+        Some(self.callers[self.top % DEPTH]).filter(|caller| caller.view != NO_VIEW)
+    }
+
+    /// The latest caller, if it called in this view.
+    #[inline(always)]
+    pub fn peek_in(&self, view: u32) -> Option<MappedBlock> {
+        let caller = self.callers[self.top % DEPTH];
+        (caller.view == view).then(|| caller.block())
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Caller> {
-        let caller = self.peek()?;
+        let caller = self.peek();
+        self.callers[self.top % DEPTH].view = NO_VIEW;
         self.top = self.top.wrapping_sub(1);
-        self.count -= 1;
-        Some(caller)
+        caller
     }
 
     pub fn clear(&mut self) {
-        self.count = 0;
+        while self.pop().is_some() {}
     }
 }

@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 
-use super::event::{Branch, BranchKind, Cause, Event, FlowSink, Instructions};
+use super::event::{Branch, BranchKind, Cause, Event, Instructions};
 use super::graph::Graph;
+use super::sink::FlowSink;
 use super::tally::Tally;
-use super::walker::{Trail, walk};
+use super::trail::Trail;
+use super::walker::walk;
 use crate::pt::{OracleCode, Segment, decode_blocks};
 use crate::recording::PSB;
 

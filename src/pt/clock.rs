@@ -21,6 +21,49 @@ enum Crystal {
     At(u32),
 }
 
+/// Ticks as a function of the cycles from now on. It holds up to the next MTC.
+#[derive(Clone, Copy)]
+pub(super) struct Line {
+    pub base: u64,
+    /// These three are in fixed point. The discount is taken off, but not below zero.
+    since_base: u64,
+    ticks_per_cycle: u64,
+    discount: u64,
+}
+
+/// A [`Line`] in 32 bits, so that a vector can work out many of its points at once.
+#[derive(Clone, Copy)]
+pub(super) struct NarrowLine {
+    base: u32,
+    intercept: u32,
+    slope: u32,
+    discount: u32,
+}
+
+impl Line {
+    /// For ticks from `origin` on, and a cycle counter that goes from `start` for `cycles` more.
+    /// `None` if they do not fit.
+    #[inline(always)]
+    pub fn narrow(self, origin: u64, start: u16, cycles: u16) -> Option<NarrowLine> {
+        let (base, slope) = (self.base.wrapping_sub(origin), self.ticks_per_cycle as u32);
+        let most = self.since_base.wrapping_add(u64::from(slope) * u64::from(cycles));
+        ((base | self.since_base | self.ticks_per_cycle | most) >> 31 == 0).then(|| NarrowLine {
+            base: base as u32,
+            intercept: (self.since_base as u32).wrapping_sub(slope.wrapping_mul(start.into())),
+            slope,
+            discount: self.discount as u32,
+        })
+    }
+}
+
+impl NarrowLine {
+    #[inline(always)]
+    pub fn ticks(self, cycles: u16) -> u32 {
+        let since_base = self.intercept.wrapping_add(self.slope.wrapping_mul(cycles.into()));
+        self.base + (since_base.saturating_sub(self.discount) >> FRACTION)
+    }
+}
+
 #[derive(Clone)]
 pub struct Clock {
     ratios: ClockRatios,
@@ -61,6 +104,27 @@ impl Clock {
         self.base.wrapping_add(self.since_base >> FRACTION)
     }
 
+    /// Whether the next CYC also covers MTC periods that had none, and so adds less than its cycles.
+    #[inline(always)]
+    pub(super) fn discounts_next_cyc(&self) -> bool {
+        self.uncounted != 0
+    }
+
+    /// Where further CYCs will take the clock, if the first of them has this many cycles.
+    #[inline(always)]
+    pub(super) fn line(&self, first_cyc: u16) -> Line {
+        let Self { base, since_base, ticks_per_cycle, .. } = *self;
+        let discount = self.uncounted.min(ticks_per_cycle.wrapping_mul(first_cyc.into()));
+        Line { base, since_base, ticks_per_cycle, discount }
+    }
+
+    /// The same as taking the CYCs that `line` was made for, which add up to `cycles`.
+    #[inline(always)]
+    pub(super) fn follow(&mut self, line: Line, cycles: u16) {
+        self.uncounted = line.discount;
+        self.cyc(cycles.into());
+    }
+
     /// Takes any packet, and ignores those that do not bear on time.
     pub fn apply(&mut self, packet: Packet) {
         match packet {
@@ -92,7 +156,7 @@ impl Clock {
     }
 
     #[inline(always)]
-    pub fn cyc(&mut self, cycles: u64) {
+    pub(super) fn cyc(&mut self, cycles: u64) {
         self.cycles = self.cycles.wrapping_add(cycles);
         let ticks = cycles.wrapping_mul(self.ticks_per_cycle).saturating_sub(self.uncounted);
         self.since_base = self.since_base.wrapping_add(ticks);
@@ -100,7 +164,7 @@ impl Clock {
     }
 
     #[inline(always)]
-    pub fn mtc(&mut self, payload: u8) {
+    pub(super) fn mtc(&mut self, payload: u8) {
         let crystal = u32::from(payload) << self.ratios.mtc_period;
         let had_cycles = self.since_base != 0 || self.ticks_per_cycle == 0;
         self.calibrate(crystal);
@@ -133,6 +197,7 @@ impl Clock {
         (self.calibrating_from, self.cycles) = (Some(crystal), 0);
     }
 
+    #[inline(always)]
     fn crystal_mask(&self) -> u32 {
         (1 << (self.ratios.mtc_period + 8)) - 1
     }
@@ -162,7 +227,7 @@ fn crystal_to_ticks(ratios: ClockRatios, crystal_ticks: u32) -> Option<u64> {
 }
 
 /// On CPUs before Ice Lake a 64-bit division takes three times as long as a 32-bit one.
-#[inline]
+#[inline(always)]
 fn divide(dividend: u64, divisor: u64) -> u64 {
     if (dividend | divisor) >> 32 == 0 {
         u64::from(dividend as u32 / divisor as u32)

@@ -1,5 +1,6 @@
-//! The safe wrapper over libipt, splitting at PSBs, and trace time.
+//! Packets and their times: the safe wrapper over libipt, splitting at PSBs, and the vector scan.
 
+mod branch_times;
 mod clock;
 mod errata;
 mod libipt;
@@ -7,12 +8,20 @@ mod oracle;
 mod packet;
 mod packets;
 mod psb;
+mod queue;
+mod scan;
 mod segments;
+#[cfg(test)]
+mod tests;
+mod timing;
 
 pub use clock::Clock;
 pub use errata::Errata;
 pub use oracle::{OracleCode, Section, decode_blocks};
 pub use packet::{Mode, Packet, PacketError};
-pub use packets::{Packets, Short};
+pub use packets::Packets;
 pub use psb::Psb;
+pub use queue::{BranchQueue, PacketStream, QueuePosition, WINDOW};
+pub use scan::Scanner;
 pub use segments::{Segment, Segments, SyncPoint};
+pub use timing::Timing;

@@ -55,7 +55,7 @@ pub fn decode_blocks(
     mut visit: impl FnMut(OracleBlock) -> bool,
 ) {
     // SAFETY: `bytes` and `code` outlive the decoder, which like the cache is freed here and owns
-    // the image. Blocks and events are integers, and are passed with their true sizes.
+    // the image. BlockCache and events are integers, and are passed with their true sizes.
     unsafe {
         let decoder = ipt::pt_blk_alloc_decoder(&config(bytes, errata));
         if decoder.is_null() {

@@ -17,14 +17,29 @@ impl CompressedIp {
     /// The full address, which also becomes `last`. `None` if the packet suppresses it.
     #[inline(always)]
     pub fn expand(self, last: &mut u64) -> Option<u64> {
-        const KEPT: [u64; 8] = [0, !0xffff, !0xffff_ffff, 0, !0xffff_ffff_ffff, 0, 0, 0];
-        if self.form == 0 {
-            return None;
-        }
-        let extended = ((self.bits << 16) as i64 >> 16) as u64;
-        *last = *last & KEPT[usize::from(self.form & 7)]
-            | if self.form == 3 { extended } else { self.bits };
-        Some(*last)
+        (self.form != 0).then(|| {
+            *last = Self::complete(self.form, self.bits, *last);
+            *last
+        })
+    }
+
+    /// Ignores any `bits` beyond the form's. It has no branch, since forms follow no pattern.
+    #[inline(always)]
+    pub(super) fn complete(form: u8, bits: u64, last: u64) -> u64 {
+        const LOW_48: u64 = (1 << 48) - 1;
+        /// The bits that come from the payload, its sign bit, and the bits from the last address.
+        const PARTS: [[u64; 3]; 8] = [
+            [0, 0, 0],
+            [0xffff, 0, !0xffff],
+            [0xffff_ffff, 0, !0xffff_ffff],
+            [LOW_48, 1 << 47, 0],
+            [LOW_48, 0, !LOW_48],
+            [0, 0, 0],
+            [u64::MAX, 0, 0],
+            [0, 0, 0],
+        ];
+        let [given, sign, kept] = PARTS[usize::from(form & 7)];
+        (bits & given ^ sign).wrapping_sub(sign) | last & kept
     }
 }
 

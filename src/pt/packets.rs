@@ -1,60 +1,78 @@
-//! Reads packets in order: the commonest short ones inline, and all others through libipt.
+//! Reads packets in order: the common ones inline, and all others through libipt.
 
 use super::errata::Errata;
 use super::libipt::PacketDecoder;
 use super::packet::{CompressedIp, Packet, PacketError};
 
+pub(super) const MTC: u8 = 0x59;
+/// The first byte of every packet with a two-byte header, and the second bytes of two of them.
+pub(super) const EXTENDED: u8 = 0x02;
+pub(super) const OVF: u8 = 0xf3;
+const LONG_TNT: u8 = 0xa3;
+/// A TIP's first byte is its `IPBytes` field above these five bits.
+pub(super) const TIP: u8 = 0x0d;
+/// The size of a TIP's payload, by its `IPBytes` field.
+const IP_SIZES: [u8; 8] = [0, 2, 4, 6, 6, 0, 8, 0];
+
 /// The packets that make up nearly all of a trace. Calling into C would cost more than they do.
 #[derive(Clone, Copy)]
-pub enum Short {
+pub(super) enum Common {
     Pad,
     /// The outcomes, oldest first, below a leading 1.
-    Tnt(u8),
-    Cyc(u64),
+    Tnt(u64),
+    /// Of one or two bytes.
+    Cyc(u16),
     Mtc(u8),
+    /// With an address.
     Tip(CompressedIp),
 }
 
-impl Short {
+impl Common {
+    /// The size of the longest. Packets nearer to the end than this are left to libipt.
+    pub const MAX_SIZE: usize = 9;
+
     /// The packet at `offset` and its size, or `None` if it is for libipt to read.
     #[inline(always)]
     pub fn read(bytes: &[u8], offset: usize) -> Option<(Self, usize)> {
-        let last_start = bytes.len().checked_sub(8)?;
-        let word =
-            u64::from_le_bytes(*bytes[(offset <= last_start).then_some(offset)?..].first_chunk()?);
-        let first = word & 0xff;
+        let [first, rest @ ..] = *bytes.get(offset..)?.first_chunk::<{ Self::MAX_SIZE }>()?;
+        let payload = u64::from_le_bytes(rest);
         if first & 3 == 3 {
             // A CYC has a second byte if bit 2 is set. If that byte is odd, it has a third. If it is
             // 2, it may be an OVF that has cut the CYC short (SKD007).
-            let is_long = first >> 2 & 1;
-            let rest = word >> 8 & is_long.wrapping_neg();
-            (rest & 1 == 0 && rest as u16 != 0xf302)
-                .then_some((Self::Cyc(first >> 3 | (rest & 0xff) << 4), 1 + is_long as usize))
+            let is_long = u16::from(first >> 2 & 1);
+            let more = payload as u16 & is_long.wrapping_neg();
+            let cycles = u16::from(first >> 3) | (more & 0xff) << 4;
+            (more & 1 == 0 && more != u16::from_le_bytes([EXTENDED, OVF]))
+                .then_some((Self::Cyc(cycles), 1 + usize::from(is_long)))
         } else if first & 1 == 0 {
             match first {
                 0 => Some((Self::Pad, 1)),
-                2 => None,
-                _ => Some((Self::Tnt(first as u8 >> 1), 1)),
+                EXTENDED => {
+                    let outcomes = payload << 8 >> 16;
+                    (rest[0] == LONG_TNT && outcomes > 1).then_some((Self::Tnt(outcomes), 8))
+                }
+                _ => Some((Self::Tnt(u64::from(first >> 1)), 1)),
             }
-        } else if first == 0x59 {
-            Some((Self::Mtc((word >> 8) as u8), 2))
-        } else if matches!(first, 0x2d | 0x4d | 0x6d) {
-            let form = first >> 5;
-            let bits = word >> 8 & ((1 << (16 * form)) - 1);
-            Some((Self::Tip(CompressedIp { form: form as u8, bits }), 1 + 2 * form as usize))
+        } else if first == MTC {
+            Some((Self::Mtc(rest[0]), 2))
         } else {
-            None
+            let (form, size) = (first >> 5, IP_SIZES[usize::from(first >> 5)]);
+            (first & 0x1f == TIP && size != 0).then(|| {
+                let bits = payload & u64::MAX >> (64 - 8 * size);
+                (Self::Tip(CompressedIp { form, bits }), 1 + usize::from(size))
+            })
         }
     }
 
+    #[inline(always)]
     fn widen(self) -> Packet {
         match self {
             Self::Pad => Packet::Pad,
             Self::Tnt(payload) => {
                 let count = payload.ilog2();
-                Packet::Tnt { bits: u64::from(payload) ^ 1 << count, count: count as u8 }
+                Packet::Tnt { bits: payload ^ 1 << count, count: count as u8 }
             }
-            Self::Cyc(cycles) => Packet::Cyc(cycles),
+            Self::Cyc(cycles) => Packet::Cyc(cycles.into()),
             Self::Mtc(crystal) => Packet::Mtc(crystal),
             Self::Tip(ip) => Packet::Tip(ip),
         }
@@ -74,8 +92,8 @@ impl<'a> Packets<'a> {
     }
 
     fn decode(&self, offset: usize) -> Result<(Packet, usize), PacketError> {
-        match Short::read(self.bytes, offset) {
-            Some((short, size)) => Ok((short.widen(), offset + size)),
+        match Common::read(self.bytes, offset) {
+            Some((common, size)) => Ok((common.widen(), offset + size)),
             None => self.libipt.decode(offset),
         }
     }
@@ -103,10 +121,10 @@ mod tests {
 
     /// Skylake has the erratum that changes how a CYC is read.
     fn agrees_with_libipt(bytes: &[u8]) -> bool {
-        let Some((short, size)) = Short::read(bytes, 0) else { return false };
+        let Some((common, size)) = Common::read(bytes, 0) else { return false };
         for model in [None, "6/78".parse().ok()] {
             let expected = PacketDecoder::new(bytes, Errata::of(model)).decode(0);
-            assert_eq!(Ok((short.widen(), size)), expected, "{bytes:x?}");
+            assert_eq!(Ok((common.widen(), size)), expected, "{bytes:x?}");
         }
         true
     }
@@ -115,8 +133,9 @@ mod tests {
     fn every_two_byte_opening_is_read_as_libipt_reads_it() {
         let openings = (0..=u16::MAX)
             .flat_map(|opening| [0, 0x81, 0xf3].map(|third| (opening.to_le_bytes(), third)));
-        let inline = openings
-            .filter(|&([a, b], c)| agrees_with_libipt(&[a, b, c, 0x91, 0xa2, 0xb3, 0xc4, 0xd5]));
+        let inline = openings.filter(|&([a, b], c)| {
+            agrees_with_libipt(&[a, b, c, 0x91, 0xa2, 0xb3, 0xc4, 0xd5, 0xe6])
+        });
         assert!(inline.count() > 100_000);
     }
 

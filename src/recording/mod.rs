@@ -51,7 +51,7 @@ pub use span::{Ending, Span};
 pub use streams::{PSB, Source, Stream};
 pub use tasks::{Tasks, ThreadId};
 pub use time_scale::TimeScale;
-#[cfg(recorder)]
+#[cfg(any(recorder, test))]
 pub use time_scale::TscConversion;
 
 /// All that a recording holds, except for the code that ran.

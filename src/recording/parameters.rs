@@ -36,7 +36,7 @@ impl FromStr for CpuModel {
 }
 
 /// What is needed to turn MTC and CYC packets into TSC ticks. Zero stands for unknown.
-#[derive(Clone, Copy, Default, Hash)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct ClockRatios {
     /// One MTC packet per 2^n crystal ticks.
     pub mtc_period: u8,

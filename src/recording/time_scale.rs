@@ -17,7 +17,7 @@ impl TscConversion {
 }
 
 /// Turns TSC ticks into nanoseconds on perf's clock.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct TimeScale {
     zero: u64,
     /// Nanoseconds per tick, with 32 fraction bits. A constant shift is the cheapest.

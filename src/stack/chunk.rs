@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use super::frames::{Canvas, Frame, Frames, Kind};
+use super::frames::{Canvas, Frame, Frames};
 use crate::calls::{Category, FrameEvent, Name};
-use crate::flow::{Event, FlowSink, Note};
-use crate::image::{Location, ScopeId};
+use crate::flow::{Event, Note, Transfer};
+use crate::image::ScopeId;
 
 /// Frame events that need nothing from the stack below them, and what interrupted them.
 pub struct Residue {
@@ -42,17 +42,17 @@ pub struct SettledChunk {
     pub residue: Vec<Residue>,
 }
 
-struct EventCanvas<const COUNTS: bool, const SCOPES: bool> {
-    drawn: SettledEvents,
-    work: u64,
-    now: u64,
+pub(super) struct EventCanvas<const COUNTS: bool, const SCOPES: bool> {
+    pub drawn: SettledEvents,
+    pub work: u64,
+    pub now: u64,
     /// The inlined function that the innermost frame is known to be in.
-    scope: Option<ScopeId>,
+    pub scope: Option<ScopeId>,
 }
 
 impl<const COUNTS: bool, const SCOPES: bool> EventCanvas<COUNTS, SCOPES> {
     #[inline(always)]
-    fn push(&mut self, event: FrameEvent) {
+    pub fn push(&mut self, event: FrameEvent) {
         self.drawn.events.push(event);
         if COUNTS {
             self.drawn.work.push(std::mem::take(&mut self.work).try_into().unwrap_or(u32::MAX));
@@ -85,8 +85,8 @@ impl<const COUNTS: bool, const SCOPES: bool> Canvas for EventCanvas<COUNTS, SCOP
 
 /// `COUNTS` asks for instruction counts, and `SCOPES` for inlined functions.
 pub struct ChunkStacks<const COUNTS: bool, const SCOPES: bool> {
-    frames: Frames,
-    canvas: EventCanvas<COUNTS, SCOPES>,
+    pub(super) frames: Frames,
+    pub(super) canvas: EventCanvas<COUNTS, SCOPES>,
     open: Vec<Frame>,
     residue: Vec<Residue>,
     /// The walk has said where it is, and has not been lost since.
@@ -115,7 +115,7 @@ impl<const COUNTS: bool, const SCOPES: bool> ChunkStacks<COUNTS, SCOPES> {
     }
 
     #[inline(never)]
-    fn leave_to_stitch(&mut self, event: Option<Event>) {
+    pub(super) fn leave_to_stitch(&mut self, event: Option<Event>) {
         match event {
             Some(Event::Sync { .. }) if self.is_synced => return,
             Some(Event::Sync { .. }) => self.is_synced = true,
@@ -137,65 +137,16 @@ impl<const COUNTS: bool, const SCOPES: bool> ChunkStacks<COUNTS, SCOPES> {
         self.canvas.scope = None;
     }
 
+    #[inline(never)]
+    pub(super) fn apply(&mut self, time: u64, transfer: Transfer) {
+        self.canvas.now = self.canvas.now.max(time);
+        if let Some(rest) = self.frames.apply(transfer, &mut self.canvas) {
+            self.leave_to_stitch(Some(Event::Transfer(rest)));
+        }
+    }
+
     pub fn finish(mut self) -> SettledChunk {
         self.leave_to_stitch(None);
         SettledChunk { settled: self.canvas.drawn, open: self.open, residue: self.residue }
-    }
-}
-
-impl<const COUNTS: bool, const SCOPES: bool> FlowSink<'_> for ChunkStacks<COUNTS, SCOPES> {
-    const TAKES_PLAIN_CALLS: bool = true;
-    const COUNTS: bool = COUNTS;
-    const SCOPES: bool = SCOPES;
-
-    #[inline(always)]
-    fn is_in_scope(&self, scope: ScopeId) -> bool {
-        self.canvas.scope == Some(scope) || scope == ScopeId::CALLERS
-    }
-
-    #[inline(always)]
-    fn enter_scope(&mut self, time: u64, scope: ScopeId) {
-        self.canvas.now = self.canvas.now.max(time);
-        self.canvas.push(FrameEvent::move_to(self.canvas.now, scope));
-        self.canvas.scope = Some(scope);
-    }
-
-    #[inline(always)]
-    fn plain_call(&mut self, time: u64, function: Location, return_to: u64) {
-        self.canvas.now = self.canvas.now.max(time);
-        self.frames.push(
-            Frame::new(Kind::Function, function, return_to),
-            Category::Call,
-            &mut self.canvas,
-        );
-    }
-
-    #[inline(always)]
-    fn expects_return_to(&self, address: u64) -> bool {
-        self.frames.expects_return_to(address)
-    }
-
-    #[inline(always)]
-    fn plain_return(&mut self, time: u64) {
-        self.canvas.now = self.canvas.now.max(time);
-        self.frames.pop(&mut self.canvas);
-    }
-
-    #[inline(always)]
-    fn count(&mut self, instructions: u64) {
-        self.canvas.work += instructions;
-    }
-
-    #[inline(always)]
-    fn event(&mut self, time: u64, event: Event) {
-        self.canvas.now = self.canvas.now.max(time);
-        match event {
-            Event::Transfer(transfer) => {
-                if let Some(rest) = self.frames.apply(transfer, &mut self.canvas) {
-                    self.leave_to_stitch(Some(Event::Transfer(rest)));
-                }
-            }
-            _ => self.leave_to_stitch(Some(event)),
-        }
     }
 }

@@ -103,6 +103,14 @@ impl Frame {
         self.kind.is_function() || self.kind.is_context()
     }
 
+    /// A function or a stub, with nothing about it that a jump would have to mind.
+    #[inline(always)]
+    pub fn is_ordinary(&self) -> bool {
+        matches!(self.kind, Kind::Function | Kind::Plumbing)
+            && !self.has_switched
+            && !self.is_binding
+    }
+
     /// Its category when it was not seen entered.
     pub fn unseen_category(&self) -> Category {
         if self.kind.is_context() { Category::Context } else { Category::Inferred }

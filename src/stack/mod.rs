@@ -2,6 +2,9 @@
 
 mod batch;
 mod chunk;
+mod chunk_sink;
+#[cfg(test)]
+mod chunk_tests;
 mod coverage;
 mod cut;
 mod frames;
@@ -17,6 +20,7 @@ mod stitch;
 mod thread;
 mod threads;
 mod track_writer;
+mod vec_end;
 
 pub use batch::Batch;
 pub use chunk::ChunkStacks;

@@ -1,27 +1,24 @@
 //! What each packet does to the walk.
 
-use super::{State, Walk, Walker};
-use crate::flow::classify::Ending;
-use crate::flow::event::{Cause, Event, FlowSink, Note};
-use crate::flow::queue::Queue;
+use super::state::{State, Walk, Walker};
+use crate::flow::event::{Cause, Event, Note};
+use crate::flow::sink::FlowSink;
+use crate::flow::terminator::Terminator;
 use crate::pt::Packet;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
-    pub(super) fn follow(&mut self, packet: Packet, queue: &mut Queue) -> Walk {
-        let mut fill = queue.restart(self.now);
+    pub(super) fn follow(&mut self, packet: Packet) -> Walk {
         let is_off = matches!(self.state, State::Off { .. });
         match packet {
             Packet::Tnt { .. } | Packet::Tip(_) if is_off => return Err(Cause::Damage),
             Packet::Tnt { .. } if self.pending.interrupted => return Err(Cause::Damage),
-            Packet::Tnt { bits, count } => {
-                queue.push_outcomes(&mut fill, bits, count, self.stamp, self.offset)
-            }
+            Packet::Tnt { bits, count } => self.follow_tnt(bits, count)?,
             Packet::Tip(ip) => {
                 let target = ip.expand(&mut self.last_ip).ok_or(Cause::Damage)?;
                 if self.state == State::On && self.pending.interrupted {
                     self.take_interrupt(target);
                 } else {
-                    queue.push_target(&mut fill, target, self.stamp, self.offset);
+                    self.follow_target(target);
                 }
             }
             Packet::Fup(ip) => {
@@ -51,7 +48,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             }
             Packet::Ptw { payload, .. } => {
                 if self.state == State::On {
-                    self.pass_instruction(Ending::WriteValue);
+                    self.pass_instruction(Terminator::WriteValue);
                 }
                 self.note_write(payload);
             }
@@ -62,13 +59,13 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             }
             // So that a later TIP.PGD cannot be taken for the write's doing.
             Packet::Pip { .. } if self.state == State::On && !self.pending.interrupted => {
-                self.pass_instruction(Ending::WriteCr3)
+                self.pass_instruction(Terminator::WriteCr3)
             }
             // A segment holds a second PSB only if that one is damaged.
             Packet::Psb | Packet::PsbEnd => return Err(Cause::Damage),
             _ => {}
         }
-        self.follow_items(queue, fill)
+        Ok(())
     }
 
     fn note_write(&mut self, value: u64) {

@@ -1,9 +1,10 @@
 //! The path that needs no packets: where the code leads from the current block by itself.
 
-use super::{Walk, Walker};
-use crate::flow::classify::Ending;
-use crate::flow::event::FlowSink;
-use crate::flow::graph::{BlockId, Graph, NEXT, TAKEN};
+use super::state::{Walk, Walker};
+use crate::flow::graph::Graph;
+use crate::flow::mapped::MappedBlock;
+use crate::flow::sink::FlowSink;
+use crate::flow::terminator::Terminator;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// Looks ahead to the first block that is `wanted` or needs a packet, and gives its distance
@@ -11,18 +12,15 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(never)]
     pub(super) fn search_path(
         &mut self,
-        wanted: impl Fn(&Graph, BlockId) -> bool,
-    ) -> Option<(usize, BlockId)> {
+        wanted: impl Fn(&Graph, MappedBlock) -> bool,
+    ) -> Option<(usize, MappedBlock)> {
         let (mut block, mut landmark, mut distance) = (self.block, self.block, 0_usize);
         loop {
-            let ending = self.graph[block].block.ending;
-            if !ending.needs_no_packet() || wanted(self.graph, block) {
+            let edge = self.graph.block(block).terminator.only_edge();
+            let Some(edge) = edge.filter(|_| !wanted(self.graph, block)) else {
                 return Some((distance, block));
-            }
-            block = self.successor(
-                block,
-                if matches!(ending, Ending::Jump | Ending::Call) { TAKEN } else { NEXT },
-            );
+            };
+            block = self.successor(block, edge);
             distance += 1;
             if block == landmark {
                 return None;
@@ -47,19 +45,18 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         let count = self
             .graph
             .instructions_before(block, address)
-            .ok_or_else(|| self.graph[block].block.mismatch())?;
+            .ok_or_else(|| self.graph.block(block).mismatch())?;
         self.pass_blocks(distance);
         if count > 0 {
             self.execute_part(count);
-
             self.block = self.graph.find(address, &self.view, self.now);
         }
         Ok(())
     }
 
     /// Runs up to and through the instruction that a packet proves to have run, if it is in reach.
-    pub(super) fn pass_instruction(&mut self, ending: Ending) {
-        let is_it = |graph: &Graph, block| graph[block].block.ending == ending;
+    pub(super) fn pass_instruction(&mut self, terminator: Terminator) {
+        let is_it = |graph: &Graph, block| graph.block(block).terminator == terminator;
         if let Some((distance, block)) = self.search_path(is_it)
             && is_it(self.graph, block)
         {

@@ -1,14 +1,15 @@
 //! Losing the way, and finding it again at the next packet that names an address with code.
 
-use super::{Pending, State, Walker};
-use crate::flow::event::{Cause, Event, FlowSink};
+use super::state::{Pending, State, Walker};
+use crate::flow::event::{Cause, Event};
+use crate::flow::sink::FlowSink;
 use crate::pt::Packet;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     pub(super) fn start_at(&mut self, ip: Option<u64>) {
         let at = ip.map(|ip| {
             self.block = self.find(ip);
-            self.graph[self.block].block.start
+            self.current().start
         });
         self.state = if at.is_some() { State::On } else { State::Off { filtered: false } };
         self.emit(Event::Sync { runner: self.runner(), at });
@@ -67,7 +68,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     pub(super) fn recover_at(&mut self, address: u64) {
         self.take_stamp();
         let block = self.find_for_any_thread(address);
-        if self.graph[block].block.has_code() {
+        if self.graph.block(block).has_code() {
             self.resume(Some(address));
         }
     }

@@ -3,36 +3,10 @@
 //! Every event gets through, since stacks depend on all that came before. Counts, instructions and
 //! branches get through only within the selection.
 
-use std::ops::RangeInclusive;
-
-use super::{State, Walker};
-use crate::flow::event::{Branch, BranchKind, Cause, Event, FlowSink, Place};
-use crate::flow::graph::BlockId;
-
-/// Where the walk is with respect to the selected times.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Window {
-    Before,
-    Until(u64),
-    After,
-}
-
-impl Window {
-    /// Whether the walk stays on the same side of each edge up to `time`.
-    pub fn lasts_until(self, time: u64, times: &RangeInclusive<u64>) -> bool {
-        self == Self::at(time, times)
-    }
-
-    pub fn at(time: u64, times: &RangeInclusive<u64>) -> Self {
-        if time < *times.start() {
-            Self::Before
-        } else if time <= *times.end() {
-            Self::Until(*times.end())
-        } else {
-            Self::After
-        }
-    }
-}
+use super::state::{State, Walker, WindowPhase};
+use crate::flow::event::{Branch, BranchKind, Cause, Event, Place};
+use crate::flow::mapped::MappedBlock;
+use crate::flow::sink::FlowSink;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(always)]
@@ -45,22 +19,22 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(always)]
     fn selected_time(&mut self) -> Option<u64> {
         let time = self.now;
-        (matches!(self.window, Window::Until(end) if time <= end) || self.move_window(time))
+        (matches!(self.phase, WindowPhase::Until(end) if time <= end) || self.change_phase(time))
             .then_some(time)
     }
 
-    /// Starts or stops counting at the window's edges. True if `time` is inside.
+    /// Starts or stops counting at the edges of the selected times. True if `time` is inside.
     #[cold]
-    fn move_window(&mut self, time: u64) -> bool {
-        let new = Window::at(time, &self.trail.selected.times);
-        if std::mem::replace(&mut self.window, new) != new {
+    fn change_phase(&mut self, time: u64) -> bool {
+        let new = WindowPhase::at(time, &self.trail.selected.times);
+        if std::mem::replace(&mut self.phase, new) != new {
             self.settle_counts();
         }
-        matches!(new, Window::Until(_))
+        matches!(new, WindowPhase::Until(_))
     }
 
     #[inline(always)]
-    fn report_count(&mut self) {
+    pub(super) fn report_count(&mut self) {
         if S::COUNTS && self.is_selected {
             let total = self.executed.instructions;
             self.sink.count(total - std::mem::replace(&mut self.reported, total));
@@ -77,7 +51,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         }
         let thread = self.attribution.thread.0 as usize;
         self.is_selected =
-            matches!(self.window, Window::Until(_)) && self.trail.selected.threads[thread];
+            matches!(self.phase, WindowPhase::Until(_)) && self.trail.selected.threads[thread];
     }
 
     pub(super) fn report_gap(&mut self, cause: Cause) {
@@ -89,11 +63,11 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// Counts the current block, with the branch that ends it and that branch's target.
     #[inline(always)]
-    pub(super) fn execute_block(&mut self, branch: Option<(BranchKind, Option<BlockId>)>) {
-        self.execute_part(self.graph[self.block].block.instructions.into());
+    pub(super) fn execute_block(&mut self, branch: Option<(BranchKind, Option<MappedBlock>)>) {
+        self.execute_part(self.current().instructions.into());
         if let Some((kind, to)) = branch.filter(|_| S::DETAILED) {
-            let to = to.map(|to| self.graph[to].block.start);
-            self.report_branch(kind, Some(self.graph[self.block].block.last()), to);
+            let to = to.map(|to| self.graph.block(to).start);
+            self.report_branch(kind, Some(self.current().last()), to);
         }
     }
 
@@ -108,17 +82,14 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// Comes before time moves on, so that an inlined function begins when its block does.
     #[inline(always)]
     pub(super) fn report_scope(&mut self) {
-        if S::SCOPES
-            && self.state == State::On
-            && !self.sink.is_in_scope(self.graph.scope(self.block))
-        {
+        if S::SCOPES && self.state == State::On && !self.sink.is_in_scope(self.current().scope) {
             self.report_count();
-            self.sink.enter_scope(self.now, self.graph.scope(self.block));
+            self.sink.enter_scope(self.now, self.current().scope);
         }
     }
 
     #[inline(always)]
-    fn report_run(&mut self, block: BlockId, count: usize) {
+    fn report_run(&mut self, block: MappedBlock, count: usize) {
         if S::DETAILED
             && let Some(time) = self.selected_time().filter(|_| self.is_selected)
         {

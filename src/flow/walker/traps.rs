@@ -1,35 +1,36 @@
 //! Transfers between privilege levels, between threads, and in and out of the traced code.
 
-use super::{Pending, State, Walk, Walker};
+use super::state::{Pending, State, Walk, Walker};
 use crate::flow::block::Block;
-use crate::flow::classify::Ending;
 use crate::flow::event::{
-    BranchKind, CallStyle, Cause, Event, Exit, FlowSink, Place, Transfer, Trap, TrapKind,
+    BranchKind, CallStyle, Cause, Event, Exit, Place, Transfer, Trap, TrapKind,
 };
-use crate::flow::graph::{BlockId, Graph};
-use crate::flow::returns::Caller;
+use crate::flow::graph::Graph;
+use crate::flow::mapped::MappedBlock;
+use crate::flow::sink::FlowSink;
+use crate::flow::terminator::Terminator;
 use crate::image::{ImageId, Location};
 use crate::recording::Capture;
 
 /// The entry into the kernel that the block's last instruction makes, if it makes one.
 fn trap_at_end(block: &Block) -> Option<Trap> {
-    let kind = match block.ending {
-        Ending::SystemCall => TrapKind::SystemCall,
-        Ending::SignalReturn => TrapKind::SignalReturn,
-        Ending::SoftwareInterrupt => TrapKind::Interrupt,
+    let kind = match block.terminator {
+        Terminator::SystemCall => TrapKind::SystemCall,
+        Terminator::SignalReturn => TrapKind::SignalReturn,
+        Terminator::SoftwareInterrupt => TrapKind::Interrupt,
         _ => return None,
     };
     Some(Trap { kind, resume: block.end(), at_entry: false })
 }
 
-fn branch_kind(ending: Ending) -> BranchKind {
-    match ending {
-        Ending::Conditional => BranchKind::Conditional,
-        Ending::Call | Ending::IndirectCall | Ending::FarCall => BranchKind::Call,
-        Ending::Return | Ending::FarReturn => BranchKind::Return { is_compressed: false },
-        Ending::SystemCall | Ending::SignalReturn => BranchKind::SystemCall,
-        Ending::SoftwareInterrupt => BranchKind::Interrupt,
-        Ending::SystemReturn | Ending::InterruptReturn => BranchKind::TrapReturn,
+fn branch_kind(terminator: Terminator) -> BranchKind {
+    match terminator {
+        Terminator::Conditional => BranchKind::Conditional,
+        Terminator::Call | Terminator::IndirectCall | Terminator::FarCall => BranchKind::Call,
+        Terminator::Return | Terminator::FarReturn => BranchKind::Return { is_compressed: false },
+        Terminator::SystemCall | Terminator::SignalReturn => BranchKind::SystemCall,
+        Terminator::SoftwareInterrupt => BranchKind::Interrupt,
+        Terminator::SystemReturn | Terminator::InterruptReturn => BranchKind::TrapReturn,
         _ => BranchKind::Jump,
     }
 }
@@ -60,26 +61,26 @@ fn leaves_filters(capture: &Capture, block: &Block) -> bool {
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(never)]
     pub(super) fn pass_far_branch(&mut self, target: u64) {
-        let from = self.graph[self.block].block;
+        let from = self.current();
         let returns_from_trap =
-            matches!(from.ending, Ending::SystemReturn | Ending::InterruptReturn);
+            matches!(from.terminator, Terminator::SystemReturn | Terminator::InterruptReturn);
         let returns_to_user = returns_from_trap && !crate::image::is_kernel_address(target);
         let block =
             if returns_to_user { self.find_for_any_thread(target) } else { self.find(target) };
-        let to = self.graph[block].block.start;
-        self.execute_block(Some((branch_kind(from.ending), Some(block))));
-        self.emit(match (trap_at_end(&from), from.ending) {
+        let to = self.graph.block(block).start;
+        self.execute_block(Some((branch_kind(from.terminator), Some(block))));
+        self.emit(match (trap_at_end(&from), from.terminator) {
             (Some(trap), _) => Event::Trap { trap, to },
-            (_, Ending::FarCall) => Event::Transfer(Transfer::Call {
+            (_, Terminator::FarCall) => Event::Transfer(Transfer::Call {
                 to,
                 return_to: from.end(),
                 style: CallStyle::Normal,
             }),
-            (_, Ending::FarReturn) => Event::Transfer(Transfer::Return(to)),
+            (_, Terminator::FarReturn) => Event::Transfer(Transfer::Return(to)),
             _ => Event::TrapReturn {
                 runner: self.runner(),
                 to,
-                from_system_call: from.ending == Ending::SystemReturn,
+                from_system_call: from.terminator == Terminator::SystemReturn,
             },
         });
         self.block = block;
@@ -87,7 +88,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// What took control away before the current block. `INT n` is traced this way too.
     fn interruption(&self) -> Trap {
-        let block = &self.graph[self.block].block;
+        let block = &self.current();
         let is_int = block.instructions == 1
             && self
                 .graph
@@ -105,9 +106,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// Follows the TIP of a FUP and TIP pair.
     pub(super) fn take_interrupt(&mut self, target: u64) {
         self.take_stamp();
-        let (from, trap) = (self.graph[self.block].block.start, self.interruption());
+        let (from, trap) = (self.current().start, self.interruption());
         let block = self.find(target);
-        let to = self.graph[block].block.start;
+        let to = self.graph.block(block).start;
         if std::mem::take(&mut self.pending).abort && to.is_kernel() == from.is_kernel() {
             self.report_branch(BranchKind::Abort, Some(from), Some(to));
             self.emit(Event::TransactionAbort(to));
@@ -139,12 +140,12 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             && self
                 .returns
                 .peek()
-                .is_some_and(|caller| self.graph[caller.block].block.end() == address)
+                .is_some_and(|caller| self.graph.block(caller.block()).end() == address)
         {
             self.returns.pop();
         }
         let block = self.find_for_any_thread(address);
-        let to = self.graph[block].block.start;
+        let to = self.graph.block(block).start;
         self.emit(Event::Enter { runner: self.runner(), to });
         self.report_branch(BranchKind::TraceStart, None, Some(to));
         (self.state, self.block, self.pending) = (State::On, block, Pending::default());
@@ -167,9 +168,10 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// Runs up to and including the instruction that a TIP.PGD belongs to.
     fn find_exit(&mut self, target: Option<u64>) -> Walk<Exit> {
-        let here = self.graph[self.block].block;
-        let is_vm_entry =
-            self.errata.skd022() && here.ending == Ending::VmEntry && here.instructions == 1;
+        let here = self.current();
+        let is_vm_entry = self.errata.skd022()
+            && here.terminator == Terminator::VmEntry
+            && here.instructions == 1;
         if self.pending.interrupted && !is_vm_entry {
             self.take_stamp();
             self.report_branch(BranchKind::Interrupt, Some(here.start), None);
@@ -178,14 +180,14 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
         let capture = self.trail.capture;
         let may_lack_target = self.errata.skl014();
-        let is_exit = |graph: &Graph, id: BlockId| {
-            let block = &graph[id].block;
-            let is_branch = matches!(block.ending, Ending::Jump | Ending::Call);
+        let is_exit = |graph: &Graph, id: MappedBlock| {
+            let block = &graph.block(id);
+            let is_branch = matches!(block.terminator, Terminator::Jump | Terminator::Call);
             match target {
                 Some(target) if graph.instructions_before(id, target).is_some() => true,
                 Some(target) => target == if is_branch { block.target } else { block.end() },
                 None if is_branch => may_lack_target && leaves_filters(capture, block),
-                None => block.ending == Ending::WriteCr3,
+                None => block.terminator == Terminator::WriteCr3,
             }
         };
         let (distance, _) = self.search_path(is_exit).ok_or_else(|| self.mismatch())?;
@@ -198,18 +200,18 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             return Ok(Exit::Branch);
         }
 
-        let block = self.graph[self.block].block;
+        let block = self.current();
         if !block.has_code() {
             return Err(self.mismatch());
         }
-        self.execute_block(Some((branch_kind(block.ending), None)));
-        let is_call = matches!(block.ending, Ending::Call | Ending::IndirectCall);
+        self.execute_block(Some((branch_kind(block.terminator), None)));
+        let is_call = matches!(block.terminator, Terminator::Call | Terminator::IndirectCall);
         if is_call {
-            self.returns.push(Caller { block: self.block, view: self.view.id });
+            self.returns.push(self.block, self.view.id);
         }
         self.executed.calls += u64::from(is_call);
-        self.executed.returns += u64::from(block.ending == Ending::Return);
-        Ok(match (trap_at_end(&block), branch_kind(block.ending)) {
+        self.executed.returns += u64::from(block.terminator == Terminator::Return);
+        Ok(match (trap_at_end(&block), branch_kind(block.terminator)) {
             (Some(trap), _) => Exit::Trap(trap),
             (_, BranchKind::Call) => Exit::Call { return_to: block.end() },
             (_, BranchKind::TrapReturn) => Exit::TrapReturn,
