@@ -10,13 +10,12 @@ use super::block_cache::{BlockCache, BlockKey};
 use super::classify;
 use super::event::Instructions;
 use super::mapped::{BlockId, MappedBlock, UNLINKED};
+use super::recent_targets::RecentTargets;
 use super::shortcut::{BlockLinks, Shortcuts};
 use super::terminator::TAKEN;
-use crate::image::Role;
 use crate::pt::{BranchQueue, Mode, Scanner};
 use crate::recording::SpaceId;
 
-const RECENT_TARGETS: usize = 1 << 12;
 /// About 300 MB, and some 20 MB of code that ran. A graph that grows beyond it is linked afresh.
 const MAX_BLOCKS: usize = 1 << 20;
 
@@ -40,34 +39,6 @@ struct Node<'code> {
     reaches_packet: bool,
 }
 
-/// The target of an indirect branch.
-#[derive(Clone, Copy)]
-#[repr(align(32))]
-pub struct RecentTarget {
-    pub address: u64,
-    bias: u64,
-    id: BlockId,
-    view: u32,
-    /// Its function has the plain role.
-    pub is_plain: bool,
-    pub is_plain_entry: bool,
-}
-
-impl RecentTarget {
-    const NONE: Self =
-        Self { address: 0, bias: 0, id: 0, view: u32::MAX, is_plain: false, is_plain_entry: false };
-
-    #[inline(always)]
-    pub fn block(&self) -> MappedBlock {
-        MappedBlock { id: self.id, bias: self.bias }
-    }
-}
-
-#[inline(always)]
-fn slot(address: u64) -> usize {
-    (address ^ address >> 12) as usize % RECENT_TARGETS
-}
-
 pub struct Graph<'code> {
     blocks: BlockCache<'code>,
     /// These three are indexed by block.
@@ -75,8 +46,7 @@ pub struct Graph<'code> {
     pub(super) links: Vec<BlockLinks>,
     pub(super) shortcuts: Vec<Shortcuts>,
     by_key: FxHashMap<BlockKey, BlockId>,
-    /// A direct-mapped cache of the targets of indirect branches.
-    recent: Box<[RecentTarget; RECENT_TARGETS]>,
+    pub(super) recent: Box<RecentTargets>,
     view_ids: FxHashMap<(SpaceId, u64, Mode), u32>,
     /// Kept from one walk to the next, because it is large.
     queue: Option<Box<BranchQueue>>,
@@ -91,7 +61,7 @@ impl<'code> Graph<'code> {
             links: Vec::new(),
             shortcuts: Vec::new(),
             by_key: FxHashMap::default(),
-            recent: Box::new([RecentTarget::NONE; RECENT_TARGETS]),
+            recent: RecentTargets::new(),
             view_ids: FxHashMap::default(),
             queue: None,
             scanner: Scanner::fastest(),
@@ -126,25 +96,15 @@ impl<'code> Graph<'code> {
         self.nodes[block.id as usize].block.moved_by(block.bias)
     }
 
-    /// The block that starts at `address`, if it was found lately.
-    #[inline(always)]
-    pub(super) fn find_recent(&self, address: u64, view: u32) -> Option<&RecentTarget> {
-        Some(&self.recent[slot(address)])
-            .filter(|recent| recent.address == address && recent.view == view)
-    }
-
     /// The block that starts at `address`.
     pub(super) fn find(&mut self, address: u64, view: &View, time: u64) -> MappedBlock {
-        if let Some(recent) = self.find_recent(address, view.id) {
+        if let Some(recent) = self.recent.find(address, view.id) {
             return recent.block();
         }
-        let found @ MappedBlock { id, bias } = self.look_up(address, view, time);
-        let Node { block, patched, .. } = &self.nodes[id as usize];
+        let found = self.look_up(address, view, time);
+        let Node { block, patched, .. } = &self.nodes[found.id as usize];
         if patched.is_none() {
-            let is_plain = block.start.role == Role::Plain;
-            let is_plain_entry = is_plain && block.start.is_entry();
-            self.recent[slot(address)] =
-                RecentTarget { address, bias, id, view: view.id, is_plain, is_plain_entry };
+            self.recent.insert(block.moved_by(found.bias).start, view.id, found);
         }
         found
     }

@@ -8,6 +8,7 @@ mod event;
 mod graph;
 mod mapped;
 mod planner;
+mod recent_targets;
 mod returns;
 mod shortcut;
 mod sink;

@@ -85,6 +85,7 @@ impl Planner<'_, '_> {
                 Some(match (block.call_style(&callee), callee.start.role) {
                     (CallStyle::Normal, Role::Plain) => Action::Call,
                     (CallStyle::Normal, Role::Stub) => Action::CallStub,
+                    (CallStyle::Redirect, role) if role != Role::Unnamed => Action::CallRedirect,
                     _ => Action::OtherCall,
                 })
             }

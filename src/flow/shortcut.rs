@@ -5,27 +5,38 @@ use super::mapped::{BlockId, UNLINKED};
 use crate::image::Location;
 use crate::pt::WINDOW;
 
-/// What to do at the block that a shortcut leads to.
+/// What to do at the block that a shortcut leads to. If that is a call, a return or an indirect
+/// jump, the shortcut's instructions include the block's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     /// These outcomes have not been seen here before.
     Unplanned,
     /// The general walk must pass the block.
     Stop,
-    /// Take the block's own shortcut.
-    Continue,
-    /// The same, but the block is in another function: at a plain one's entry, in a stub, or else.
+    /// The block is in another function: at a plain one's entry, in a stub, or elsewhere.
     TailCall,
     JumpToStub,
     OtherJump,
-    // With the rest, the shortcut's instructions include the block's.
-    /// In the normal style, to a function with the plain role.
-    Call,
     CallStub,
+    /// A retpoline's inner call, in code that has a name.
+    CallRedirect,
     OtherCall,
-    Return,
     IndirectCall,
-    IndirectJump,
+    /// Take the block's own shortcut.
+    Continue = 1 << 4,
+    Return = 1 << 5,
+    /// In the normal style, to a function with the plain role.
+    Call = 1 << 6,
+    IndirectJump = 1 << 7,
+}
+
+impl Action {
+    /// For the four commonest, which have a bit each. A chain of `==` would be compiled to a jump
+    /// through a table, which takes longer to find out that it was mispredicted.
+    #[inline(always)]
+    pub fn is(self, common: Self) -> bool {
+        self as u8 & common as u8 != 0
+    }
 }
 
 /// A way through conditional branches and direct jumps, within one function and one inlined scope.

@@ -4,7 +4,7 @@
 //! each such period, and the packets' times are worked out side by side, in loops that the compiler
 //! turns into vector code. That costs less than working out only those that events need.
 
-use super::clock::Clock;
+use super::clock::{Clock, NarrowLine};
 use super::packets::Common;
 use super::scan::{Columns, ROOM, SCAN_BYTES, part, part_mut};
 use super::timing::Timing;
@@ -13,12 +13,36 @@ use crate::recording::TimeScale;
 /// Enough for most periods to need no loop.
 const AT_ONCE: usize = 16;
 
+/// The packets from one MTC to the next.
+#[derive(Clone, Copy, Default)]
+struct Period {
+    number: usize,
+    first_packet: usize,
+    start_cycles: u16,
+    /// The clock can step back at an MTC, and the packets' ticks must not.
+    earliest: u32,
+}
+
+impl Period {
+    /// The number of the packet that ends it, unless the scan ends first.
+    #[inline(always)]
+    fn mtc(self, columns: &Columns) -> Option<usize> {
+        let mtc = usize::from(columns.mtcs[self.number % SCAN_BYTES]) % SCAN_BYTES;
+        (self.number < columns.totals.mtcs).then_some(mtc)
+    }
+}
+
+#[inline(always)]
+fn payload(bytes: &[u8], columns: &Columns, mtc: usize) -> u8 {
+    bytes[usize::from(columns.offsets[mtc]) + 1]
+}
+
 /// Both by the number of the packet.
 pub struct BranchTimes {
     /// From the start of the scan's first period.
     ticks: [u32; ROOM],
     /// Counted from 1. The time before the first packet comes first.
-    pub nanoseconds: [u64; ROOM],
+    pub nanoseconds: [u64; 1 << 16],
 }
 
 impl BranchTimes {
@@ -51,48 +75,68 @@ impl BranchTimes {
     #[inline(always)]
     fn count_ticks(&mut self, bytes: &[u8], columns: &Columns, mut clock: Clock) -> Option<Clock> {
         let (totals, origin) = (columns.totals, clock.line(0).base);
-        let (mut first, mut start_cycles, mut start_offset) = (0, 0, 0);
-        // The clock can step back at an MTC, and the packets' times must not.
-        let mut earliest = 0;
-        for period in 0..totals.mtcs + 1 {
-            let is_last = period == totals.mtcs;
-            let end = if is_last { totals.packets } else { columns.mtcs[period].into() };
-            let (end_cycles, end_offset) = match is_last {
-                true => (totals.cycles, totals.bytes),
-                false => (columns.cycles[end], columns.offsets[end].into()),
-            };
+        let mut period = Period::default();
+        loop {
+            if let Some(mut steady) = clock.steady() {
+                while let Some(mtc) = period.mtc(columns)
+                    && let cycles = columns.cycles[mtc] - period.start_cycles
+                    && let Some(next) = steady.after(cycles, payload(bytes, columns, mtc))
+                {
+                    let line = steady.line().narrow(origin, period.start_cycles, cycles)?;
+                    (period, steady) = (self.fill(columns, period, mtc, line), next);
+                }
+                clock.catch_up(steady);
+            }
+
+            let mtc = period.mtc(columns);
+            let (end_cycles, end_offset) = mtc.map_or((totals.cycles, totals.bytes), |mtc| {
+                (columns.cycles[mtc], columns.offsets[mtc].into())
+            });
             // Its size matters only if it must first make up for periods that had no CYC.
             let first_cyc = match clock.discounts_next_cyc() {
-                true if totals.has_cyc => first_cyc(bytes, start_offset, end_offset),
+                true if totals.has_cyc => {
+                    let last_mtc = period.first_packet.checked_sub(1);
+                    let start = last_mtc.map_or(0, |mtc| columns.offsets[mtc].into());
+                    first_cyc(bytes, start, end_offset)
+                }
                 true => None,
                 false => Some(0),
             };
             let line = clock.line(first_cyc.unwrap_or(0));
-            let cycles = end_cycles - start_cycles;
-            let narrow = line.narrow(origin, start_cycles, cycles)?;
-
-            let mut number = first;
-            while {
-                let cycles: [u16; AT_ONCE] = *part(&columns.cycles, number);
-                let ticks: &mut [u32; AT_ONCE] = part_mut(&mut self.ticks, number);
-                for index in 0..AT_ONCE {
-                    ticks[index] = narrow.ticks(cycles[index]).max(earliest);
-                }
-                number += AT_ONCE;
-                number < end
-            } {}
-            let last = self.ticks[end.wrapping_sub(1) % SCAN_BYTES];
-            earliest = std::hint::select_unpredictable(end == first, earliest, last);
-
+            let cycles = end_cycles - period.start_cycles;
+            let narrow = line.narrow(origin, period.start_cycles, cycles)?;
+            period = self.fill(columns, period, mtc.unwrap_or(totals.packets), narrow);
             if first_cyc.is_some() {
                 clock.follow(line, cycles);
             }
-            if !is_last {
-                clock.mtc(bytes[end_offset + 1]);
-            }
-            (first, start_cycles, start_offset) = (end + 1, end_cycles, end_offset);
+            let Some(mtc) = mtc else { return Some(clock) };
+            clock.mtc(payload(bytes, columns, mtc));
         }
-        Some(clock)
+    }
+
+    /// Works out the ticks of a period's packets, up to its `end`. Gives the next period.
+    #[inline(always)]
+    fn fill(&mut self, columns: &Columns, period: Period, end: usize, line: NarrowLine) -> Period {
+        let mut number = period.first_packet;
+        while {
+            // Lanes beyond the end are written over by the next period.
+            let cycles: [u16; AT_ONCE] = *part(&columns.cycles, number);
+            let ticks: &mut [u32; AT_ONCE] = part_mut(&mut self.ticks, number);
+            for index in 0..AT_ONCE {
+                ticks[index] = line.ticks(cycles[index]).max(period.earliest);
+            }
+            number += AT_ONCE;
+            number < end
+        } {}
+        // Not read back from the vector, which would make each period wait for the one before.
+        let last = line.ticks(columns.cycles[end.wrapping_sub(1) % SCAN_BYTES]);
+        let last = std::hint::select_unpredictable(end == period.first_packet, 0, last);
+        Period {
+            number: period.number + 1,
+            first_packet: end + 1,
+            start_cycles: columns.cycles[end % SCAN_BYTES],
+            earliest: period.earliest.max(last),
+        }
     }
 
     /// Does what [`TimeScale::nanoseconds`] does, with products of 32 bits by 32, as vectors have.

@@ -64,6 +64,35 @@ impl NarrowLine {
     }
 }
 
+/// A clock just after an MTC, for as long as no MTC is missing and each period has cycles. That is
+/// nearly always, and takes a quarter of the instructions.
+#[derive(Clone, Copy)]
+pub(super) struct SteadyClock {
+    base: u64,
+    ticks_per_cycle: u64,
+    period_ticks: u32,
+    /// The last MTC's.
+    payload: u8,
+}
+
+impl SteadyClock {
+    #[inline(always)]
+    pub fn line(self) -> Line {
+        Line { base: self.base, since_base: 0, ticks_per_cycle: self.ticks_per_cycle, discount: 0 }
+    }
+
+    /// The clock after these cycles and an MTC, if it is still steady.
+    #[inline(always)]
+    pub fn after(self, cycles: u16, payload: u8) -> Option<Self> {
+        (cycles != 0 && payload == self.payload.wrapping_add(1)).then(|| Self {
+            base: self.base.wrapping_add(self.period_ticks.into()),
+            ticks_per_cycle: ((self.period_ticks << FRACTION) / u32::from(cycles)).into(),
+            payload,
+            ..self
+        })
+    }
+}
+
 #[derive(Clone)]
 pub struct Clock {
     ratios: ClockRatios,
@@ -123,6 +152,30 @@ impl Clock {
     pub(super) fn follow(&mut self, line: Line, cycles: u16) {
         self.uncounted = line.discount;
         self.cyc(cycles.into());
+    }
+
+    #[inline(always)]
+    pub(super) fn steady(&self) -> Option<SteadyClock> {
+        let (Crystal::At(crystal), Some(period_ticks)) = (self.crystal, self.period_ticks) else {
+            return None;
+        };
+        let is_steady = self.calibrating_from == Some(crystal)
+            && self.cycles | self.since_base | self.uncounted == 0
+            && period_ticks >> (32 - FRACTION) == 0;
+        is_steady.then_some(SteadyClock {
+            base: self.base,
+            ticks_per_cycle: self.ticks_per_cycle,
+            period_ticks: period_ticks as u32,
+            payload: (crystal >> self.ratios.mtc_period) as u8,
+        })
+    }
+
+    /// Goes on from where the result of [`Self::steady`] has got to.
+    #[inline(always)]
+    pub(super) fn catch_up(&mut self, steady: SteadyClock) {
+        let crystal = u32::from(steady.payload) << self.ratios.mtc_period;
+        (self.crystal, self.calibrating_from) = (Crystal::At(crystal), Some(crystal));
+        (self.base, self.ticks_per_cycle) = (steady.base, steady.ticks_per_cycle);
     }
 
     /// Takes any packet, and ignores those that do not bear on time.

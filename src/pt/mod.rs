@@ -21,7 +21,7 @@ pub use oracle::{OracleCode, Section, decode_blocks};
 pub use packet::{Mode, Packet, PacketError};
 pub use packets::Packets;
 pub use psb::Psb;
-pub use queue::{BranchQueue, PacketStream, QueuePosition, WINDOW};
+pub use queue::{BranchQueue, NO_TARGET, PacketStream, QueuePosition, WINDOW};
 pub use scan::Scanner;
 pub use segments::{Segment, Segments, SyncPoint};
 pub use timing::Timing;

@@ -20,16 +20,19 @@ use super::timing::Timing;
 /// How many outcomes the walk sees at once.
 pub const WINDOW: usize = 4;
 
+/// What a queue gives as the target after its last. A packet can name this address too.
+pub const NO_TARGET: u64 = u64::MAX;
+
 // Powers of two, above what a scan can hold. An index modulo one of these needs no bounds check.
-const OUTCOMES: usize = 8 * SCAN_BYTES;
+const OUTCOMES: usize = 1 << 16;
 const TARGETS: usize = SCAN_BYTES / 2;
 /// Vector stores write this far beyond the last outcome.
 const SLACK: usize = 64;
 
-/// For each first byte of a listed packet: a short TNT's outcomes, oldest first, and in the last
-/// place their number. A TIP or an MTC has none.
-static SHORT_OUTCOMES: [[u8; 8]; 256] = {
-    let mut table = [[0; 8]; 256];
+/// For each first byte of a listed packet: a short TNT's outcomes, oldest first, and their
+/// number. A TIP or an MTC has none.
+static SHORT_OUTCOMES: ([[u8; 8]; 256], [u16; 256]) = {
+    let (mut table, mut counts) = ([[0; 8]; 256], [0; 256]);
     let mut byte: usize = 4;
     while byte < 256 {
         let count = byte.ilog2() as usize - 1;
@@ -38,10 +41,10 @@ static SHORT_OUTCOMES: [[u8; 8]; 256] = {
             table[byte][index] = (byte >> (count - index) & 1) as u8;
             index += 1;
         }
-        table[byte][7] = count as u8;
+        counts[byte] = count as u16;
         byte += 2;
     }
-    table
+    (table, counts)
 };
 
 /// A place in the queue: how many outcomes and how many targets have been followed.
@@ -122,23 +125,25 @@ impl BranchQueue {
     #[inline(always)]
     fn read_outcomes(&mut self, bytes: &[u8]) {
         let first_bytes = &self.columns.first_bytes[..self.columns.totals.packets];
-        let (mut count, mut packet) = (0, [0_u16; 8]);
+        let (mut count, mut packet) = (0_u16, [0_u16; 8]);
+        let (short_outcomes, short_counts) = &SHORT_OUTCOMES;
         for (&first, before) in first_bytes.iter().zip(&mut self.outcomes_before) {
-            *before = count as u16;
-            count %= OUTCOMES;
+            *before = count;
             for number in &mut packet {
                 *number += 1;
             }
-            let (outcomes, tnts) = (&mut self.outcomes[count..], &mut self.tnts[count + 1..]);
+            let outcomes = &mut self.outcomes[count.into()..];
+            let tnts = &mut self.tnts[usize::from(count) + 1..];
             if first == EXTENDED {
                 let offset = self.columns.offsets[usize::from(packet[0] - 1)];
                 count += read_long_tnt(bytes, offset, packet[0], outcomes, tnts);
                 continue;
             }
-            let short = &SHORT_OUTCOMES[usize::from(first)];
-            (*part_mut(outcomes, 0), *part_mut(tnts, 0)) = (*short, packet);
-            count += usize::from(short[7]);
+            *part_mut(outcomes, 0) = short_outcomes[usize::from(first)];
+            *part_mut(tnts, 0) = packet;
+            count += short_counts[usize::from(first)];
         }
+        let count = usize::from(count);
         self.end.outcomes = count;
 
         const AT_ONCE: usize = SLACK / 2;
@@ -147,8 +152,7 @@ impl BranchQueue {
             let mut windows = [0; AT_ONCE];
             for later in 0..WINDOW {
                 for index in 0..AT_ONCE {
-                    // The last store has left its count beyond the outcomes, which `& 1` keeps out.
-                    windows[index] = windows[index] << 1 | outcomes[index + later] & 1;
+                    windows[index] = windows[index] << 1 | outcomes[index + later];
                 }
             }
             *part_mut(&mut self.windows, start % OUTCOMES) = windows;
@@ -170,7 +174,8 @@ impl BranchQueue {
         }
         *last_ip = address;
         self.end.targets = tips.len();
-        self.targets[tips.len() + 1].outcomes_before = self.end.outcomes as i16 - 1;
+        let outcomes_before = self.end.outcomes as i16 - 1;
+        self.targets[tips.len() + 1] = Target { address: NO_TARGET, packet: 0, outcomes_before };
     }
 
     /// The position after everything.
@@ -182,12 +187,15 @@ impl BranchQueue {
     /// The next `WINDOW` outcomes, the oldest in the highest bit. Beyond the end they mean nothing.
     #[inline(always)]
     pub fn window(&self, at: QueuePosition) -> usize {
-        usize::from(self.windows[at.outcomes % OUTCOMES]) % (1 << WINDOW)
+        let window = usize::from(self.windows[at.outcomes % OUTCOMES]);
+        // SAFETY: a window is zero at first, and is only ever set to `WINDOW` outcomes of 0 or 1.
+        unsafe { std::hint::assert_unchecked(window < 1 << WINDOW) };
+        window
     }
 
     #[inline(always)]
     pub fn is_taken(&self, at: QueuePosition) -> bool {
-        self.outcomes[at.outcomes % OUTCOMES] != 0
+        self.window(at) >> (WINDOW - 1) != 0
     }
 
     #[inline(always)]
@@ -247,14 +255,14 @@ impl BranchQueue {
 }
 
 /// Gives the number of outcomes.
-#[inline(never)]
+#[inline(always)]
 fn read_long_tnt(
     bytes: &[u8],
     offset: u16,
     packet: u16,
     outcomes: &mut [u8],
     tnts: &mut [u16],
-) -> usize {
+) -> u16 {
     const MOST: usize = 48;
     let Some((Common::Tnt(payload), _)) = Common::read(bytes, offset.into()) else { return 0 };
     let count = payload.ilog2();
@@ -265,5 +273,5 @@ fn read_long_tnt(
         eight.copy_from_slice(&(spread & 0x0101_0101_0101_0101).to_le_bytes());
     }
     tnts[..MOST].fill(packet);
-    count as usize
+    count as u16
 }

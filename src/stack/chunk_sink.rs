@@ -4,7 +4,7 @@ use super::chunk::ChunkStacks;
 use super::frames::{Frame, Kind};
 use super::vec_end::VecEnd;
 use crate::calls::{Category, FrameEvent};
-use crate::flow::{Event, FastSink, FlowSink, Transfer};
+use crate::flow::{Event, FastSink, FlowSink};
 use crate::image::{Location, ScopeId};
 
 impl<const COUNTS: bool, const SCOPES: bool> FlowSink<'_> for ChunkStacks<COUNTS, SCOPES> {
@@ -24,13 +24,22 @@ impl<const COUNTS: bool, const SCOPES: bool> FlowSink<'_> for ChunkStacks<COUNTS
     }
 
     #[inline(always)]
-    fn fast_sink(&mut self) -> Option<impl FastSink> {
-        Some(FastStacks::new(self))
+    fn fast_sink(&mut self, now: u64) -> Option<impl FastSink> {
+        let canvas = &mut self.canvas;
+        // Damaged timestamps can make a segment start before the last one ended.
+        (canvas.now <= now).then_some(FastStacks::<COUNTS, SCOPES> {
+            frames: VecEnd::of(&mut self.frames.0),
+            events: VecEnd::of(&mut canvas.drawn.events),
+            works: VecEnd::of(&mut canvas.drawn.work),
+            work: &mut canvas.work,
+            scope: &mut canvas.scope,
+            now: &mut canvas.now,
+        })
     }
 
     #[inline(always)]
     fn count(&mut self, instructions: u64) {
-        self.canvas.work += instructions;
+        self.canvas.work = self.canvas.work.wrapping_add(instructions);
     }
 
     #[inline(always)]
@@ -43,118 +52,96 @@ impl<const COUNTS: bool, const SCOPES: bool> FlowSink<'_> for ChunkStacks<COUNTS
     }
 }
 
-/// [`ChunkStacks`] with the ends of its vectors in registers. It has the commonest cases of the rules
-/// in [`super::frames::Frames`], and leaves all others to those.
+/// [`ChunkStacks`] with the ends of its vectors in registers. It has the commonest cases of the
+/// rules in [`super::frames::Frames`]. It declines all others, and any that a vector must grow for.
 struct FastStacks<'a, const COUNTS: bool, const SCOPES: bool> {
-    stacks: &'a mut ChunkStacks<COUNTS, SCOPES>,
-    frames: VecEnd<Frame>,
-    events: VecEnd<FrameEvent>,
-    works: VecEnd<u32>,
-    work: u64,
+    frames: VecEnd<'a, Frame>,
+    events: VecEnd<'a, FrameEvent>,
+    works: VecEnd<'a, u32>,
+    work: &'a mut u64,
+    scope: &'a mut Option<ScopeId>,
+    /// Only transfers that draw nothing keep it up to date. The last event does the rest.
+    now: &'a mut u64,
 }
 
-impl<'a, const COUNTS: bool, const SCOPES: bool> FastStacks<'a, COUNTS, SCOPES> {
+impl<const COUNTS: bool, const SCOPES: bool> FastStacks<'_, COUNTS, SCOPES> {
     #[inline(always)]
-    fn new(stacks: &'a mut ChunkStacks<COUNTS, SCOPES>) -> Self {
-        Self {
-            frames: VecEnd::of(&mut stacks.frames.0),
-            events: VecEnd::of(&mut stacks.canvas.drawn.events),
-            works: VecEnd::of(&mut stacks.canvas.drawn.work),
-            work: stacks.canvas.work,
-            stacks,
-        }
-    }
-
-    /// Brings the stacks up to date.
-    #[inline(always)]
-    fn write_back(&mut self) {
-        let ChunkStacks { frames, canvas, .. } = self.stacks;
-        // SAFETY: these are the ends of these vectors, which nothing else has touched since.
-        unsafe {
-            self.frames.write_back(&mut frames.0);
-            self.events.write_back(&mut canvas.drawn.events);
-            if COUNTS {
-                self.works.write_back(&mut canvas.drawn.work);
-                canvas.work = self.work;
-            }
-        }
-        if let Some(last) = canvas.drawn.events.last() {
-            canvas.now = canvas.now.max(last.time);
-        }
-    }
-
-    /// Lets `change` work on the stacks themselves.
-    #[inline(always)]
-    fn with_stacks(&mut self, change: impl FnOnce(&mut ChunkStacks<COUNTS, SCOPES>)) {
-        self.write_back();
-        change(self.stacks);
-        let FastStacks { frames, events, works, work, .. } = FastStacks::new(self.stacks);
-        (self.frames, self.events, self.works, self.work) = (frames, events, works, work);
-    }
-
-    #[inline(always)]
-    fn push_frame(&mut self, frame: Frame) {
-        // SAFETY: it is the end of this vector, which nothing else has touched since.
-        unsafe { self.frames.push(frame, &mut self.stacks.frames.0) };
-    }
-
-    #[inline(always)]
-    fn top(&mut self) -> Option<&mut Frame> {
-        // SAFETY: it is the end of this vector, which nothing else has touched since.
-        unsafe { self.frames.last(&mut self.stacks.frames.0) }
+    fn can_draw(&self, events: usize) -> bool {
+        self.events.has_room_for(events) && (!COUNTS || self.works.has_room_for(events))
     }
 
     #[inline(always)]
     fn draw(&mut self, event: FrameEvent, scope: Option<ScopeId>) {
-        let canvas = &mut self.stacks.canvas;
-        // SAFETY: these are the ends of these vectors, which nothing else has touched since.
-        unsafe {
-            self.events.push(event, &mut canvas.drawn.events);
-            if COUNTS {
-                let work = std::mem::take(&mut self.work).try_into().unwrap_or(u32::MAX);
-                self.works.push(work, &mut canvas.drawn.work);
-            }
+        self.events.push(event);
+        if COUNTS {
+            self.works.push(std::mem::take(self.work).try_into().unwrap_or(u32::MAX));
         }
         if SCOPES {
-            canvas.scope = scope;
+            *self.scope = scope;
         }
+    }
+
+    /// Pushes a frame that has no slice.
+    #[inline(always)]
+    fn push_hidden(&mut self, time: u64, frame: Frame) -> bool {
+        *self.now = time;
+        let has_room = self.frames.has_room_for(1);
+        self.frames.push(Frame { start: time, ..frame });
+        has_room
     }
 }
 
 impl<const COUNTS: bool, const SCOPES: bool> FastSink for FastStacks<'_, COUNTS, SCOPES> {
     #[inline(always)]
-    fn earliest(&self) -> u64 {
-        self.stacks.canvas.now
-    }
-
-    #[inline(always)]
-    fn call(&mut self, time: u64, function: Location, return_to: u64) {
+    fn call(&mut self, time: u64, function: Location, return_to: u64) -> bool {
+        if !self.can_draw(1) || !self.frames.has_room_for(1) {
+            return false;
+        }
         self.draw(FrameEvent::begin(time, function.into(), Category::Call), Some(ScopeId::NONE));
-        self.push_frame(Frame { start: time, ..Frame::new(Kind::Function, function, return_to) });
+        self.frames.push(Frame { start: time, ..Frame::new(Kind::Function, function, return_to) });
+        true
     }
 
     #[inline(always)]
-    fn call_stub(&mut self, time: u64, stub: Location, return_to: u64) {
-        self.stacks.canvas.now = time;
-        self.push_frame(Frame { start: time, ..Frame::new(Kind::Plumbing, stub, return_to) });
+    fn call_stub(&mut self, time: u64, stub: Location, return_to: u64) -> bool {
+        self.push_hidden(time, Frame::new(Kind::Plumbing, stub, return_to))
+    }
+
+    #[inline(always)]
+    fn call_redirect(&mut self, time: u64, thunk: Location, return_to: u64) -> bool {
+        self.push_hidden(time, Frame::new(Kind::Redirect, thunk, return_to))
     }
 
     #[inline(always)]
     fn return_to(&mut self, time: u64, address: u64) -> bool {
-        let is_plain = self.top().is_some_and(|top| {
-            top.return_to == address && matches!(top.kind, Kind::Function) && !top.has_switched
-        });
-        if is_plain {
-            // SAFETY: there is a top frame.
-            unsafe { self.frames.pop() };
-            self.draw(FrameEvent::end(time), None);
+        let Some([top]) = self.frames.last() else { return false };
+        let is_plain =
+            top.return_to == address && matches!(top.kind, Kind::Function) && !top.has_switched;
+        if !is_plain || !self.can_draw(1) {
+            return false;
         }
-        is_plain
+        self.frames.pop();
+        self.draw(FrameEvent::end(time), None);
+        true
+    }
+
+    #[inline(always)]
+    fn return_into(&mut self, time: u64, function: Location) -> bool {
+        let Some([below, top]) = self.frames.last() else { return false };
+        if !matches!(top.kind, Kind::Redirect) || !below.is_ordinary() || !self.can_draw(2) {
+            return false;
+        }
+        self.frames.pop();
+        self.tail_call(time, function)
     }
 
     #[inline(always)]
     fn tail_call(&mut self, time: u64, function: Location) -> bool {
-        let Some(top) = self.top().filter(|top| top.is_ordinary()) else { return false };
+        let can_draw = self.can_draw(2);
+        let Some([top]) = self.frames.last() else { return false };
+        if !top.is_ordinary() || !can_draw {
+            return false;
+        }
         let had_slice = matches!(top.kind, Kind::Function);
         (top.kind, top.name, top.start) = (Kind::Function, function.into(), time);
         if had_slice {
@@ -167,32 +154,33 @@ impl<const COUNTS: bool, const SCOPES: bool> FastSink for FastStacks<'_, COUNTS,
 
     #[inline(always)]
     fn jump_to_stub(&mut self, time: u64) -> bool {
-        self.stacks.canvas.now = time;
-        self.top().is_some_and(|top| top.is_ordinary())
-    }
-
-    #[inline(always)]
-    fn transfer(&mut self, time: u64, transfer: Transfer) {
-        self.with_stacks(
-            #[inline(always)]
-            |stacks| stacks.apply(time, transfer),
-        );
+        *self.now = time;
+        matches!(self.frames.last(), Some([top]) if top.is_ordinary())
     }
 
     #[inline(always)]
     fn count(&mut self, instructions: u64) {
-        self.work = self.work.wrapping_add(instructions);
+        *self.work = self.work.wrapping_add(instructions);
     }
 
     #[inline(always)]
-    fn see_scope(&mut self, time: impl FnOnce() -> u64, scope: ScopeId) {
-        if !self.stacks.is_in_scope(scope) {
-            self.draw(FrameEvent::move_to(time(), scope), Some(scope));
+    fn see_scope(&mut self, time: u64, scope: ScopeId) -> bool {
+        if *self.scope == Some(scope) || scope == ScopeId::CALLERS {
+            return true;
         }
+        let can_draw = self.can_draw(1);
+        if can_draw {
+            self.draw(FrameEvent::move_to(time, scope), Some(scope));
+        }
+        can_draw
     }
+}
 
+impl<const COUNTS: bool, const SCOPES: bool> Drop for FastStacks<'_, COUNTS, SCOPES> {
     #[inline(always)]
-    fn finish(mut self) {
-        self.write_back();
+    fn drop(&mut self) {
+        if let Some([last]) = self.events.last() {
+            *self.now = last.time.max(*self.now);
+        }
     }
 }

@@ -1,66 +1,61 @@
 //! The end of a vector as one pointer, which a loop can keep in a register.
 //!
-//! A vector's own `push` loads and stores its length and works out an address every time.
+//! A vector's own `push` loads and stores its length, and may call the allocator. A loop that makes
+//! any call loses half of its registers to it.
 
-/// Its methods must be given the vector that it was made of, and nothing else may change that vector
-/// until [`Self::write_back`].
-pub struct VecEnd<T> {
-    next: *mut T,
+/// It never grows the vector, whose length it sets when it is dropped.
+pub struct VecEnd<'a, T: Copy> {
+    vector: &'a mut Vec<T>,
+    /// `start <= next <= limit`, which bound the vector's capacity. All before `next` is written.
     start: *mut T,
+    next: *mut T,
     limit: *mut T,
 }
 
-impl<T: Copy> VecEnd<T> {
+impl<'a, T: Copy> VecEnd<'a, T> {
     #[inline(always)]
-    pub fn of(vector: &mut Vec<T>) -> Self {
+    pub fn of(vector: &'a mut Vec<T>) -> Self {
         let start = vector.as_mut_ptr();
-        let at = |index| start.wrapping_add(index);
-        Self { next: at(vector.len()), start, limit: at(vector.capacity()) }
+        let (next, limit) =
+            (start.wrapping_add(vector.len()), start.wrapping_add(vector.capacity()));
+        Self { vector, start, next, limit }
     }
 
-    /// # Safety
-    /// As the type says.
     #[inline(always)]
-    pub unsafe fn write_back(&self, vector: &mut Vec<T>) {
-        // SAFETY: `next` is within the vector's capacity, and all before it has been written.
-        unsafe { vector.set_len(self.next.offset_from_unsigned(self.start)) };
+    pub fn has_room_for(&self, count: usize) -> bool {
+        self.next.wrapping_add(count - 1) < self.limit
     }
 
-    /// # Safety
-    /// As the type says.
+    /// Does nothing if there is no room. After [`Self::has_room_for`], the test is compiled away.
     #[inline(always)]
-    pub unsafe fn push(&mut self, value: T, vector: &mut Vec<T>) {
-        #[cold]
-        #[inline(never)]
-        unsafe fn grow<T>(full: &mut Vec<T>) {
-            // SAFETY: all of it has been written.
-            unsafe { full.set_len(full.capacity()) };
-            full.reserve(1);
-        }
-        // SAFETY: `next` is within the vector's capacity, or else is made so.
-        unsafe {
-            if self.next == self.limit {
-                grow(vector);
-                *self = Self::of(vector);
-            }
-            self.next.write(value);
-            self.next = self.next.add(1);
+    pub fn push(&mut self, value: T) {
+        if self.has_room_for(1) {
+            // SAFETY: `next` is within the capacity.
+            unsafe { self.next.write(value) };
+            self.next = self.next.wrapping_add(1);
         }
     }
 
-    /// # Safety
-    /// As the type says.
+    /// The last `N` elements.
     #[inline(always)]
-    pub unsafe fn last<'a>(&self, _vector: &'a mut Vec<T>) -> Option<&'a mut T> {
-        // SAFETY: all before `next` has been written, and the vector stays borrowed.
-        (self.next != self.start).then(|| unsafe { &mut *self.next.sub(1) })
+    pub fn last<const N: usize>(&mut self) -> Option<&mut [T; N]> {
+        let has_enough = self.next > self.start.wrapping_add(N - 1);
+        // SAFETY: they have been written, and the vector stays borrowed.
+        has_enough.then(|| unsafe { &mut *self.next.sub(N).cast() })
     }
 
-    /// # Safety
-    /// There must be a last element.
     #[inline(always)]
-    pub unsafe fn pop(&mut self) {
-        // SAFETY: it stays within the vector.
-        self.next = unsafe { self.next.sub(1) };
+    pub fn pop(&mut self) {
+        if self.next > self.start {
+            self.next = self.next.wrapping_sub(1);
+        }
+    }
+}
+
+impl<T: Copy> Drop for VecEnd<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: `next` is within the capacity or at its end, and all before it is written.
+        unsafe { self.vector.set_len(self.next.offset_from_unsigned(self.start)) };
     }
 }

@@ -8,6 +8,7 @@
 mod branches;
 mod dispatch;
 mod fast;
+mod fast_loop;
 mod path;
 mod queued;
 mod recovery;

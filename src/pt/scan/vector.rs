@@ -41,7 +41,7 @@ struct Classes {
 impl Classes {
     #[inline(always)]
     fn of(vectors: impl Vectors, round: &Round) -> Self {
-        let (first, second, third) = (part(round, 0), part(round, 1), part(round, 2));
+        let first = part(round, 0);
         let (odd, extended) = (vectors.with_bit(first, 0), vectors.equal(first, EXTENDED));
         let cyc = odd & vectors.with_bit(first, 1);
         let long_cyc = cyc & vectors.with_bit(first, 2);
@@ -51,8 +51,13 @@ impl Classes {
         let tip = vectors.equal(first, 1 << 5 | TIP) | tip_5;
         let tnt = !(odd | extended | vectors.equal(first, 0));
         // A CYC of three bytes or more, or one that an OVF may have cut short (SKD007).
-        let odd_cyc = vectors.with_bit(second, 0)
-            | vectors.equal(second, EXTENDED) & vectors.equal(third, OVF);
+        // What follows the round's last two bytes is looked at one by one.
+        let (next, after_next) = (round[WIDTH], round[WIDTH + 1]);
+        let ovf = (extended >> 1 | u64::from(next == EXTENDED) << 63)
+            & (vectors.equal(first, OVF) >> 2
+                | u64::from(next == OVF) << 62
+                | u64::from(after_next == OVF) << 63);
+        let odd_cyc = odd >> 1 | u64::from(next) << 63 | ovf;
         Self {
             cyc,
             listed: tnt | tip | mtc,
