@@ -94,7 +94,7 @@ impl Decoder<'_> {
                 Ok::<_, Halt>((walked, mapper.finish()?))
             })
         };
-        let (walked, joiner) = self.stages.lead.time(pass)?;
+        let (walked, joiner) = self.stages.stitch.time(pass)?;
         let stats = Stats::new(self, &walked.tally, walked.trace_bytes)?;
         Ok(Consumed { parts: joiner.finish(), stats })
     }

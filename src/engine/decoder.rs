@@ -29,19 +29,11 @@ pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 /// Where the CPU time goes. The first two are serial.
 #[derive(Default)]
 pub struct Stages {
-    /// All that the leading thread does during a pass: the stitch, and joining too.
-    pub lead: Stopwatch,
+    pub stitch: Stopwatch,
     pub join: Stopwatch,
     pub walk: Stopwatch,
     pub map: Stopwatch,
     pub write: Stopwatch,
-}
-
-impl Stages {
-    /// Times what the leading thread does after a pass, which counts as joining.
-    pub fn serial<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.lead.time(|| self.join.time(work))
-    }
 }
 
 pub struct Decoder<'r> {

@@ -37,7 +37,7 @@ pub struct Mapper<'s, 'r, 'h, C: Consumer> {
     pub decoder: &'s Decoder<'r>,
     pub consumer: &'s C,
     pub workspaces: &'s Spares<Workspace<'r>>,
-    pub queue: Queue<Vec<(Slot, C::Part)>>,
+    pub queue: Queue<'s, Vec<(Slot, C::Part)>>,
     pub joiner: Joiner<C::Part>,
     pub after_join: AfterJoin<'h, C::Part>,
 }
@@ -50,10 +50,10 @@ impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
             size += run.size();
             task.push(run);
             if size >= EVENTS_PER_TASK || runs.peek().is_none() {
+                self.start(scope, std::mem::take(&mut task));
                 if self.queue.is_full() {
                     self.join_oldest()?;
                 }
-                self.start(scope, std::mem::take(&mut task));
                 size = 0;
             }
         }

@@ -123,7 +123,7 @@ impl Stats {
         let stage_seconds = StageSeconds {
             start_up: decoder.recording.opening_seconds,
             walk: stages.walk.seconds(),
-            stitch: (stages.lead.seconds() - stages.join.seconds()).max(0.0),
+            stitch: stages.stitch.seconds(),
             map: stages.map.seconds(),
             join: stages.join.seconds(),
             write: stages.write.seconds(),

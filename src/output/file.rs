@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::parallel_writes::ParallelWrites;
 use super::staging::Staging;
 use crate::error::{Error, Result};
 use crate::parallel::Turn;
@@ -26,6 +26,7 @@ pub struct Output {
     staging: Option<Staging>,
     compression: Compression,
     size: AtomicU64,
+    writes: ParallelWrites,
 }
 
 impl Output {
@@ -37,7 +38,8 @@ impl Output {
             Some("zst") => Compression::Zstd,
             _ => Compression::None,
         };
-        Ok(Self { path: path.to_owned(), file, staging, compression, size: AtomicU64::new(0) })
+        let (size, writes) = Default::default();
+        Ok(Self { path: path.to_owned(), file, staging, compression, size, writes })
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -51,9 +53,17 @@ impl Output {
 
     /// Takes back what has been written. Only a staged output can have anything to take back.
     pub fn rewind(&mut self) -> Result<()> {
+        self.writes = ParallelWrites::default();
         match std::mem::take(self.size.get_mut()) {
             0 => Ok(()),
             _ => self.file.set_len(0).map_err(Error::writing(&self.path)),
+        }
+    }
+
+    /// Says that about this many bytes are going to be appended, by several threads.
+    pub fn expect(&self, bytes: u64) {
+        if self.is_staged() && matches!(self.compression, Compression::None) {
+            self.writes.expect(&self.file, self.size.load(Ordering::Relaxed) + bytes);
         }
     }
 
@@ -70,7 +80,7 @@ impl Output {
                 return turn.take(|| (&self.file).write_all(&bytes));
             }
             let offset = turn.take(|| self.size.fetch_add(bytes.len() as u64, Ordering::Relaxed));
-            self.file.write_all_at(&bytes, offset)
+            self.writes.write_at(&self.file, &bytes, offset)
         };
         append().map_err(Error::writing(&self.path))
     }
@@ -90,9 +100,11 @@ impl Output {
 
     /// Gives the file its name. Dropping it instead leaves nothing behind.
     pub fn commit(self) -> Result<()> {
-        self.staging
-            .map_or(Ok(()), |staging| staging.publish(&self.file))
-            .map_err(Error::writing(&self.path))
+        let publish = |staging: Staging| {
+            self.writes.finish(&self.file, self.size.load(Ordering::Relaxed))?;
+            staging.publish(&self.file)
+        };
+        self.staging.map_or(Ok(()), publish).map_err(Error::writing(&self.path))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Files that commands write.
 
 mod file;
+mod parallel_writes;
 mod staging;
 
 pub use file::Output;

@@ -52,7 +52,8 @@ fn own_name(file: &File) -> PathBuf {
 #[cfg(target_os = "linux")]
 fn create_unnamed(directory: &Path) -> Option<File> {
     use std::os::unix::fs::OpenOptionsExt;
-    let file = File::options().write(true).custom_flags(libc::O_TMPFILE).open(directory).ok();
+    let file =
+        File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).open(directory).ok();
     file.filter(|file| own_name(file).exists())
 }
 

@@ -1,11 +1,15 @@
-//! The pool of worker threads, and queues of tasks whose results come back in order.
+//! The worker threads, and queues of tasks whose results come back in order.
+//!
+//! The thread that leads is one of the workers: it runs tasks whenever it would have to wait. So
+//! one thread means one, and no core is shared.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
 use rayon::{ScopeFifo, ThreadPool, ThreadPoolBuilder};
 
+use super::spares::lock;
 use super::stopwatch::Stopwatch;
 use crate::error::{Error, Result};
 
@@ -13,22 +17,26 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-pub struct Workers(ThreadPool);
+pub struct Workers {
+    pool: ThreadPool,
+    /// The workers besides the leading thread.
+    others: usize,
+}
 
 impl Workers {
     pub fn start(count: usize) -> Result<Self> {
-        let pool = ThreadPoolBuilder::new().num_threads(count).build();
-        pool.map(Self).map_err(|cause| Error::Threads(cause.to_string()))
+        let others = count.saturating_sub(1);
+        let pool = ThreadPoolBuilder::new().num_threads(others.max(1)).build();
+        Ok(Self { pool: pool.map_err(|cause| Error::Threads(cause.to_string()))?, others })
     }
 
     /// Runs `lead` on this thread, and then waits for the tasks that it has started.
     pub fn scope<'s, R>(&self, lead: impl FnOnce(&ScopeFifo<'s>) -> R) -> R {
-        self.0.in_place_scope_fifo(lead)
+        self.pool.in_place_scope_fifo(lead)
     }
 
-    pub fn queue<T>(&self) -> Queue<T> {
-        // Enough to keep workers from waiting for a slow task, and few enough to bound memory.
-        Queue { results: VecDeque::new(), limit: 2 * self.0.current_num_threads() + 1 }
+    pub fn queue<'s, T>(&self) -> Queue<'s, T> {
+        Queue { unstarted: Arc::default(), results: VecDeque::new(), others: self.others }
     }
 
     /// Works on all the items in parallel, and gives the results in their order.
@@ -38,36 +46,61 @@ impl Workers {
         items: Vec<I>,
         work: impl Fn(I) -> T + Sync,
     ) -> Vec<T> {
-        let work = |item| stage.time(|| work(item));
-        self.0.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+        let work = &work;
+        self.scope(|scope| {
+            let mut queue = self.queue();
+            for item in items {
+                queue.push(scope, move || stage.time(|| work(item)));
+            }
+            std::iter::from_fn(|| queue.pop()).collect()
+        })
     }
+}
+
+type Tasks<'s> = Mutex<VecDeque<Box<dyn FnOnce() + Send + 's>>>;
+
+/// False if there was no task.
+fn run_oldest(tasks: &Tasks) -> bool {
+    let task = lock(tasks).pop_front();
+    task.map(|task| task()).is_some()
 }
 
 /// Tasks that are under way. They start in the order in which they were pushed.
-pub struct Queue<T> {
+pub struct Queue<'s, T> {
+    unstarted: Arc<Tasks<'s>>,
     results: VecDeque<Receiver<T>>,
-    limit: usize,
+    others: usize,
 }
 
-impl<T: Send> Queue<T> {
-    /// The caller should then take a result before it pushes another task.
+impl<'s, T: Send + 's> Queue<'s, T> {
+    /// The caller should then take a result before it pushes another task. The limit is enough to
+    /// keep the others busy while the leading thread runs a task, and low enough to bound memory.
     pub fn is_full(&self) -> bool {
-        self.results.len() >= self.limit
+        self.results.len() > 3 * self.others
     }
 
-    pub fn push<'s>(&mut self, scope: &ScopeFifo<'s>, task: impl FnOnce() -> T + Send + 's)
-    where
-        T: 's,
-    {
+    pub fn push(&mut self, scope: &ScopeFifo<'s>, task: impl FnOnce() -> T + Send + 's) {
         let (sender, receiver) = sync_channel(1);
         // Nobody is listening after a failure, and then the result does not matter.
-        scope.spawn_fifo(move |_| drop(sender.send(task())));
+        lock(&self.unstarted).push_back(Box::new(move || drop(sender.send(task()))));
         self.results.push_back(receiver);
+        if self.others > 0 {
+            let tasks = self.unstarted.clone();
+            scope.spawn_fifo(move |_| _ = run_oldest(&tasks));
+        }
     }
 
-    /// Waits for the oldest task. `None` if there is none, or if it panicked, which the scope
-    /// passes on.
+    /// Gives the oldest task's result. `None` if there is no task, or if it panicked, which the
+    /// scope passes on.
     pub fn pop(&mut self) -> Option<T> {
-        self.results.pop_front()?.recv().ok()
+        let oldest = self.results.pop_front()?;
+        loop {
+            if let Ok(result) = oldest.try_recv() {
+                return Some(result);
+            }
+            if !run_oldest(&self.unstarted) {
+                return oldest.recv().ok();
+            }
+        }
     }
 }

@@ -71,13 +71,13 @@ impl Recording {
         } else {
             let (folder, Consumed { parts, stats }) =
                 fold(&decoder, || FlatFolder::new(&functions, by_thread))?;
-            decoder.stages.serial(|| folder.add_to(&mut builder, parts));
+            decoder.stages.join.time(|| folder.add_to(&mut builder, parts));
             stats
         };
         let finish =
             || Profile { resolution: self.timer_resolution(), is_sampled, ..builder.finish() };
         Ok(Profiled {
-            profile: decoder.stages.serial(finish),
+            profile: decoder.stages.join.time(finish),
             with_jumpers,
             stats: stats.updated(&decoder),
         })

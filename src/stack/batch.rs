@@ -49,6 +49,12 @@ impl Batch {
         Self { ends_cut: true, ..Self::default() }
     }
 
+    /// Leaves an empty one with as much room, since batches are much alike.
+    pub fn take(&mut self) -> Self {
+        let entries = Vec::with_capacity(self.entries.len() + self.entries.len() / 4);
+        std::mem::replace(self, Self { entries, ..Self::default() })
+    }
+
     pub fn push(&mut self, track: Track, event: FrameEvent) {
         self.add_piece(track, Piece::Event(event));
     }

@@ -79,7 +79,7 @@ impl<'a> Stitch<'a> {
             self.seen_until = self.seen_until.max(seen);
             self.deliver_if_full(deliver)?;
         }
-        deliver(std::mem::take(&mut self.threads.common.batch))
+        deliver(self.threads.common.batch.take())
     }
 
     /// Ends every slice, and fills every hole.
@@ -88,7 +88,7 @@ impl<'a> Stitch<'a> {
             self.threads.thread(id).finish();
             self.deliver_if_full(deliver)?;
         }
-        deliver(std::mem::take(&mut self.threads.common.batch))
+        deliver(self.threads.common.batch.take())
     }
 
     /// Adds a track per CPU that shows which of the `shown` threads ran, as far as that CPU's trace
@@ -117,7 +117,7 @@ impl<'a> Stitch<'a> {
                 }
             }
         }
-        deliver(std::mem::take(&mut self.threads.common.batch))
+        deliver(self.threads.common.batch.take())
     }
 
     fn deliver_if_full<E>(
@@ -125,6 +125,6 @@ impl<'a> Stitch<'a> {
         deliver: &mut impl FnMut(Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         let batch = &mut self.threads.common.batch;
-        if batch.is_full() { deliver(std::mem::take(batch)) } else { Ok(()) }
+        if batch.is_full() { deliver(batch.take()) } else { Ok(()) }
     }
 }

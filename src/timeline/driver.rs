@@ -74,7 +74,10 @@ pub fn write_timeline(
         };
         let consumed = decoder.try_consume(&collector, is_retry, focus, &mut after_join)?;
         collector.filter.as_ref().map_or(Ok(()), CallFilter::check)?;
-        Ok(decoder.stages.serial(|| finish(&collector, consumed.parts, consumed.stats, writer))?)
+        Ok(decoder
+            .stages
+            .join
+            .time(|| finish(&collector, consumed.parts, consumed.stats, writer))?)
     })?;
     output.commit()?;
     Ok(stats.updated(decoder))

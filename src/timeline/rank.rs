@@ -59,17 +59,22 @@ pub fn find_band(
     for shift in [HASH_BITS, HASH_BITS / 2, 0] {
         let (lowest, width) = (band.lowest, band.highest - band.lowest);
         let count = |lists: &[&[Rank]]| {
-            let mut counts = vec![0_u64; (width >> shift) as usize + 1];
-            for &rank in lists.iter().copied().flatten() {
-                if let Some(count) = counts.get_mut((rank.wrapping_sub(lowest) >> shift) as usize) {
-                    *count += 1;
+            // Neighbours often have the same digit, and would wait for each other on one counter.
+            // One more digit takes the ranks outside the band, which saves a branch.
+            let outside = (width >> shift) as usize + 1;
+            let mut counts = vec![[0_u32; 4]; outside + 1];
+            for list in lists {
+                for (index, &rank) in list.iter().enumerate() {
+                    let digit = (rank.wrapping_sub(lowest) >> shift) as usize;
+                    counts[digit.min(outside)][index % 4] += 1;
                 }
             }
             counts
         };
         let counts = workers.map(stage, lists.chunks(lists.len().div_ceil(TASKS)).collect(), count);
         for digit in (0..=width >> shift).rev() {
-            band.inside = counts.iter().map(|counts| counts[digit as usize]).sum();
+            band.inside =
+                counts.iter().flat_map(|counts| counts[digit as usize]).map(u64::from).sum();
             band.lowest = lowest + (digit << shift);
             if band.above + band.inside > room {
                 break;

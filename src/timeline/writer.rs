@@ -80,6 +80,8 @@ impl<'a, 'r> Writer<'a, 'r> {
         encoder.put_strings();
         self.output.append(encoder.take_bytes())?;
 
+        self.output.expect(pieces.iter().map(|(_, piece)| least_bytes(piece)).sum());
+
         let (workers, mut turns) = (&self.decoder.workers, Turns::default());
         let (this, round) = (&*self, &round);
         self.slices += workers.scope(|scope| {
@@ -268,6 +270,11 @@ impl<'a, 'r> Writer<'a, 'r> {
         });
         encoder.put_end(calls.end, &[]);
     }
+}
+
+/// Each event but a loop, which may be left out, takes at least half a complete record.
+fn least_bytes(piece: &Piece) -> u64 {
+    12 * (piece.events.len() - piece.loops.len()) as u64
 }
 
 fn is_drawn(calls: &DroppedCalls, min_loop: u64) -> bool {

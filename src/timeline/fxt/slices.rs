@@ -46,7 +46,7 @@ impl SliceWriter {
             let completes = select_unpredictable(is_end, time, 0) > leaf_start;
             words[last] = last_header + select_unpredictable(completes, BEGIN_TO_COMPLETE, 0);
             (last, last_header) = (used, select_unpredictable(completes, time, header.get()));
-            words[used..used + 2].copy_from_slice(&[last_header, time]);
+            (words[used + 1], words[used]) = (time, last_header);
             used += 2 - usize::from(completes);
             leaf_start = select_unpredictable(is_end, u64::MAX, time);
             false
