@@ -12,7 +12,7 @@ use super::plan::{Chunk, Plan};
 use super::recording::Recording;
 use super::selection::Selection;
 use crate::error::Result;
-use crate::flow::{Detail, Graph, Tally, Trail};
+use crate::flow::{BlockCache, Detail, Graph, Tally, Trail};
 use crate::parallel::{Spares, Stopwatch, Workers, cores};
 use crate::recording::Sample;
 use crate::stack::MergeOrder;
@@ -20,25 +20,20 @@ use crate::stack::MergeOrder;
 /// Small enough for a chunk's events to stay in cache, and for a 4 MiB snapshot to keep 16 cores busy.
 pub const DEFAULT_CHUNK_SIZE: usize = 128 << 10;
 
+/// A chunk of every stream may wait for the stitch, so many streams share this many bytes.
+const WAITING_TRACE: usize = 2 << 20;
+
 /// Told how many bytes of trace are done, and of how many.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
 /// Where the CPU time goes. The first two are serial.
 #[derive(Default)]
 pub struct Stages {
-    /// All that the leading thread does during a pass: the stitch, and joining too.
-    pub lead: Stopwatch,
+    pub stitch: Stopwatch,
     pub join: Stopwatch,
     pub walk: Stopwatch,
     pub map: Stopwatch,
     pub write: Stopwatch,
-}
-
-impl Stages {
-    /// Times what the leading thread does after a pass, which counts as joining.
-    pub fn serial<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.lead.time(|| self.join.time(work))
-    }
 }
 
 pub struct Decoder<'r> {
@@ -55,6 +50,7 @@ pub struct Decoder<'r> {
     /// What the chains of a sampled recording lack, once they have been worked out.
     pub(super) sample_warnings: OnceLock<Vec<String>>,
     started: Instant,
+    blocks: BlockCache<'r>,
     graphs: Spares<Graph<'r>>,
 }
 
@@ -66,15 +62,18 @@ impl<'r> Decoder<'r> {
         progress: Progress<'r>,
     ) -> Result<Self> {
         let (started, capture) = (Instant::now(), &recording.capture);
-        let chunk_size = options.chunk_size.unwrap_or(default_chunk_size).max(1);
+        let share_of_stream = (WAITING_TRACE / capture.streams.len().max(1)).max(4 << 10);
+        let chunk_size =
+            options.chunk_size.unwrap_or(default_chunk_size.min(share_of_stream)).max(1);
         let spans = capture.streams.iter().flat_map(|stream| &stream.spans);
         let chunks: usize = spans.map(|span| span.len().div_ceil(chunk_size.max(2 << 10))).sum();
         let most_tasks = chunks.max(capture.history.samples.len()).max(1);
+        let detail = Detail { plumbing: options.show_plumbing, inlines: options.inlines };
         Ok(Self {
             recording,
             selection: Selection::new(capture, options)?,
             workers: Workers::start(options.threads.unwrap_or_else(cores).clamp(1, most_tasks))?,
-            detail: Detail { plumbing: options.show_plumbing, inlines: options.inlines },
+            detail,
             stages: Stages::default(),
             chunk_size,
             draws_cpus: options.by_cpu,
@@ -82,6 +81,7 @@ impl<'r> Decoder<'r> {
             index: Mutex::default(),
             sample_warnings: OnceLock::new(),
             started,
+            blocks: BlockCache::new(capture, &recording.images, detail),
             graphs: Spares::default(),
         })
     }
@@ -141,7 +141,6 @@ impl<'r> Decoder<'r> {
         numbers: &'s [usize],
         work: &'s (impl Fn(usize, &mut Graph<'r>) -> T + Sync),
     ) -> impl Iterator<Item = (usize, T)> {
-        let Recording { capture, images, .. } = self.recording;
         let size = |number: &usize| plan.chunks[*number].offsets.len() as u64;
         let (mut done, total) = (0, numbers.iter().map(size).sum());
         let (mut queue, mut unstarted) = (self.workers.queue(), numbers.iter().copied());
@@ -149,7 +148,7 @@ impl<'r> Decoder<'r> {
             while !queue.is_full()
                 && let Some(number) = unstarted.next()
             {
-                let new_graph = move || Graph::new(capture, images, self.detail);
+                let new_graph = move || Graph::new(&self.blocks);
                 let walk = move || self.graphs.lend_or(new_graph, |graph| work(number, graph));
                 queue.push(scope, move || self.stages.walk.time(walk));
             }

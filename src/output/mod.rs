@@ -2,6 +2,7 @@
 
 mod destination;
 mod file;
+mod parallel_writes;
 mod staging;
 
 pub use destination::Destination;

@@ -56,7 +56,7 @@ pub use streams::{PSB, Source, Stream};
 pub use symfs::under;
 pub use tasks::{Tasks, ThreadId};
 pub use time_scale::TimeScale;
-#[cfg(recorder)]
+#[cfg(any(recorder, test))]
 pub use time_scale::TscConversion;
 
 /// All that a recording holds, except for the code that ran.

@@ -8,7 +8,9 @@
 //! The hash spreads the survivors evenly where durations are equal, as they are under a coarse
 //! timer. A slice ranks at least as high as any within it, so what is kept has all its callers.
 
-use crate::calls::{Category, FrameEvent, bucket_of};
+use std::ops::Range;
+
+use crate::calls::{bucket_of, shortest_in};
 use crate::parallel::{Stopwatch, Workers};
 
 pub type Rank = u32;
@@ -16,16 +18,23 @@ pub type Rank = u32;
 /// That of gaps and instants, and so of the slices around them. They are never dropped.
 pub const ESSENTIAL: Rank = Rank::MAX;
 
+/// That of slices that are shorter than the user asked for.
+pub const NEVER_DRAWN: Rank = 0;
+
 const HASH_BITS: u32 = 19;
 
 /// `inner` is the highest rank within the slice.
 #[inline(always)]
-pub fn rank_of(begin: FrameEvent, end: u64, inner: Rank) -> Rank {
-    if begin.is_begin_of(Category::Gap) {
-        return ESSENTIAL;
-    }
-    let hash = begin.time.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS);
-    inner.max(Rank::from(bucket_of(end.saturating_sub(begin.time))) << HASH_BITS | hash as Rank)
+pub fn rank_of(times: Range<u64>, inner: Rank, min_duration: u64) -> Rank {
+    let duration = times.end.saturating_sub(times.start);
+    let hash = times.start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS);
+    let own = Rank::from(bucket_of(duration)) << HASH_BITS | hash as Rank | 1;
+    inner.max(if duration < min_duration { NEVER_DRAWN } else { own })
+}
+
+/// Every slice that is at least this long ranks higher.
+pub fn duration_above(rank: Rank) -> u64 {
+    shortest_in((rank >> HASH_BITS) as u16 + 1)
 }
 
 /// The ranks that a given place in the order lies among.
@@ -50,17 +59,22 @@ pub fn find_band(
     for shift in [HASH_BITS, HASH_BITS / 2, 0] {
         let (lowest, width) = (band.lowest, band.highest - band.lowest);
         let count = |lists: &[&[Rank]]| {
-            let mut counts = vec![0_u64; (width >> shift) as usize + 1];
-            for &rank in lists.iter().copied().flatten() {
-                if let Some(count) = counts.get_mut((rank.wrapping_sub(lowest) >> shift) as usize) {
-                    *count += 1;
+            // Neighbours often have the same digit, and would wait for each other on one counter.
+            // One more digit takes the ranks outside the band, which saves a branch.
+            let outside = (width >> shift) as usize + 1;
+            let mut counts = vec![[0_u32; 4]; outside + 1];
+            for list in lists {
+                for (index, &rank) in list.iter().enumerate() {
+                    let digit = (rank.wrapping_sub(lowest) >> shift) as usize;
+                    counts[digit.min(outside)][index % 4] += 1;
                 }
             }
             counts
         };
         let counts = workers.map(stage, lists.chunks(lists.len().div_ceil(TASKS)).collect(), count);
         for digit in (0..=width >> shift).rev() {
-            band.inside = counts.iter().map(|counts| counts[digit as usize]).sum();
+            band.inside =
+                counts.iter().flat_map(|counts| counts[digit as usize]).map(u64::from).sum();
             band.lowest = lowest + (digit << shift);
             if band.above + band.inside > room {
                 break;

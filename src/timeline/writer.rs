@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::duration_filter::DroppedCalls;
 use super::extra::Extra;
 use super::fxt::{self, Argument, Encoder, Event, Phase, StringTable};
+use super::loops::DroppedCalls;
 use super::piece::{Piece, in_groups};
 use super::shape::Shape;
 use crate::calls::{FrameEvent, Name, Names, Track};
@@ -79,6 +79,8 @@ impl<'a, 'r> Writer<'a, 'r> {
         }
         encoder.put_strings();
         self.output.append(encoder.take_bytes())?;
+
+        self.output.expect(pieces.iter().map(|(_, piece)| least_bytes(piece)).sum());
 
         let (workers, mut turns) = (&self.decoder.workers, Turns::default());
         let (this, round) = (&*self, &round);
@@ -268,6 +270,11 @@ impl<'a, 'r> Writer<'a, 'r> {
         });
         encoder.put_end(calls.end, &[]);
     }
+}
+
+/// Each event but a loop, which may be left out, takes at least half a complete record.
+fn least_bytes(piece: &Piece) -> u64 {
+    12 * (piece.events.len() - piece.loops.len()) as u64
 }
 
 fn is_drawn(calls: &DroppedCalls, min_loop: u64) -> bool {
