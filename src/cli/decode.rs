@@ -7,16 +7,13 @@ use std::process::ExitCode;
 use super::input::{Input, NOWHERE};
 use super::outcome::{Outcome, say, unless_reader_left};
 use super::progress::with_progress;
+use super::timeline::{DEFAULT_MAX_SLICES, announce, check_output, decode, default_shape};
 use super::{trust, view};
 use crate::calls::Subjects;
-use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder};
-use crate::output::Destination;
-use crate::timeline::{Shape, write_timeline};
-use crate::units::{duration, grouped, parse_count, parse_nanoseconds, split_names};
-use crate::{DecodeOptions, OpenOptions, Recording, Result, Stats};
+use crate::timeline::Shape;
+use crate::units::{grouped, parse_count, parse_nanoseconds, split_names};
+use crate::{DecodeOptions, OpenOptions, Recording, Result};
 
-/// What the Perfetto UI imports in about half a minute and 2 GiB.
-const DEFAULT_MAX_SLICES: u64 = 5_000_000;
 const LESS: &str = "Showing less";
 
 #[derive(clap::Args)]
@@ -90,10 +87,6 @@ impl Arguments {
     }
 }
 
-pub fn default_shape() -> Shape {
-    Shape { max_slices: Some(DEFAULT_MAX_SLICES), ..Shape::default() }
-}
-
 pub fn run(arguments: Arguments) -> Outcome {
     let shape = arguments.shape();
     let Arguments { output, show_plumbing, by_cpu, inlines, open, verify, input, .. } = arguments;
@@ -119,19 +112,6 @@ pub fn run(arguments: Arguments) -> Outcome {
     Ok(verdict.map(|()| status)?)
 }
 
-/// Refuses a place where a timeline would be of no use.
-pub fn check_output(output: &Path, is_viewed: bool) -> Result<(), &'static str> {
-    match Destination::of(output) {
-        stream if is_viewed && !stream.is_file() => {
-            Err("--open needs the timeline in a file; name one")
-        }
-        stream if stream.is_terminal() => {
-            Err("a timeline is binary, and would go to a terminal; name a file for it")
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Decodes a recording that needs no flags.
 #[cfg_attr(not(recorder), expect(dead_code))]
 pub fn decode_recording(input: &Path, output: &Path) -> Outcome {
@@ -142,37 +122,6 @@ pub fn decode_recording(input: &Path, output: &Path) -> Outcome {
         trust::print(&stats);
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Writes a timeline, with a progress bar.
-pub fn decode(
-    recording: &Recording,
-    options: &DecodeOptions,
-    shape: &Shape,
-    output: &Path,
-) -> Result<Stats> {
-    with_progress("decoding", |progress| {
-        write_timeline(
-            &Decoder::new(recording, options, DEFAULT_CHUNK_SIZE, progress)?,
-            shape,
-            None,
-            output,
-        )
-    })
-}
-
-/// Says that a timeline has been written.
-pub fn announce(stats: &Stats, output: &Path) {
-    let source = match stats.sampled_event {
-        Some(_) => format!("{} samples", grouped(stats.samples)),
-        None => format!("{} instructions", grouped(stats.instructions)),
-    };
-    say(format_args!(
-        "wrote {}: {} slices from {source} in {}; open it with `ptrace-rs view` or at https://ui.perfetto.dev",
-        output.display(),
-        grouped(stats.slices),
-        duration((stats.seconds * 1e9) as u64),
-    ));
 }
 
 /// The inner error is why `--verify` is not met, which does not keep the timeline from being written.

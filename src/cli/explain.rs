@@ -3,10 +3,10 @@
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use super::decode::{announce, check_output, default_shape};
 use super::input::{DEFAULT_INPUT, Input};
 use super::outcome::{Outcome, deliver, unless_reader_left};
 use super::progress::with_progress;
+use super::timeline::{announce, check_output, default_shape};
 use super::trust;
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder};
 use crate::error::Result;

@@ -14,6 +14,7 @@ mod progress;
 #[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
 mod record;
 mod report;
+mod timeline;
 mod trust;
 mod values;
 mod view;

@@ -7,9 +7,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use super::decode::{decode, default_shape};
 use super::input::{DEFAULT_INPUT, Reading};
 use super::outcome::{NOT_MET, Outcome, say};
+use super::timeline::{decode, default_shape};
 use super::trust;
 use crate::recording::file_kind::FileKind;
 use crate::recording::map_file;

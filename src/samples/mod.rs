@@ -6,6 +6,7 @@ mod limits;
 mod losses;
 mod own_chain;
 mod painter;
+mod site;
 mod unwind;
 
 pub use from_trace::ChainFinder;

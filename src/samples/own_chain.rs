@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::limits::StackLimits;
+use super::site::Site;
 use super::unwind::Unwinder;
 use crate::calls::{Label, Name};
 use crate::flow::{Detail, Place};
@@ -11,23 +12,6 @@ use crate::recording::{Capture, Sample};
 
 /// Outermost first.
 pub type Chain = Vec<Name>;
-
-/// Where a frame stands.
-#[derive(Clone, Copy)]
-pub enum Site {
-    Instruction(u64),
-    /// The call is just before it, and may be its function's last instruction.
-    ReturnAddress(u64),
-}
-
-impl Site {
-    pub fn inside(self) -> u64 {
-        match self {
-            Self::Instruction(address) => address,
-            Self::ReturnAddress(address) => address.wrapping_sub(1),
-        }
-    }
-}
 
 pub struct Symbolizer<'a> {
     capture: &'a Capture,

@@ -4,7 +4,7 @@ use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
 use rustc_hash::FxHashMap;
 
-use super::own_chain::Site;
+use super::site::Site;
 use crate::image::{ElfFile, ImageId, Images, Location};
 use crate::recording::Fields;
 use crate::recording::format::register;

@@ -7,6 +7,7 @@ mod picker;
 use std::process::ExitCode;
 
 use super::outcome::{Outcome, say};
+use super::timeline::check_output;
 use super::{decode, view};
 use crate::record::{
     self, CodeQuery, Options, RecordError, Sampling, TargetChoice, adopt_descriptor,
@@ -30,7 +31,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let ready = arguments.ready_fd.map(adopt).transpose()?;
     let mut options = arguments.to_options();
     let timeline = arguments.timeline();
-    timeline.iter().try_for_each(|path| decode::check_output(path, arguments.open))?;
+    timeline.iter().try_for_each(|path| check_output(path, arguments.open))?;
     if let (None, Err(reason)) = (options.sampling, record::require_intel_pt()) {
         if arguments.needs_intel_pt() {
             return Err(reason.into());
