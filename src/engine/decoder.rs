@@ -67,10 +67,11 @@ impl<'r> Decoder<'r> {
         let chunks: usize = spans.map(|span| span.len().div_ceil(chunk_size.max(2 << 10))).sum();
         let most_tasks = chunks.max(capture.history.samples.len()).max(1);
         let detail = Detail { plumbing: options.show_plumbing, inlines: options.inlines };
+        let workers = options.threads.unwrap_or_else(cores).clamp(1, most_tasks);
         Ok(Self {
             recording,
             selection: Selection::new(capture, options)?,
-            workers: Workers::start(options.threads.unwrap_or_else(cores).clamp(1, most_tasks))?,
+            workers: Workers::start(workers)?,
             detail,
             stages: Stages::default(),
             chunk_size,
@@ -78,7 +79,7 @@ impl<'r> Decoder<'r> {
             progress,
             index: Mutex::default(),
             started,
-            blocks: BlockCache::new(capture, &recording.images, detail),
+            blocks: BlockCache::new(capture, &recording.images, detail, workers),
             graphs: Spares::default(),
         })
     }

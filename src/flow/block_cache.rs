@@ -13,17 +13,19 @@ use crate::recording::Capture;
 /// Enough for workers to seldom want the same lock.
 const SHARDS: usize = 64;
 
+type Shard = Mutex<FxHashMap<BlockKey, Block>>;
+
 /// All that decoding a block depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct BlockKey {
-    location: Location,
+    /// The location's bits, with the mode's width above them, which saves a word in every table.
+    location_and_mode: u64,
     /// Zero, unless the code would be read differently at another address.
     address: u64,
     /// Of code that changes.
     version: u32,
     /// The distance to the end of the mapping.
     limit: u32,
-    mode: Mode,
 }
 
 impl BlockKey {
@@ -32,11 +34,10 @@ impl BlockKey {
         let can_move =
             mode == Mode::Bits64 && source.patched.is_none() && !is_kernel_address(address);
         Self {
-            location: source.location,
+            location_and_mode: source.location.to_bits() | (mode as u64 / 16) << Location::BITS,
             address: if can_move { 0 } else { address },
             version: source.patched.map_or(0, |(_, version)| version as u32),
             limit: source.limit.try_into().unwrap_or(u32::MAX),
-            mode,
         }
     }
 }
@@ -47,31 +48,37 @@ pub struct BlockCache<'code> {
     pub(super) capture: &'code Capture,
     pub(super) images: &'code Images,
     detail: Detail,
-    shards: Arc<[Mutex<FxHashMap<BlockKey, Block>>; SHARDS]>,
+    /// `None` for a single worker, whose graph has all the blocks anyway.
+    shards: Option<Arc<[Shard; SHARDS]>>,
 }
 
 impl<'code> BlockCache<'code> {
-    pub fn new(capture: &'code Capture, images: &'code Images, detail: Detail) -> Self {
+    pub fn new(
+        capture: &'code Capture,
+        images: &'code Images,
+        detail: Detail,
+        workers: usize,
+    ) -> Self {
         Self {
             capture,
             images,
             detail,
-            shards: Arc::new(std::array::from_fn(|_| Mutex::default())),
+            shards: (workers > 1).then(|| Arc::new(std::array::from_fn(|_| Mutex::default()))),
         }
     }
 
     /// The block at `address`, moved to where its address equals the bits of its location.
-    pub(super) fn get(&self, key: BlockKey, source: Code, address: u64) -> Block {
+    pub(super) fn get(&self, key: BlockKey, source: Code, address: u64, mode: Mode) -> Block {
         let decode = || {
-            let block = Block::decode(self.images, source, address, key.mode, self.detail);
+            let block = Block::decode(self.images, source, address, mode, self.detail);
             block.moved_by(source.location.to_bits().wrapping_sub(address))
         };
         // A damaged trace can name any number of addresses without code.
-        if source.bytes.is_empty() {
+        let Some(shards) = self.shards.as_ref().filter(|_| !source.bytes.is_empty()) else {
             return decode();
-        }
+        };
         // The table itself uses the hash's lowest and highest bits.
-        let shard = &self.shards[(FxBuildHasher.hash_one(key) >> 32) as usize % SHARDS];
+        let shard = &shards[(FxBuildHasher.hash_one(key) >> 32) as usize % SHARDS];
         let lock = || shard.lock().unwrap_or_else(PoisonError::into_inner);
         let known = lock().get(&key).copied();
         // Not under the lock, since decoding may have to wait for a file or its debug information.

@@ -16,6 +16,8 @@ use super::terminator::TAKEN;
 use crate::pt::{BranchQueue, Mode, Scanner};
 use crate::recording::SpaceId;
 
+/// Room that is never used costs no memory, and growing would touch twice as many pages.
+const USUAL_BLOCKS: usize = 1 << 15;
 /// About 300 MB, and some 20 MB of code that ran. A graph that grows beyond it is linked afresh.
 const MAX_BLOCKS: usize = 1 << 20;
 
@@ -57,9 +59,9 @@ impl<'code> Graph<'code> {
     pub fn new(blocks: &BlockCache<'code>) -> Self {
         Self {
             blocks: blocks.clone(),
-            nodes: Vec::new(),
-            links: Vec::new(),
-            shortcuts: Vec::new(),
+            nodes: Vec::with_capacity(USUAL_BLOCKS),
+            links: Vec::with_capacity(USUAL_BLOCKS),
+            shortcuts: Vec::with_capacity(USUAL_BLOCKS),
             by_key: FxHashMap::default(),
             recent: RecentTargets::new(),
             view_ids: FxHashMap::default(),
@@ -119,7 +121,7 @@ impl<'code> Graph<'code> {
         let source = self.blocks.images.code(spaces, view.space, address, time);
         let key = BlockKey::new(&source, address, view.mode);
         let id = *self.by_key.entry(key).or_insert_with(|| {
-            let block = self.blocks.get(key, source, address);
+            let block = self.blocks.get(key, source, address, view.mode);
             self.links.push(BlockLinks::new(&block));
             self.shortcuts.push(Shortcuts::unplanned(self.nodes.len() as BlockId));
             let reaches_packet = !block.terminator.needs_no_packet();

@@ -53,6 +53,7 @@ pub struct Shortcut {
 /// A block's shortcuts, by the coming outcomes. One that uses fewer than a window has is repeated
 /// for all values of the rest.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub struct Shortcuts(pub [Shortcut; 1 << WINDOW]);
 
 impl Shortcuts {

@@ -119,9 +119,11 @@ impl BranchTimes {
     fn fill(&mut self, columns: &Columns, period: Period, end: usize, line: NarrowLine) -> Period {
         let mut number = period.first_packet;
         while {
-            // Lanes beyond the end are written over by the next period.
-            let cycles: [u16; AT_ONCE] = *part(&columns.cycles, number);
-            let ticks: &mut [u32; AT_ONCE] = part_mut(&mut self.ticks, number);
+            // Lanes beyond the end are written over by the next period. The `min` changes
+            // nothing, but saves the bounds checks.
+            let start = number.min(SCAN_BYTES);
+            let cycles: [u16; AT_ONCE] = *part(&columns.cycles, start);
+            let ticks: &mut [u32; AT_ONCE] = part_mut(&mut self.ticks, start);
             for index in 0..AT_ONCE {
                 ticks[index] = line.ticks(cycles[index]).max(period.earliest);
             }

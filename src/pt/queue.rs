@@ -246,9 +246,17 @@ impl BranchQueue {
         self.outcome_time(at).max(self.target_time(at))
     }
 
-    /// The offset after that packet, in the `bytes` that it was read from.
-    pub fn offset(&self, at: QueuePosition, bytes: &[u8]) -> usize {
-        let packet = self.tnts[at.outcomes].max(self.targets[at.targets].packet);
+    /// The offset after the last outcome's packet, in the `bytes` that it was read from.
+    pub fn outcome_offset(&self, at: QueuePosition, bytes: &[u8]) -> usize {
+        self.offset_after(self.tnts[at.outcomes], bytes)
+    }
+
+    /// The same for the last target.
+    pub fn target_offset(&self, at: QueuePosition, bytes: &[u8]) -> usize {
+        self.offset_after(self.targets[at.targets].packet, bytes)
+    }
+
+    fn offset_after(&self, packet: u16, bytes: &[u8]) -> usize {
         let offset = self.start + usize::from(self.columns.offsets[usize::from(packet - 1)]);
         offset + Common::read(bytes, offset).map_or(0, |(_, size)| size)
     }

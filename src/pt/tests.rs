@@ -55,15 +55,15 @@ impl Reading {
         let mut at = QueuePosition::default();
         while at != queue.end() {
             let before = at;
-            let found = if queue.is_at_target(at) {
+            let (found, offset) = if queue.is_at_target(at) {
                 at.targets += 1;
-                Found::Target(queue.target(before))
+                (Found::Target(queue.target(before)), queue.target_offset(at, bytes))
             } else {
                 at.outcomes += 1;
-                Found::Outcome(queue.is_taken(before))
+                (Found::Outcome(queue.is_taken(before)), queue.outcome_offset(at, bytes))
             };
             self.now = queue.time(at);
-            self.found.push((found, self.now, queue.offset(at, bytes)));
+            self.found.push((found, self.now, offset));
         }
     }
 }

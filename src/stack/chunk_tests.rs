@@ -62,7 +62,8 @@ fn compare<const COUNTS: bool, const SCOPES: bool>(name: &str, plumbing: bool) {
     let capture = &recording.capture;
     let threads = vec![true; capture.history.tasks.ids().len()];
     let selected = &Selected { times: 0..=u64::MAX, threads };
-    let blocks = BlockCache::new(capture, &recording.images, Detail { plumbing, inlines: SCOPES });
+    let blocks =
+        BlockCache::new(capture, &recording.images, Detail { plumbing, inlines: SCOPES }, 2);
     let (mut graph, mut calls) = (Graph::new(&blocks), 0);
     for stream in &capture.streams {
         for span in &stream.spans {

@@ -30,6 +30,15 @@ fn a_tip_may_come_after_later_branches() {
 }
 
 #[test]
+fn late_tips_are_followed_in_code_that_has_run_before() {
+    let code = "main: call rax; call rbx; jnz main; syscall\n f: ret\n g: ret";
+    let rounds = "tnt 111; tip f; tip g; tnt 111; tip g; tip f; ".repeat(3);
+    let sample =
+        Sample::build(code, &format!("psb; pge main; {rounds} tnt 110; tip f; tip f; pgd"));
+    assert_eq!(sample.outline(), format!("main?({}f f)", "f g g f ".repeat(3)));
+}
+
+#[test]
 fn a_long_tnt_holds_47_branches() {
     let sample = Sample::build(LOOP, &format!("psb; pge main; tnt {}10; pgd", "11".repeat(49)));
     assert_eq!(sample.outline(), format!("main?({})", ["f"; 50].join(" ")));

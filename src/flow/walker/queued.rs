@@ -19,22 +19,21 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
                 }
             }
             if queue.is_at_target(at) {
-                self.take_from(queue, QueuePosition { targets: at.targets + 1, ..at });
-                self.follow_target(queue.target(at));
-                at.targets += 1;
+                let target = self.take_target(queue, &mut at);
+                self.follow_target(target);
                 continue;
             }
             let after = QueuePosition { outcomes: at.outcomes + 1, ..at };
-            self.take_from(queue, after);
+            self.stamp = queue.time(after);
+            self.offset = queue.outcome_offset(after, self.packets.bytes);
             if self.follow_outcome(queue.is_taken(at)) {
                 at = after;
             } else if !queue.is_in_last_tnt(at) {
                 self.lose(self.mismatch());
             } else if at.targets < queue.end().targets {
                 self.has_deferred_tips = true;
-                self.take_from(queue, QueuePosition { targets: at.targets + 1, ..at });
-                self.pass_to_target(queue.target(at));
-                at.targets += 1;
+                let target = self.take_target(queue, &mut at);
+                self.pass_to_target(target);
             } else {
                 self.read_deferred_tip()?;
             }
@@ -52,9 +51,12 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         Ok(())
     }
 
-    /// Makes the last packet before the position the one in hand.
-    fn take_from(&mut self, queue: &BranchQueue, at: QueuePosition) {
-        (self.stamp, self.offset) = (queue.time(at), queue.offset(at, self.packets.bytes));
+    /// Makes the next TIP the packet in hand, and gives its target.
+    fn take_target(&mut self, queue: &BranchQueue, at: &mut QueuePosition) -> u64 {
+        let target = queue.target(*at);
+        at.targets += 1;
+        (self.stamp, self.offset) = (queue.time(*at), queue.target_offset(*at, self.packets.bytes));
+        target
     }
 
     /// Neither the mappings nor what is selected will change before `time`.

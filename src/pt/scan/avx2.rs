@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::columns::{part, part_mut};
-use super::vector::{Round, Vectors, WIDTH};
+use super::vector::{Pairs, Vectors, WIDTH};
 
 /// For each mask of 8 bits, what moves the chosen of 8 elements to the front.
 #[repr(align(64))]
@@ -109,7 +109,7 @@ impl Vectors for Avx2 {
     }
 
     #[inline(always)]
-    fn sum_cycles(self, round: &Round, cycs: u64, before: u16, sums: &mut [u16; WIDTH]) {
+    fn sum_cycles(self, bytes: Pairs, cycs: u64, before: u16, sums: &mut [u16; WIDTH]) {
         if cycs == 0 {
             return sums.fill(before);
         }
@@ -129,8 +129,8 @@ impl Vectors for Avx2 {
             let word_7 = _mm256_set1_epi16(0x0f0e);
             let mut before = _mm256_set1_epi16(before as i16);
             for start in [0, 16, 32, 48] {
-                let first = self.widen(part(round, start));
-                let second = self.widen(part(round, start + 1));
+                let first = self.widen(part(bytes[0], start));
+                let second = self.widen(part(bytes[1], start));
                 let is_long = _mm256_srai_epi16::<15>(_mm256_slli_epi16::<13>(first));
                 let high = _mm256_and_si256(_mm256_slli_epi16::<4>(second), is_long);
                 let cycles = _mm256_or_si256(_mm256_srli_epi16::<3>(first), high);

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::columns::{part, part_mut};
-use super::vector::{Round, Vectors, WIDTH};
+use super::vector::{Pairs, Vectors, WIDTH};
 
 const COUNTING: [u8; WIDTH] = {
     let (mut all, mut index) = ([0; WIDTH], 0);
@@ -85,13 +85,13 @@ impl Vectors for Avx512 {
     }
 
     #[inline(always)]
-    fn sum_cycles(self, round: &Round, cycs: u64, before: u16, sums: &mut [u16; WIDTH]) {
+    fn sum_cycles(self, bytes: Pairs, cycs: u64, before: u16, sums: &mut [u16; WIDTH]) {
         // SAFETY: the CPU has the features.
         unsafe {
             let mut before = _mm512_set1_epi16(before as i16);
             for start in [0, 32] {
-                let first = self.widen(part(round, start));
-                let second = self.widen(part(round, start + 1));
+                let first = self.widen(part(bytes[0], start));
+                let second = self.widen(part(bytes[1], start));
                 let cycs = (cycs >> start) as u32;
                 let long_cycs = _mm512_mask_test_epi16_mask(cycs, first, _mm512_set1_epi16(4));
                 let mut sum = _mm512_or_si512(

@@ -1,11 +1,15 @@
 //! The vector scan, for any instruction set. A mask has one bit for each of 64 bytes.
 
+use std::hint::black_box;
+
 use super::columns::{Columns, SCAN_BYTES, part, part_mut};
 use crate::pt::packets::{Common, EXTENDED, MTC, OVF, TIP};
 
 pub const WIDTH: usize = 64;
 /// The bytes of one round, and the rest of any packet that starts in them.
-pub type Round = [u8; WIDTH + Common::MAX_SIZE];
+type Round = [u8; WIDTH + Common::MAX_SIZE];
+/// A round's bytes, and the byte after each.
+pub type Pairs<'a> = [&'a [u8; WIDTH]; 2];
 
 /// What the scan needs of an instruction set. A value is proof that the CPU has it.
 pub trait Vectors: Copy {
@@ -16,7 +20,7 @@ pub trait Vectors: Copy {
     fn with_bit(self, bytes: &[u8; WIDTH], bit: u8) -> u64;
 
     /// Writes the running sum of the CYCs that start at `cycs`, from `before` on. It saturates.
-    fn sum_cycles(self, round: &Round, cycs: u64, before: u16, sums: &mut [u16; WIDTH]);
+    fn sum_cycles(self, bytes: Pairs, cycs: u64, before: u16, sums: &mut [u16; WIDTH]);
 
     /// Writes `first + n` for each bit `n` of `mask`. Like the next two, it may then write anything.
     fn list_bits(self, mask: u64, first: u16, to: &mut [u16; WIDTH]);
@@ -40,8 +44,7 @@ struct Classes {
 
 impl Classes {
     #[inline(always)]
-    fn of(vectors: impl Vectors, round: &Round) -> Self {
-        let first = part(round, 0);
+    fn of(vectors: impl Vectors, [first, second, third]: [&[u8; WIDTH]; 3]) -> Self {
         let (odd, extended) = (vectors.with_bit(first, 0), vectors.equal(first, EXTENDED));
         let cyc = odd & vectors.with_bit(first, 1);
         let long_cyc = cyc & vectors.with_bit(first, 2);
@@ -51,13 +54,8 @@ impl Classes {
         let tip = vectors.equal(first, 1 << 5 | TIP) | tip_5;
         let tnt = !(odd | extended | vectors.equal(first, 0));
         // A CYC of three bytes or more, or one that an OVF may have cut short (SKD007).
-        // What follows the round's last two bytes is looked at one by one.
-        let (next, after_next) = (round[WIDTH], round[WIDTH + 1]);
-        let ovf = (extended >> 1 | u64::from(next == EXTENDED) << 63)
-            & (vectors.equal(first, OVF) >> 2
-                | u64::from(next == OVF) << 62
-                | u64::from(after_next == OVF) << 63);
-        let odd_cyc = odd >> 1 | u64::from(next) << 63 | ovf;
+        let odd_cyc = vectors.with_bit(second, 0)
+            | vectors.equal(second, EXTENDED) & vectors.equal(third, OVF);
         Self {
             cyc,
             listed: tnt | tip | mtc,
@@ -134,22 +132,25 @@ fn take_rounds(vectors: impl Vectors, bytes: &[u8], columns: &mut Columns) -> bo
     let (mut offset, mut covered) = (totals.bytes, 0_u64);
     let goes_on = loop {
         totals.bytes = offset + covered.count_ones() as usize;
-        let round = bytes.get(offset..).and_then(<[u8]>::first_chunk);
+        let round: Option<&Round> = bytes.get(offset..).and_then(<[u8]>::first_chunk);
         let Some(round) = round.filter(|_| offset < SCAN_BYTES) else { break false };
-        let classes = Classes::of(vectors, round);
+        // If the compiler sees that these overlap, it puts them together byte by byte.
+        let (first, [second, third]) =
+            (part(round, 0), black_box([part(round, 1), part(round, 2)]));
+        let classes = Classes::of(vectors, [first, second, third]);
         let starts = classes.starts(covered);
         let beyond = u64::MAX.unbounded_shl((SCAN_BYTES - offset) as u32);
         let stops = starts & (classes.other | beyond);
         let taken = starts & !stops & stops.wrapping_sub(1);
 
         let mut sums = [0; WIDTH];
-        vectors.sum_cycles(round, taken & classes.cyc, totals.cycles, &mut sums);
+        vectors.sum_cycles([first, second], taken & classes.cyc, totals.cycles, &mut sums);
         let cycles = sums[WIDTH - 1];
         if cycles == u16::MAX {
             break false;
         }
         let (listed, next) = (taken & classes.listed, totals.packets % SCAN_BYTES);
-        vectors.compress_bytes(listed, part(round, 0), part_mut(&mut columns.first_bytes, next));
+        vectors.compress_bytes(listed, first, part_mut(&mut columns.first_bytes, next));
         vectors.compress_words(listed, &sums, part_mut(&mut columns.cycles, next));
         vectors.list_bits(listed, offset as u16, part_mut(&mut columns.offsets, next));
         totals.packets += listed.count_ones() as usize;
