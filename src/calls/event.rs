@@ -90,11 +90,9 @@ impl FrameEvent {
     /// Whether it begins a slice at the moment when that was really entered.
     #[inline(always)]
     pub fn is_seen_entry(self) -> bool {
-        self.key >> Name::BITS != UNSEEN_CONTEXT
-            && matches!(
-                self.begins(),
-                Some((_, Category::Call | Category::Tail | Category::Context))
-            )
+        const SEEN: u8 =
+            2 << Category::Call as u8 | 2 << Category::Tail as u8 | 2 << Category::Context as u8;
+        SEEN >> (self.key >> Name::BITS) & 1 != 0
     }
 
     /// `None` unless it is a beginning.

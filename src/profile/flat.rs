@@ -31,12 +31,31 @@ struct Row {
 struct Beginning {
     row: u32,
     is_call: bool,
-    is_timed: bool,
     is_gap: bool,
 }
 
 /// The row for the frame around a level. A function's row is one above its id.
 const AROUND: usize = 0;
+
+struct Frame {
+    /// The index of its beginning.
+    begin: u32,
+    caller_row: u32,
+    spent_before: Spent,
+}
+
+/// The frames that a run has begun so far.
+#[derive(Default)]
+struct Stack {
+    open: Vec<Frame>,
+    /// The row of the innermost.
+    top: usize,
+    now: u64,
+    spent: Spent,
+    /// So many, outermost first, have a gap in them.
+    gapped: usize,
+    has_gap: bool,
+}
 
 #[derive(Default)]
 struct Workspace {
@@ -64,24 +83,52 @@ impl<'a> FlatFolder<'a> {
         let times =
             run.events.first().zip(run.events.last()).map(|(first, last)| (first.time, last.time));
         let mut part = PartialFlat { times, ..PartialFlat::default() };
-        let (mut now, mut spent) = (times.map_or(0, |(first, _)| first), Spent::default());
-        // Each frame, with its caller's row and whether its duration counts.
-        let (mut open, mut top) = (Vec::<(OpenFrame, u32, bool)>::new(), AROUND);
-        let (mut gapped, mut has_gap) = (0, false);
+        let mut stack = Stack { now: times.map_or(0, |(first, _)| first), ..Stack::default() };
         workspace.rows.resize_with(workspace.rows.len().max(1), Row::default);
+        let (mut next, work) = (0, run.work.as_deref().unwrap_or_default());
+        while let Some(index) =
+            self.pass_whole_calls(&run.events, work, next, &mut stack, workspace)
+        {
+            let level = workspace.end_level(std::mem::take(&mut stack.has_gap), thread);
+            part.closed.push((level, run.events[index], stack.spent));
+            next = index + 1;
+        }
+        workspace.rows[stack.top].costs.own.instructions += run.trailing_work;
+        stack.spent.instructions += run.trailing_work;
+        let rows =
+            stack.open.iter().skip(1).map(|frame| frame.caller_row as usize).chain([stack.top]);
+        let open = stack.open.iter().zip(rows).map(|(frame, row)| OpenFrame {
+            function: row - 1,
+            begin: run.events[frame.begin as usize],
+            spent_before: frame.spent_before,
+        });
+        let (last, open) = (workspace.end_level(stack.has_gap, thread), open.collect());
+        PartialFlat { last, open, gapped: stack.gapped, spent: stack.spent, ..part }
+    }
 
-        for (&event, &work) in run.events.iter().zip(run.work.as_deref().unwrap_or_default()) {
-            let row = &mut workspace.rows[top];
+    /// Stops after the end of a frame from before the run, and gives its index.
+    #[inline(never)]
+    fn pass_whole_calls(
+        &self,
+        events: &[FrameEvent],
+        work: &[u32],
+        from: usize,
+        stack: &mut Stack,
+        Workspace { beginnings, rows, in_level, .. }: &mut Workspace,
+    ) -> Option<usize> {
+        // In locals, so that they stay in registers.
+        let Stack { mut now, mut spent, mut top, .. } = *stack;
+        let (work, mut outer_end) = (&work[..events.len()], None);
+        for index in from..events.len() {
+            let (event, work, row) = (events[index], u64::from(work[index]), &mut rows[top]);
             row.costs.own.time = row.costs.own.time.wrapping_add(event.time.saturating_sub(now));
-            row.costs.own.instructions += u64::from(work);
-            spent.instructions += u64::from(work);
+            row.costs.own.instructions += work;
+            spent.instructions += work;
             now = event.time;
             if event.is_begin() {
-                let Workspace { beginnings, rows, in_level, .. } = workspace;
                 let beginning = beginnings.get_or(event.key, || self.look_up(event, rows));
-                let caller = std::mem::replace(&mut top, beginning.row as usize);
-                let frame = OpenFrame { function: top - 1, begin: event, spent_before: spent };
-                open.push((frame, caller as u32, beginning.is_timed));
+                let caller_row = std::mem::replace(&mut top, beginning.row as usize) as u32;
+                stack.open.push(Frame { begin: index as u32, caller_row, spent_before: spent });
                 let row = &mut rows[top];
                 row.times_open += 1;
                 row.costs.own.calls += u64::from(beginning.is_call);
@@ -91,32 +138,28 @@ impl<'a> FlatFolder<'a> {
                     in_level.push(top);
                 }
                 if beginning.is_gap {
-                    (gapped, has_gap) = (open.len(), true);
+                    (stack.gapped, stack.has_gap) = (stack.open.len(), true);
                 }
-            } else if let Some((frame, caller, is_timed)) = open.pop() {
-                let total = frame.total(now, spent);
+            } else if let Some(Frame { begin, caller_row, spent_before }) = stack.open.pop() {
+                let begin = events[begin as usize];
+                let total = OpenFrame { function: top - 1, begin, spent_before }.total(now, spent);
                 row.times_open -= 1;
                 if row.times_open == 0 {
                     row.costs.total += total;
                 }
-                if open.len() < gapped {
-                    gapped = open.len();
-                } else if is_timed & !event.is_cut() {
+                if stack.open.len() < stack.gapped {
+                    stack.gapped = stack.open.len();
+                } else if begin.is_seen_entry() & !event.is_cut() {
                     row.durations.record(total.time);
                 }
-                top = caller as usize;
+                top = caller_row as usize;
             } else {
-                part.closed.push((
-                    workspace.end_level(std::mem::take(&mut has_gap), thread),
-                    event,
-                    spent,
-                ));
+                outer_end = Some(index);
+                break;
             }
         }
-        workspace.rows[top].costs.own.instructions += run.trailing_work;
-        spent.instructions += run.trailing_work;
-        let open = open.into_iter().map(|(frame, ..)| frame).collect();
-        PartialFlat { last: workspace.end_level(has_gap, thread), open, gapped, spent, ..part }
+        (stack.now, stack.spent, stack.top) = (now, spent, top);
+        outer_end
     }
 
     fn look_up(&self, event: FrameEvent, rows: &mut Vec<Row>) -> Beginning {
@@ -126,7 +169,6 @@ impl<'a> FlatFolder<'a> {
         Beginning {
             row: row as u32,
             is_call: matches!(category, Category::Call | Category::Tail),
-            is_timed: event.is_seen_entry(),
             is_gap: category == Category::Gap,
         }
     }

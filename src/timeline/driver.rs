@@ -89,8 +89,9 @@ fn make_room(collector: &Collector, joiner: &mut Joiner<Held>, writer: &mut Writ
         joiner.parts().map(|(track, held)| (track, &mut held.pieces)).unzip();
     if let Some(budget) = collector.shape.max_slices {
         collector.thinner.raise_threshold(&mut lists);
-        // Pruning costs as much as all that is held, so it waits until about half can go.
-        if collector.held_slices.load(Ordering::Relaxed) / 2 >= budget - budget / 10 {
+        // Pruning costs as much as all that is held, so it waits as long as memory allows.
+        let percent = if collector.thinner.decoder.has_many_streams() { 140 } else { 230 };
+        if collector.held_slices.load(Ordering::Relaxed) >= (budget / 100).saturating_mul(percent) {
             collector.thinner.prune(lists);
         }
     } else {

@@ -27,8 +27,9 @@ pub struct Filtered<'a> {
     ranked: Vec<RankedEvent>,
     /// Indices into the input, in order.
     kept: Vec<u32>,
-    /// Each with the index of one of its events, in order.
-    dropped_calls: Vec<(u32, DroppedCalls)>,
+    dropped_calls: Vec<DroppedCalls>,
+    /// For each of those, the index of one of its events and its own. Sorted.
+    dropped_at: Vec<(u32, u32)>,
     /// Of what is kept.
     pub ranking: Ranking,
     /// How many slices were dropped for their rank, and the highest of those.
@@ -44,6 +45,7 @@ pub fn filter(input: &[FrameEvent], threshold: Threshold) -> Filtered<'_> {
         ranked,
         kept: Vec::new(),
         dropped_calls: Vec::new(),
+        dropped_at: Vec::new(),
         ranking,
         dropped: 0,
         highest_dropped: NEVER_DRAWN,
@@ -60,7 +62,7 @@ pub fn filter(input: &[FrameEvent], threshold: Threshold) -> Filtered<'_> {
             filtered.sum_up_dropped(inside, min_rank);
         }
     }
-    filtered.dropped_calls.sort_by_key(|&(index, _)| index);
+    filtered.dropped_at.sort_by_key(|&(index, _)| index);
     filtered
 }
 
@@ -117,11 +119,18 @@ impl Filtered<'_> {
                 calls.add(event, self.input[next - 1].time);
                 last_dropped = index as u32;
             } else if calls.calls > 0 {
-                self.dropped_calls.push((last_dropped, calls));
-                calls = DroppedCalls::NONE;
+                self.note_dropped(last_dropped, std::mem::replace(&mut calls, DroppedCalls::NONE));
             }
         }
-        self.dropped_calls.extend((calls.calls > 0).then_some((last_dropped, calls)));
+        if calls.calls > 0 {
+            self.note_dropped(last_dropped, calls);
+        }
+    }
+
+    #[inline(always)]
+    fn note_dropped(&mut self, at: u32, calls: DroppedCalls) {
+        self.dropped_at.push((at, self.dropped_calls.len() as u32));
+        self.dropped_calls.push(calls);
     }
 
     /// The input from just after the first whole slice or instant that is kept, to just after the last.
@@ -133,6 +142,16 @@ impl Filtered<'_> {
         let (first, last) =
             (self.kept.iter().find(ends_whole)?, self.kept.iter().rfind(ends_whole)?);
         Some(*first as usize + 1..*last as usize + 1)
+    }
+
+    /// How many of the kept slices and instants begin in this part of the input, which is quick
+    /// if that is most of it.
+    pub fn slices_in(&self, part: Range<usize>) -> u64 {
+        let before = self.kept.iter().take_while(|&&index| (index as usize) < part.start);
+        let after = self.kept.iter().rev().take_while(|&&index| index as usize >= part.end);
+        let outside = before.chain(after).map(|&index| self.input[index as usize]);
+        let outside = outside.filter(|event| event.is_begin() || Extra::is_instant(event.key));
+        (self.ranking.ranks.len() + self.ranking.edges.begins.len() - outside.count()) as u64
     }
 
     pub fn all(&self) -> Range<usize> {
@@ -153,15 +172,12 @@ impl Filtered<'_> {
         let place = |index| self.kept.partition_point(|&kept| (kept as usize) < index);
         let mut kept = &self.kept[place(part.start)..place(part.end)];
         let mut events = Vec::with_capacity(kept.len() + 2 * self.dropped_calls.len());
-        let inside = self.dropped_calls.iter().filter(|(at, _)| part.contains(&(*at as usize)));
-        for (at, calls) in inside {
-            while let [index, rest @ ..] = kept
-                && index < at
-            {
-                events.push(self.input[*index as usize]);
-                kept = rest;
-            }
-            put(calls, &mut events);
+        for &(at, calls) in self.dropped_at.iter().filter(|(at, _)| part.contains(&(*at as usize)))
+        {
+            let before = kept.split_off(..kept.iter().take_while(|&&index| index < at).count());
+            events
+                .extend(before.unwrap_or_default().iter().map(|&index| self.input[index as usize]));
+            put(&self.dropped_calls[calls as usize], &mut events);
         }
         events.extend(kept.iter().map(|&index| self.input[index as usize]));
         events

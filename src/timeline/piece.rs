@@ -24,8 +24,9 @@ impl Piece {
 
     /// One that may be filtered again.
     pub fn ranked(filtered: Filtered) -> Self {
-        let (events, mut ranking) = (filtered.events(filtered.all()), filtered.ranking);
-        let slices = (ranking.ranks.len() + ranking.edges.begins.len()) as u64;
+        let (events, slices) =
+            (filtered.events(filtered.all()), filtered.slices_in(filtered.all()));
+        let mut ranking = filtered.ranking;
         ranking.ranks = ranking.ranks.to_vec();
         Self { ranking: Some(ranking), ..Self::new(&events, slices) }
     }
@@ -33,14 +34,13 @@ impl Piece {
     /// One that will not be filtered again, so that its dropped calls are either loops or gone.
     pub fn settled(filtered: &Filtered, part: Range<usize>) -> Self {
         let mut loops = Vec::new();
-        let events = filtered.gather(part, |calls, events| {
+        let events = filtered.gather(part.clone(), |calls, events| {
             if calls.is_loop() {
                 events.push(Extra::Loop(loops.len() as u32).at(calls.start));
                 loops.push(*calls);
             }
         });
-        let is_slice = |event: &&FrameEvent| event.is_begin() | Extra::is_instant(event.key);
-        Self { loops, ..Self::new(&events, events.iter().filter(is_slice).count() as u64) }
+        Self { loops, ..Self::new(&events, filtered.slices_in(part)) }
     }
 }
 
