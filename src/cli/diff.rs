@@ -99,7 +99,7 @@ pub fn run(arguments: Arguments) -> Outcome {
 fn load(path: &Path, reading: &Reading) -> Result<(Report, bool), Box<dyn Error>> {
     let recording = match reading.open_or_json(path)? {
         Opened::Recording(recording) => recording,
-        Opened::Json(file) => return Ok((read_report(&file.bytes, path)?, true)),
+        Opened::Json(file) => return Ok(read_report(&file.bytes, path)?),
     };
     let profiled = with_progress("decoding", |progress| {
         recording.profile(&reading.options(), Request::default(), progress)
@@ -109,7 +109,8 @@ fn load(path: &Path, reading: &Reading) -> Result<(Report, bool), Box<dyn Error>
     Ok((report, trust::is_whole(&profiled.stats)))
 }
 
-fn read_report(file: &[u8], path: &Path) -> crate::Result<Report> {
+/// Repeats what the report says of its trace, and gives whether that was whole.
+fn read_report(file: &[u8], path: &Path) -> crate::Result<(Report, bool)> {
     const MAX_BYTES: u64 = 1 << 30;
     let mut bytes = Vec::new();
     unpacked(file).take(MAX_BYTES).read_to_end(&mut bytes).map_err(crate::Error::reading(path))?;
@@ -123,7 +124,15 @@ fn read_report(file: &[u8], path: &Path) -> crate::Result<Report> {
             path.display()
         ));
     }
-    Ok(report)
+    let (name, ledger) = (path.display(), report.ledger());
+    report.warnings.iter().for_each(|warning| say(format_args!("warning: {name}: {warning}")));
+    say(format_args!("{name}: {}", trust::verdict(&ledger)));
+    let is_empty = report.functions.is_empty();
+    if is_empty {
+        say(format_args!("warning: {name}: no function ran in it, so it proves nothing"));
+    }
+    let is_whole = ledger.gaps.is_empty() && report.warnings.is_empty() && !is_empty;
+    Ok((report, is_whole))
 }
 
 fn percent(change: Change, base: u64) -> String {

@@ -79,7 +79,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     if missing.len() > MAX_LISTED {
         say(format_args!("warning: nor were {} more", missing.len() - MAX_LISTED));
     }
-    if recording.capture.is_unfinished {
+    if recording.capture.is_unfinished() {
         say("warning: the recording was not finished, so the copy lacks its end too");
     }
     say(format_args!("wrote {}", output.display()));

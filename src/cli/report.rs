@@ -8,12 +8,12 @@ use super::input::Input;
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
-use crate::DecodeOptions;
 use crate::image::query::{closeness, unknown_function};
 use crate::output::Destination;
 use crate::profile::formats::{folded, html, json, pprof, table, tree};
 use crate::profile::{Grouping, Metric, Profile, Request, Rule, Section, SortKey};
 use crate::units::{grouped, parse_count, parse_percent};
+use crate::{DecodeOptions, Stats};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -94,7 +94,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         None => recording.profile(&options, request, progress),
     })?;
 
-    let mut bytes = arguments.render(&profiled.profile, &path)?;
+    let mut bytes = arguments.render(&profiled.profile, &profiled.stats, &path)?;
     if arguments.format == Format::Pprof && !output.is_compressed() {
         let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         packed.write_all(&bytes)?;
@@ -124,7 +124,12 @@ impl Arguments {
         })
     }
 
-    fn render(&self, profile: &Profile, path: &Path) -> Result<Vec<u8>, Box<dyn Error>> {
+    fn render(
+        &self,
+        profile: &Profile,
+        stats: &Stats,
+        path: &Path,
+    ) -> Result<Vec<u8>, Box<dyn Error>> {
         let weight = self.weight.unwrap_or(profile.main_metric());
         if !profile.measures(weight) {
             return Err("samples do not count calls or instructions; leave out --weight".into());
@@ -146,9 +151,9 @@ impl Arguments {
         Ok(match self.format {
             Format::Table => table::render(profile, groups.as_ref().unwrap_or(&whole)).into_bytes(),
             Format::Tree => tree::render(profile, weight, self.callers, self.cutoff).into_bytes(),
-            Format::Json => {
-                json::Report::new(profile, &whole[0], &groups.unwrap_or_default()).to_bytes()
-            }
+            Format::Json => json::Report::new(profile, &whole[0], &groups.unwrap_or_default())
+                .with_ledger(stats)
+                .to_bytes(),
             Format::Folded => folded::render(profile, weight),
             Format::Html => {
                 html::render(profile, &whole[0], &self.input.path.display().to_string())

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::input::Input;
 use super::outcome::{NOT_MET, Outcome, deliver, say};
+use crate::engine::{ABSENT, Ledger};
 use crate::units::{duration, grouped, seconds};
 use crate::{Recording, Stats};
 
@@ -56,25 +57,48 @@ fn write_stats(
     Ok(deliver(output, (serde_json::to_string_pretty(stats)? + "\n").as_bytes())?)
 }
 
-fn line(stats: &Stats) -> String {
-    let causes = [
-        (stats.missing_code, "missing code", "supply the code (--symfs, --buildid-dir)"),
-        (stats.errors - stats.missing_code, "decode error", "check that the code is what ran"),
-        (stats.overflows, "overflow", "record with --timer-resolution low"),
-        (stats.lost_data, "lost data", "record with a larger ring"),
-    ];
-    let gaps = match causes.iter().max_by_key(|(count, ..)| *count) {
-        Some((1.., _, fix)) => {
-            let counts = causes
-                .iter()
-                .filter(|(count, ..)| *count > 0)
-                .map(|(count, cause, _)| format!("{} {cause}", grouped(*count)));
-            format!("gaps: {}; to try: {fix}", counts.collect::<Vec<_>>().join(", "))
+/// What a cause in the ledger is called, and what to try against it.
+fn describe(cause: &str) -> (&str, &str) {
+    match cause {
+        "missing_code" => ("missing code", "supply the code (--symfs, --buildid-dir)"),
+        "decode_error" => ("decode error", "check that the code is what ran"),
+        "damage" => ("damaged trace", "copy the recording again"),
+        "overflow" => ("overflow", "record with --timer-resolution low"),
+        "lost_data" => ("lost data", "record with a larger ring, or see the warnings"),
+        "unplaced" => ("unexplained", "report this, with the recording"),
+        other => (other, "see the warnings"),
+    }
+}
+
+/// What the ledger says is missing.
+pub fn verdict(ledger: &Ledger) -> String {
+    let not_recorded = match (ledger.not_recorded_ns(), ledger.breaks) {
+        (0, 0) => None,
+        (0, breaks) => {
+            Some(format!("not recorded: the time in {} breaks between snapshots", grouped(breaks)))
         }
-        _ => "no gaps".into(),
+        (time, _) => Some(format!(
+            "not recorded: up to {} of a thread's time (between snapshots, paused, or on another CPU)",
+            duration(time)
+        )),
     };
-    // Rounded down, so that 100% means all of it.
-    let permille = (stats.decoded_bytes * 1000).checked_div(stats.trace_bytes);
+    let gaps = ledger.gaps.iter().max_by_key(|(_, count)| **count).map(|(commonest, _)| {
+        let count = |(cause, &count): (&String, &u64)| {
+            format!("{} {}", grouped(count), describe(cause).0.replace('_', " "))
+        };
+        let counts = Vec::from_iter(ledger.gaps.iter().map(count));
+        format!("gaps: {}; to try: {}", counts.join(", "), describe(commonest).1)
+    });
+    match (gaps, not_recorded) {
+        (None, None) => "no gaps".into(),
+        (None, Some(not_recorded)) => format!("nothing lost; {not_recorded}"),
+        (Some(gaps), None) => gaps,
+        (Some(gaps), Some(not_recorded)) => format!("{not_recorded}; {gaps}"),
+    }
+}
+
+fn line(stats: &Stats) -> String {
+    let verdict = verdict(&stats.ledger);
     let covering = format!(
         "covering {} ({} to {} s)",
         duration(stats.end_ns.saturating_sub(stats.start_ns)),
@@ -82,18 +106,21 @@ fn line(stats: &Stats) -> String {
         seconds(stats.end_ns.saturating_add(999))
     );
     if let Some(event) = &stats.sampled_event {
+        let gaps = if stats.gaps() > 0 { format!("; {verdict}") } else { String::new() };
         return format!(
-            "sampled, not traced: {} samples of {event}, {covering}; times are estimates, and calls are not counted",
+            "sampled, not traced: {} samples of {event}, {covering}; times are estimates, and calls are not counted{gaps}",
             grouped(stats.samples)
         );
     }
-    let Some(permille) = permille else {
-        return format!("no traced code ran, {covering}; {gaps}");
+    let bytes = stats.trace_bytes + stats.ledger.bytes.get(ABSENT).unwrap_or(&0);
+    // Rounded down, so that 100% means all of it.
+    let Some(permille) = (stats.decoded_bytes * 1000).checked_div(bytes) else {
+        return format!("no traced code ran, {covering}; {verdict}");
     };
     format!(
-        "decoded {}.{}% of {} of trace, {covering}; {gaps}",
+        "decoded {}.{}% of {} of trace, {covering}; {verdict}",
         permille / 10,
         permille % 10,
-        indicatif::BinaryBytes(stats.trace_bytes)
+        indicatif::BinaryBytes(bytes)
     )
 }

@@ -62,9 +62,9 @@ impl Recording {
             {}
             buffer.write_if_full().map(ControlFlow::Continue)
         };
-        let (tally, trace_bytes) =
+        let tally =
             decoder.walk_selection(&decoder.selection, decoder.chunk_size(), list, write)?;
-        let stats = Stats::new(&decoder, &tally, trace_bytes)?;
+        let stats = Stats::new(&decoder, &tally)?;
         buffer.commit()?;
         Ok(stats)
     }

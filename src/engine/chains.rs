@@ -27,7 +27,7 @@ impl Decoder<'_> {
             self.visit_own_chains(samples, visit)?;
             let times =
                 samples.first().zip(samples.last()).map(|(first, last)| (first.time, last.time));
-            return Stats::new(self, &Tally { times, ..Tally::default() }, 0);
+            return Stats::new(self, &Tally { times, ..Tally::default() });
         }
         let finder =
             ChainFinder::new(samples.iter().map(|&sample| (sample, symbolizer.place(sample))));

@@ -13,11 +13,12 @@ use super::cache::CacheEntry;
 use super::decoder::Decoder;
 use super::index::{Index, Leg};
 use super::mapper::{AfterJoin, Halt, Mapper};
-use super::pass::{Deliver, Pass, Walked};
+use super::pass::{Deliver, Pass};
 use super::selection::Selection;
 use super::stats::Stats;
 use crate::calls::{Consumer, Track};
 use crate::error::{Error, Result};
+use crate::flow::Tally;
 use crate::parallel::{Spares, lock};
 use crate::stack::Joiner;
 
@@ -81,6 +82,7 @@ impl Decoder<'_> {
                     workspaces: &workspaces,
                     queue,
                     joiner,
+                    times: Joiner::default(),
                     after_join,
                 };
                 let deliver: Deliver = &mut |runs| mapper.map(scope, runs);
@@ -94,8 +96,11 @@ impl Decoder<'_> {
                 Ok::<_, Halt>((walked, mapper.finish()?))
             })
         };
-        let (walked, joiner) = self.stages.stitch.time(pass)?;
-        let stats = Stats::new(self, &walked.tally, walked.trace_bytes)?;
+        let (walked, (joiner, times)) = self.stages.stitch.time(pass)?;
+        let mut stats = Stats::new(self, &walked)?;
+        if !self.recording.capture.is_sampled() {
+            stats.ledger.add_times(self, times.finish());
+        }
         Ok(Consumed { parts: joiner.finish(), stats })
     }
 
@@ -105,23 +110,23 @@ impl Decoder<'_> {
         selection: &Selection,
         counts_work: bool,
         deliver: Deliver,
-    ) -> Result<(Walked, Arc<Index>), Halt> {
+    ) -> Result<(Tally, Arc<Index>), Halt> {
         let uncut = self.selection.uncut();
         let plan = self.plan(&uncut, self.chunk_size)?;
-        let (walked, learnt) =
+        let (mut walked, learnt) =
             Pass::new(self, (&plan, None), selection, counts_work).run(Leg::default(), deliver)?;
-        let (times, trace_bytes) = (walked.tally.times, plan.trace_bytes);
+        walked += plan.tally_heads(&self.recording.capture, selection);
         let index = Arc::new(Index {
             plan,
             hindsight: learnt.hindsight,
-            times,
+            times: walked.times,
             checkpoints: learnt.checkpoints,
         });
         if let Some(entry) = CacheEntry::of(self, &uncut.needed) {
             entry.store(&index);
         }
         *lock(&self.index) = Some(index.clone());
-        Ok((Walked { trace_bytes, ..walked }, index))
+        Ok((walked, index))
     }
 
     fn index(&self) -> Result<Arc<Index>, Halt> {
@@ -140,19 +145,17 @@ impl Decoder<'_> {
         counts_work: bool,
         focus: Option<&[RangeInclusive<u64>]>,
         deliver: Deliver,
-    ) -> Result<Walked, Halt> {
+    ) -> Result<Tally, Halt> {
         let (index, window) = (self.index()?, &self.selection.selected.times);
         let pass = Pass::new(self, (&index.plan, Some(&index)), &self.selection, counts_work);
-        let mut walked = Walked::default();
+        let mut walked = index.plan.tally_heads(&self.recording.capture, &self.selection);
         for leg in index.checkpoints.legs(focus.unwrap_or(std::slice::from_ref(window))) {
             walked += pass.run(leg, deliver)?.0;
         }
         if self.selection.has_window() {
             // A window in which every thread was blocked has no packets, and is part of the trace.
             let clamp = |time: u64| time.clamp(*window.start(), *window.end());
-            walked.tally.times = index.times.map(|(first, last)| (clamp(first), clamp(last)));
-        } else if !self.selection.cuts_tracks() {
-            walked.trace_bytes = index.plan.trace_bytes;
+            walked.times = index.times.map(|(first, last)| (clamp(first), clamp(last)));
         }
         Ok(walked)
     }

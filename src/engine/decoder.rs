@@ -110,14 +110,17 @@ impl<'r> Decoder<'r> {
         chunk_size: usize,
         work: impl Fn(&Chunk, &Trail, &mut Graph<'r>, &mut Tally) -> T + Sync,
         mut deliver: impl FnMut(&Chunk, T, MergeOrder) -> Result<ControlFlow<()>>,
-    ) -> Result<(Tally, u64)> {
+    ) -> Result<Tally> {
         let plan = self.plan(selection, chunk_size)?;
         let work = |number: usize, graph: &mut Graph<'r>| {
             let (chunk, mut tally) = (&plan.chunks[number], Tally::default());
             let trail = chunk.trail(&self.recording.capture, &selection.selected);
             (work(chunk, &trail, graph, &mut tally), tally)
         };
-        let (numbers, mut tally) = (Vec::from_iter(0..plan.chunks.len()), Tally::default());
+        let (numbers, mut tally) = (
+            Vec::from_iter(0..plan.chunks.len()),
+            plan.tally_heads(&self.recording.capture, selection),
+        );
         self.workers.scope(|scope| -> Result<()> {
             for (number, (result, counted)) in self.walk_chunks(scope, &plan, &numbers, &work) {
                 tally += counted;
@@ -127,7 +130,12 @@ impl<'r> Decoder<'r> {
             }
             Ok(())
         })?;
-        Ok((tally, plan.trace_bytes))
+        Ok(tally)
+    }
+
+    /// Then the chunks that wait for the stitch take much memory, and are worth packing.
+    pub fn has_many_streams(&self) -> bool {
+        self.recording.capture.streams.len() > 8
     }
 
     pub fn chunk_size(&self) -> usize {

@@ -3,6 +3,7 @@
 use rayon::ScopeFifo;
 
 use super::decoder::Decoder;
+use super::time_account::TimeAccount;
 use crate::calls::{Consumer, InlineExpander, Run};
 use crate::error::Error;
 use crate::parallel::{Queue, Spares};
@@ -37,8 +38,9 @@ pub struct Mapper<'s, 'r, 'h, C: Consumer> {
     pub decoder: &'s Decoder<'r>,
     pub consumer: &'s C,
     pub workspaces: &'s Spares<Workspace<'r>>,
-    pub queue: Queue<'s, Vec<(Slot, C::Part)>>,
+    pub queue: Queue<'s, Vec<(Slot, C::Part, TimeAccount)>>,
     pub joiner: Joiner<C::Part>,
+    pub times: Joiner<TimeAccount>,
     pub after_join: AfterJoin<'h, C::Part>,
 }
 
@@ -64,6 +66,10 @@ impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
         let (decoder, consumer, workspaces) = (self.decoder, self.consumer, self.workspaces);
         let map = move |pending: PendingRun, workspace: &mut Workspace| {
             let slot = pending.slot();
+            let time = TimeAccount::of(
+                pending.outline(),
+                decoder.recording.capture.parameters.is_kernel_only,
+            );
             let mut run = pending.build(consumer.needs().work, workspace.spent.take());
             let part = if decoder.detail.inlines {
                 consumer.map(&workspace.inlines.expand(&mut run))
@@ -72,7 +78,7 @@ impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
             };
             run.turn = Default::default();
             workspace.spent = Some(run);
-            (slot, part)
+            (slot, part, time)
         };
         let new_workspace = move || Workspace {
             spent: None,
@@ -90,13 +96,16 @@ impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
     fn join_oldest(&mut self) -> Result<bool, Halt> {
         let Some(parts) = self.queue.pop() else { return Ok(false) };
         self.decoder.stages.join.time(|| {
-            parts.into_iter().for_each(|(slot, part)| self.joiner.add(self.consumer, slot, part));
+            for (slot, part, time) in parts {
+                self.joiner.add(slot, part, |earlier, later| self.consumer.join(earlier, later));
+                self.times.add(slot, time, TimeAccount::join);
+            }
             (self.after_join)(&mut self.joiner).map(|()| true)
         })
     }
 
-    pub fn finish(mut self) -> Result<Joiner<C::Part>, Halt> {
+    pub fn finish(mut self) -> Result<(Joiner<C::Part>, Joiner<TimeAccount>), Halt> {
         while self.join_oldest()? {}
-        Ok(self.joiner)
+        Ok((self.joiner, self.times))
     }
 }

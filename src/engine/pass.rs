@@ -1,7 +1,5 @@
 //! One pass from chunks to runs: the walk on the workers, and the stitch on this thread.
 
-use std::ops::AddAssign;
-
 use rayon::ScopeFifo;
 
 use super::decoder::{DEFAULT_CHUNK_SIZE, Decoder};
@@ -14,23 +12,6 @@ use crate::flow::{Cause, Graph, Selected, Tally, walk};
 use crate::stack::{
     Batch, ChunkStacks, Cut, Hindsight, PendingRun, QueuedChunk, Sequencer, Stitch,
 };
-
-/// With more streams than this, the chunks that wait for the stitch are worth packing.
-const FEW_STREAMS: usize = 8;
-
-/// What the selected part of the walked trace held.
-#[derive(Default)]
-pub struct Walked {
-    pub tally: Tally,
-    pub trace_bytes: u64,
-}
-
-impl AddAssign for Walked {
-    fn add_assign(&mut self, other: Self) {
-        self.tally += other.tally;
-        self.trace_bytes += other.trace_bytes;
-    }
-}
 
 /// What a pass without an index learns.
 #[derive(Default)]
@@ -65,7 +46,7 @@ impl<'a, 'r> Pass<'a, 'r> {
         Self { decoder, plan, index, selection, counts_work, nothing, cut: selection.cut() }
     }
 
-    fn walk(&self, number: usize, graph: &mut Graph<'r>) -> (QueuedChunk, Walked) {
+    fn walk(&self, number: usize, graph: &mut Graph<'r>) -> (QueuedChunk, Tally) {
         let settle = match (self.counts_work, self.decoder.detail.inlines) {
             (false, false) => Self::settle::<false, false>,
             (true, false) => Self::settle::<true, false>,
@@ -79,7 +60,7 @@ impl<'a, 'r> Pass<'a, 'r> {
         &self,
         number: usize,
         graph: &mut Graph<'r>,
-    ) -> (QueuedChunk, Walked) {
+    ) -> (QueuedChunk, Tally) {
         let (chunk, capture): (&Chunk, _) =
             (&self.plan.chunks[number], &self.decoder.recording.capture);
         let is_selected = self.selection.has_stream(&capture.streams[chunk.stream]);
@@ -87,7 +68,7 @@ impl<'a, 'r> Pass<'a, 'r> {
         let (trail, times) = (chunk.trail(capture, selected), &selected.times);
         let expected_events = chunk.offsets.len().min(DEFAULT_CHUNK_SIZE) / 2;
         let (mut stacks, mut walked) =
-            (ChunkStacks::<COUNTS, SCOPES>::new(expected_events), Walked::default());
+            (ChunkStacks::<COUNTS, SCOPES>::new(expected_events), Tally::default());
         for segment in trail.segments.within(chunk.offsets.clone()) {
             let mut tally = Tally::default();
             walk(&trail, &segment, graph, &mut stacks, &mut tally);
@@ -97,17 +78,16 @@ impl<'a, 'r> Pass<'a, 'r> {
             }) && tally.executed.instructions == 0
                 && tally.gaps.is_empty();
             if is_selected && !(is_outside && self.selection.has_window()) {
-                walked.tally += tally;
-                walked.trace_bytes += segment.bytes.len() as u64;
+                walked += tally;
             }
         }
-        let will_wait = capture.streams.len() > FEW_STREAMS;
+        let will_wait = self.decoder.has_many_streams();
         let queued = QueuedChunk::new(stacks.finish(), number, SCOPES, will_wait);
         (queued.between(chunk.follows_skip, chunk.end_time), walked)
     }
 
     /// Gives `deliver` the runs of one leg. Without an index, that is the whole trace.
-    pub fn run(&self, leg: Leg, deliver: Deliver) -> Result<(Walked, Learnt), Halt> {
+    pub fn run(&self, leg: Leg, deliver: Deliver) -> Result<(Tally, Learnt), Halt> {
         let pending = leg.from.map_or(&[][..], |from| &from.stitch.pending);
         let first = leg.from.map_or(0, |from| from.next_chunk);
         let end = leg.to.map_or(self.plan.chunks.len(), |to| to.next_chunk);
@@ -122,9 +102,9 @@ impl<'a, 'r> Pass<'a, 'r> {
     fn stitch(
         &self,
         leg: Leg,
-        chunks: impl Iterator<Item = (usize, (QueuedChunk, Walked))>,
+        chunks: impl Iterator<Item = (usize, (QueuedChunk, Tally))>,
         deliver: Deliver,
-    ) -> Result<(Walked, Learnt), Halt> {
+    ) -> Result<(Tally, Learnt), Halt> {
         let (capture, images) = (&self.decoder.recording.capture, &self.decoder.recording.images);
         let unusable = |cause| {
             Error::format(
@@ -145,7 +125,7 @@ impl<'a, 'r> Pass<'a, 'r> {
         };
 
         let mut resumed = leg.from.iter().flat_map(|from| &from.stitch.pending);
-        let (mut walked, mut checkpoints) = (Walked::default(), Checkpoints::default());
+        let (mut walked, mut checkpoints) = (Tally::default(), Checkpoints::default());
         for (number, (chunk, counted)) in chunks {
             walked += counted;
             let stream = self.plan.chunks[number].stream;
@@ -176,7 +156,7 @@ impl<'a, 'r> Pass<'a, 'r> {
         }
         for &cause in sequencer.gaps_at_start().iter().filter(|&&cause| cause != Cause::NotRecorded)
         {
-            *walked.tally.gaps.entry(cause).or_default() += 1;
+            *walked.gaps.entry(cause).or_default() += 1;
         }
         Ok((walked, Learnt { checkpoints, hindsight: sequencer.into_hindsight() }))
     }

@@ -7,11 +7,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::selection::Selection;
+use super::span_head::SpanHead;
 use crate::error::{Error, Result};
 use crate::flow::{Cause, END_OF_TIME, FlowSink, Graph, Selected, Tally, Trail, walk};
 use crate::parallel::{Stopwatch, Workers};
 use crate::pt::{Segments, SyncPoint};
-use crate::recording::{Capture, Ending, Source};
+use crate::recording::{Capture, Source, SpanEnd};
 use crate::stack::{Coverage, Covered, LAST_IN_ORDER, MergeOrder};
 
 #[derive(Serialize, Deserialize)]
@@ -68,8 +69,7 @@ pub struct Plan {
     /// In the order in which the stitch needs them.
     pub chunks: Vec<Chunk>,
     pub coverage: Coverage,
-    /// The chunks' bytes, and those before a first PSB, which cannot be decoded.
-    pub trace_bytes: u64,
+    heads: Vec<SpanHead>,
 }
 
 impl Plan {
@@ -87,24 +87,44 @@ impl Plan {
         {
             for span in 0..stream.spans.len() {
                 let trail = trail(capture, &selection.selected, index, span);
-                if let Some(first) = trail.segments.sync_point(0) {
+                let first = trail.segments.sync_point(0);
+                plan.heads.push(SpanHead::new(&trail, index, first.as_ref()));
+                if let Some(first) = first {
                     has_psb = true;
                     plan.add_span(&trail, selection, (index, span), first, |start, end| {
                         find_starts(&trail, start, end, chunk_size, workers, stage)
                     });
-                } else {
-                    plan.trace_bytes += trail.segments.span.len() as u64;
                 }
             }
         }
         if !has_psb && !capture.is_sampled() {
             return Err(Error::format(
                 &capture.path,
-                "its trace has no PSB packet to start decoding at; record again with a larger ring",
+                "its trace has no PSB packet to start decoding at; record again with a larger ring, or if the file was copied, copy it again",
             ));
         }
         plan.chunks.sort_by_key(Chunk::order);
         Ok(plan)
+    }
+
+    /// Counts the selected bytes that come before a span's first PSB, and so are in no chunk.
+    pub fn tally_heads(&self, capture: &Capture, selection: &Selection) -> Tally {
+        let mut tally = Tally::default();
+        for head in
+            self.heads.iter().filter(|head| selection.has_stream(&capture.streams[head.stream]))
+        {
+            let is_damage = head.cause == Cause::Damage;
+            // When they ran is not known, so damage counts for any window that may reach them.
+            let may_reach =
+                head.until.is_none_or(|until| *selection.selected.times.start() <= until);
+            if !selection.has_window() || (is_damage && may_reach) {
+                tally.trace_bytes += head.bytes;
+                *tally.undecoded_bytes.entry(head.cause).or_default() += head.bytes;
+                *tally.gaps.entry(Cause::Damage).or_default() += u64::from(is_damage);
+            }
+        }
+        tally.gaps.retain(|_, count| *count > 0);
+        tally
     }
 
     /// The place of a chunk among the stitch's input, or a place after all if there is none.
@@ -129,9 +149,6 @@ impl Plan {
         if let Source::Cpu(cpu) = trail.source {
             self.coverage.0.entry(cpu).or_default().push(covered(trail, &start));
         }
-        if start.offset == first.offset {
-            self.trace_bytes += first.offset as u64;
-        }
 
         let starts = find_starts(start, end);
         let mut follows_skip = false;
@@ -154,7 +171,6 @@ impl Plan {
             };
             if is_needed {
                 let offsets = offset..next_offset;
-                self.trace_bytes += offsets.len() as u64;
                 self.chunks.push(Chunk {
                     stream,
                     span,
@@ -210,7 +226,7 @@ fn covered(trail: &Trail, start: &SyncPoint) -> Covered {
     let from = trail.time_of(start).unwrap_or(0).max(*times.start());
     let copied = trail.capture.parameters.time_scale.map(|scale| scale.nanoseconds(span.reference));
     let to = span.lost_at.or(copied).filter(|&to| to >= from).unwrap_or(END_OF_TIME);
-    let then = if span.ending == Ending::Truncated { Cause::LostData } else { Cause::NotRecorded };
+    let then = if span.ending == SpanEnd::Truncated { Cause::LostData } else { Cause::NotRecorded };
     Covered { times: from..=to.min(*times.end()), then }
 }
 

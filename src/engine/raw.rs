@@ -58,6 +58,8 @@ impl Recording {
             compresses_returns: true,
             filters: Vec::new(),
             is_snapshot: false,
+            psb_period: None,
+            is_kernel_only: false,
         };
         let mut capture =
             Capture::open_raw(path, parameters, mappings.into_iter().flatten().collect())?;

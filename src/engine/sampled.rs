@@ -2,8 +2,9 @@
 
 use super::decoder::Decoder;
 use super::mapper::Halt;
-use super::pass::{Deliver, Walked};
+use super::pass::Deliver;
 use super::recording::Recording;
+use crate::flow::Tally;
 use crate::parallel::Spares;
 use crate::recording::Sample;
 use crate::samples::{BranchStacks, Chain, Losses, Painter, StackLimits, Symbolizer};
@@ -66,7 +67,7 @@ impl<'r> Decoder<'r> {
     }
 
     /// Gives `deliver` the runs of slices that the selected samples are drawn as.
-    pub(super) fn draw_samples(&self, deliver: Deliver) -> Result<Walked, Halt> {
+    pub(super) fn draw_samples(&self, deliver: Deliver) -> Result<Tally, Halt> {
         let capture = &self.recording.capture;
         let event = capture.main_event();
         let samples: Vec<&Sample> =
@@ -82,8 +83,7 @@ impl<'r> Decoder<'r> {
                 Ok(())
             }
         })?;
-        let mut walked = Walked::default();
-        walked.tally.times = painter.times;
+        let walked = Tally { times: painter.times, ..Tally::default() };
         painter.finish(&mut batch);
         deliver(sequencer.sequence(batch))?;
         Ok(walked)

@@ -81,9 +81,17 @@ impl Selection {
         self.selected.times != (0..=END_OF_TIME)
     }
 
+    pub fn has_cpus(&self) -> bool {
+        !self.cpus.is_empty()
+    }
+
+    pub fn is_everything(&self) -> bool {
+        !self.cuts_tracks() && !self.selected.threads.contains(&false)
+    }
+
     /// Whether it takes parts of threads' tracks, and not just some tracks whole.
     pub fn cuts_tracks(&self) -> bool {
-        self.has_window() || !self.cpus.is_empty()
+        self.has_window() || self.has_cpus()
     }
 
     /// What must be stitched to know the stacks in this selection. Cuts share one index, whichever

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::decoder::Decoder;
+use super::ledger::Ledger;
 use super::recording::Recording;
 use crate::error::{Error, Result};
 use crate::flow::{Cause, Tally};
@@ -35,7 +36,7 @@ pub struct Stats {
     pub missing_code: u64,
     /// Gaps where the CPU made packets faster than it could write them.
     pub overflows: u64,
-    /// Gaps where the ring was full.
+    /// Gaps where the ring was full, or the file lacks trace.
     pub lost_data: u64,
     /// When the decoded trace starts, in nanoseconds on perf's clock.
     pub start_ns: u64,
@@ -45,6 +46,8 @@ pub struct Stats {
     pub seconds: f64,
     /// What is wrong with the recording or caused its gaps, each with the fix to try.
     pub warnings: Vec<String>,
+    /// Where each byte and each thread's time went.
+    pub(crate) ledger: Ledger,
     /// For benchmarks. The stages may change, so they are no part of the interface.
     #[serde(rename = "unstable_stage_seconds")]
     pub(crate) stage_seconds: StageSeconds,
@@ -70,7 +73,7 @@ pub(crate) struct StageSeconds {
 }
 
 impl Stats {
-    pub(crate) fn new(decoder: &Decoder, tally: &Tally, trace_bytes: u64) -> Result<Self> {
+    pub(crate) fn new(decoder: &Decoder, tally: &Tally) -> Result<Self> {
         let is_outside =
             tally.times.is_none_or(|(start, end)| start == end) && tally.executed.instructions == 0;
         if is_outside && decoder.selection.has_window() {
@@ -90,7 +93,7 @@ impl Stats {
         remedies.dedup();
         let (start_ns, end_ns) = tally.times.unwrap_or_default();
         let stats = Self {
-            trace_bytes,
+            trace_bytes: tally.trace_bytes,
             decoded_bytes: tally.decoded_bytes,
             instructions: tally.executed.instructions,
             calls: tally.executed.calls,
@@ -104,10 +107,12 @@ impl Stats {
             }),
             missing_code: count(|cause| matches!(cause, Cause::MissingCode(_))),
             overflows: count(|&cause| cause == Cause::Overflow),
-            lost_data: count(|&cause| cause == Cause::LostData),
+            lost_data: count(|&cause| cause == Cause::LostData)
+                + recording.capture.copies.absent_starts,
             start_ns,
             end_ns,
             warnings: remedies,
+            ledger: Ledger::new(decoder, tally),
             ..Self::default()
         };
         Ok(stats.updated(decoder))
@@ -134,12 +139,14 @@ impl Stats {
 
     /// How many gaps the trace has, of any cause.
     pub fn gaps(&self) -> u64 {
-        self.errors + self.overflows + self.lost_data
+        self.ledger.gaps.values().sum()
     }
 }
 
 fn remedy(decoder: &Decoder, cause: Cause) -> Option<String> {
     let images = &decoder.recording.images;
+    let mut spans = decoder.recording.capture.streams.iter().flat_map(|stream| &stream.spans);
+    let has_filled_ring = spans.any(|span| span.lost_at.is_some());
     Some(match cause {
         Cause::MissingCode(image) => images.explain_missing(image),
         Cause::Mismatch(image) => format!(
@@ -148,6 +155,8 @@ fn remedy(decoder: &Decoder, cause: Cause) -> Option<String> {
         ),
         Cause::Damage => "parts of the trace are damaged, and decoding went on at the next PSB; if the file was copied, copy it again".into(),
         Cause::Overflow => "the CPU dropped packets; record with --timer-resolution low, or with --filter, to make fewer".into(),
+        // The recording's own warning explains trace that the file lacks.
+        Cause::LostData if !has_filled_ring => return None,
         Cause::LostData => "the ring filled up faster than it was read; record with a larger ring, or take snapshots".into(),
         Cause::NotRecorded => return None,
     })

@@ -25,14 +25,23 @@ impl AddAssign for Executed {
 #[derive(Default)]
 pub struct Tally {
     pub executed: Executed,
-    /// Bytes of trace that were followed through the code.
+    pub trace_bytes: u64,
+    /// Those that were followed through the code.
     pub decoded_bytes: u64,
+    /// The others, by why they were not.
+    pub undecoded_bytes: FxHashMap<Cause, u64>,
     pub gaps: FxHashMap<Cause, u64>,
     /// The first and last times at which something was seen.
     pub times: Option<(u64, u64)>,
 }
 
 impl Tally {
+    /// Takes back bytes that were counted as decoded.
+    pub(super) fn lose_bytes(&mut self, cause: Cause, bytes: usize) {
+        self.decoded_bytes -= bytes as u64;
+        *self.undecoded_bytes.entry(cause).or_default() += bytes as u64;
+    }
+
     pub fn cover(&mut self, (first, last): (u64, u64)) {
         self.times = Some(
             self.times.map_or((first, last), |(start, end)| (start.min(first), end.max(last))),
@@ -43,7 +52,11 @@ impl Tally {
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.executed += other.executed;
+        self.trace_bytes += other.trace_bytes;
         self.decoded_bytes += other.decoded_bytes;
+        for (cause, bytes) in other.undecoded_bytes {
+            *self.undecoded_bytes.entry(cause).or_default() += bytes;
+        }
         for (cause, count) in other.gaps {
             *self.gaps.entry(cause).or_default() += count;
         }

@@ -42,6 +42,16 @@ impl Trail<'_> {
         Timing { scale: self.capture.parameters.time_scale, start, latest }
     }
 
+    /// Whether the next segment is this one again, or an earlier one.
+    pub fn goes_back(&self, segment: &Segment) -> bool {
+        let Some(next) = &segment.next else { return false };
+        let (Some(start), Some(end)) = (self.time_of(&segment.start), self.time_of(next)) else {
+            return false;
+        };
+        let following = next.offset..next.offset + segment.bytes.len();
+        end < start || (end == start && self.segments.bytes(following) == segment.bytes)
+    }
+
     /// Whose trace it is at `time`, going by the switch records alone.
     pub fn thread_at(&self, time: u64) -> ThreadId {
         Attribution::new(&self.capture.history.schedule, self.source, time).thread

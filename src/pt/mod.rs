@@ -14,6 +14,7 @@ mod segments;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod zeros;
 
 pub use clock::Clock;
 pub use errata::Errata;
@@ -23,5 +24,6 @@ pub use packets::Packets;
 pub use psb::Psb;
 pub use queue::{BranchQueue, NO_TARGET, PacketStream, QueuePosition, WINDOW};
 pub use scan::Scanner;
-pub use segments::{Segment, Segments, SyncPoint};
+pub use segments::{Segment, Segments, SyncPoint, Zeros};
 pub use timing::Timing;
+pub use zeros::find_zeroed;

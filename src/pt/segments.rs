@@ -8,7 +8,8 @@ use memchr::memmem::Finder;
 use super::clock::Clock;
 use super::errata::Errata;
 use super::psb::Psb;
-use crate::recording::{Capture, PSB, Span};
+use super::zeros::find_zeroed;
+use crate::recording::{Capture, PSB, Span, SpanStart};
 
 /// Room for a PSB+, its padding, and the look beyond it that BDM70 needs.
 const PSB_WINDOW: usize = 1024;
@@ -25,6 +26,25 @@ pub struct Segment<'a> {
     pub bytes: Cow<'a, [u8]>,
     pub start: SyncPoint,
     pub next: Option<SyncPoint>,
+    pub zeros: Option<Zeros>,
+}
+
+/// A run of zeros that no CPU wrote.
+#[derive(Clone, Copy)]
+pub enum Zeros {
+    /// From this offset in the segment.
+    Overwritten(usize),
+    /// They end a ring that may never have been filled.
+    MaybeUnwritten,
+}
+
+impl Segment<'_> {
+    pub fn intact_bytes(&self) -> &[u8] {
+        match self.zeros {
+            Some(Zeros::Overwritten(from)) => &self.bytes[..from.max(self.start.psb.size)],
+            _ => &self.bytes,
+        }
+    }
 }
 
 pub struct Segments<'a> {
@@ -54,7 +74,7 @@ impl<'a> Segments<'a> {
     /// The first valid PSB+ at or after `offset`, or the restart that the span begins with.
     pub fn sync_point(&self, mut offset: usize) -> Option<SyncPoint> {
         if offset == 0
-            && self.span.follows_truncation
+            && self.span.start == SpanStart::Restart
             && let Some(psb) =
                 Psb::parse_restart(self.span.piece_from(self.file, 0), self.errata, self.clock())
         {
@@ -96,7 +116,14 @@ impl<'a> Segments<'a> {
             let start = upcoming.take().filter(|start| start.offset < offsets.end)?;
             upcoming = self.sync_point(start.offset + start.psb.size);
             let end = upcoming.as_ref().map_or(self.span.len(), |next| next.offset);
-            Some(Segment { bytes: self.bytes(start.offset..end), start, next: upcoming.clone() })
+            let bytes = self.bytes(start.offset..end);
+            let may_end_blank = upcoming.is_none() && self.span.may_end_blank;
+            let zeros =
+                find_zeroed(&bytes).map(|run| match run.end == bytes.len() && may_end_blank {
+                    true => Zeros::MaybeUnwritten,
+                    false => Zeros::Overwritten(run.start),
+                });
+            Some(Segment { bytes, start, next: upcoming.clone(), zeros })
         })
     }
 }

@@ -7,6 +7,7 @@ use super::event_names;
 use super::format::sample;
 
 const EXCLUDE_KERNEL: u64 = 1 << 5;
+const EXCLUDE_USER: u64 = 1 << 4;
 const FREQUENCY: u64 = 1 << 10;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
@@ -86,6 +87,10 @@ impl Attr {
 
     pub(super) fn has(&self, fields: u64) -> bool {
         self.sample_type & fields != 0
+    }
+
+    pub(super) fn excludes_user(&self) -> bool {
+        self.flags & EXCLUDE_USER != 0
     }
 
     /// Samples per second, if the kernel was asked to keep to a rate.

@@ -127,6 +127,7 @@ pub mod feature {
 /// `PERF_AUX_FLAG_*`.
 pub mod aux_flag {
     pub const TRUNCATED: u64 = 1;
+    pub const OVERWRITE: u64 = 2;
     pub const PARTIAL: u64 = 4;
 }
 

@@ -19,6 +19,8 @@ pub mod memory;
 mod open;
 mod parameters;
 mod records;
+mod ring_extents;
+mod ring_joiner;
 #[cfg(recorder)]
 mod ring_records;
 mod sample;
@@ -26,6 +28,7 @@ mod schedule;
 mod sideband;
 mod spaces;
 mod span;
+mod stream;
 mod streams;
 mod symfs;
 mod tasks;
@@ -51,13 +54,15 @@ pub use schedule::{Schedule, Switch};
 #[cfg(recorder)]
 pub use sideband::Sideband;
 pub use spaces::{FileId, MappedFile, SpaceId, Spaces};
-pub use span::{Ending, Span};
-pub use streams::{PSB, Source, Stream};
+pub use span::{Span, SpanEnd, SpanStart};
+pub use stream::{Copies, PSB, Source, Stream};
 pub use symfs::under;
 pub use tasks::{Tasks, ThreadId};
 pub use time_scale::TimeScale;
 #[cfg(any(recorder, test))]
 pub use time_scale::TscConversion;
+
+const UNFINISHED: &str = "unfinished";
 
 /// All that a recording holds, except for the code that ran.
 pub struct Capture {
@@ -70,11 +75,13 @@ pub struct Capture {
     pub parameters: Parameters,
     /// Empty if there are only samples.
     pub streams: Vec<Stream>,
+    pub copies: Copies,
     pub history: History,
     pub events: Vec<Attr>,
     pub clocks: Option<Clocks>,
-    /// Its recorder was killed or failed, or the file was cut short, so its end is missing.
-    pub is_unfinished: bool,
+    /// What is missing from the recording as a whole, and so from no one place on a track: each
+    /// cause, as the ledger names it, with how often it occurred.
+    pub losses: Vec<(&'static str, u64)>,
     pub warnings: Vec<String>,
     /// Covers the versions of the files that were read, and a bare trace's mappings.
     source_hash: Option<u64>,
@@ -85,6 +92,11 @@ impl Capture {
     /// `None` for standard input or a pipe, which cannot be recognised again.
     pub fn fingerprint(&self) -> Option<u64> {
         Some(stable_hash((self.source_hash?, self.is_raw, &self.parameters, self.clocks)))
+    }
+
+    /// Its recorder was stopped before it closed the file, or the file was cut short since.
+    pub fn is_unfinished(&self) -> bool {
+        self.losses.contains(&(UNFINISHED, 1))
     }
 
     /// It has samples, and no trace.

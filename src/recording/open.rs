@@ -13,7 +13,7 @@ use super::mapped::stable_hash;
 use super::records::Records;
 use super::spaces::MappedFile;
 use super::span::Span;
-use super::{Capture, Clocks, Parameters, Source, Stream, features, streams};
+use super::{Capture, Clocks, Copies, Parameters, Source, Stream, UNFINISHED, features, streams};
 use crate::error::{Error, Result};
 
 /// Code that a bare trace ran: a file, where it was mapped, and the file offset of that place.
@@ -45,6 +45,7 @@ impl Capture {
         let Gathered { file, runs, part_versions, mut warnings } =
             gather(file, header.data.clone(), directory.as_deref())?;
 
+        let is_unpacked = warnings.is_empty();
         let records = Records::read(&file, &runs, &header.attrs);
         let parameters = match records.trace_info {
             Some(info) => {
@@ -59,17 +60,18 @@ impl Capture {
             return Err(refuse(&problem));
         }
         add_bpf_code(&mut history, features::bpf_code(&file, &header));
+        let mut copies = Copies::default();
         let mut streams = match records.trace_info {
             None => Vec::new(),
             Some(_) if records.buffers.is_empty() => {
-                streams::from_samples(&file, &header.attrs, &parameters, &history)
+                streams::from_samples(&file, &header.attrs, &parameters, &history, &mut copies)
             }
             Some(_) => streams::assemble(
                 &file,
-                records.buffers,
-                &history.truncations,
+                (records.buffers, records.extents),
                 parameters.is_snapshot,
-                &mut history.tasks,
+                &mut history,
+                &mut copies,
             ),
         };
         if streams.iter().all(|stream| stream.spans.is_empty()) {
@@ -115,7 +117,16 @@ impl Capture {
                 "the record at byte {offset} is damaged or cut short; decoding what comes before it"
             )),
         });
-        let is_unfinished = header.completeness != Completeness::Whole;
+        let has_lost_all = records.trace_info.is_some() && streams.is_empty();
+        warnings.extend(absence_warning(has_lost_all, copies));
+        let is_whole = header.completeness == Completeness::Whole && is_unpacked;
+        let losses = vec![
+            (UNFINISHED, u64::from(!is_whole || records.broken_at.is_some())),
+            ("lost_data", copies.absent_starts + u64::from(has_lost_all)),
+            ("lost_records", u64::from(history.lost_records > 0)),
+            ("lost_samples", u64::from(history.lost_samples > 0)),
+            ("paused_for_guests", u64::from(history.is_partial)),
+        ];
         let clocks = directory.as_deref().and_then(Clocks::read).or_else(|| {
             let (perf_ns, unix_ns) = features::wall_clock(&file, &header)?;
             Some(Clocks { perf_ns, unix_ns, monotonic_ns: None })
@@ -132,7 +143,8 @@ impl Capture {
             events,
             clocks,
             source_hash: version.map(|version| stable_hash((version, part_versions))),
-            is_unfinished,
+            copies,
+            losses,
             warnings,
         })
     }
@@ -151,6 +163,7 @@ impl Capture {
         for RawMapping { path, addresses, offset } in mappings {
             history.map(0, thread, MappedFile { path, build_id: None }, addresses, offset);
         }
+        let copies = Copies { copied_bytes: file.len() as u64, ..Copies::default() };
         let mut span = Span::new(0);
         span.append(0..file.len(), 0);
         let streams = vec![Stream { source: Source::Thread(thread), spans: vec![span] }];
@@ -165,7 +178,8 @@ impl Capture {
             events: Vec::new(),
             clocks: None,
             source_hash,
-            is_unfinished: false,
+            copies,
+            losses: Vec::new(),
             warnings: Vec::new(),
         })
     }
@@ -191,6 +205,22 @@ fn add_bpf_code(history: &mut History, functions: Vec<(u64, &[u8])>) {
         kernel.patches.push(Patch { time, address, old: Vec::new(), new: code.to_vec() });
     }
     kernel.patches.sort_by_key(|patch| patch.time);
+}
+
+fn absence_warning(has_lost_all: bool, copies: Copies) -> Option<String> {
+    if has_lost_all {
+        return Some(
+            "it was recorded with Intel PT, but all of the trace is missing and only samples are left; \
+             use the file as the recorder wrote it, and check that a snapshot was taken"
+                .into(),
+        );
+    }
+    (copies.absent_bytes > 0).then(|| {
+        format!(
+            "{} bytes of trace that the CPU wrote are not in the file; use the file as the recorder wrote it",
+            copies.absent_bytes
+        )
+    })
 }
 
 fn history_warnings(history: &History, parameters: &Parameters, streams: &[Stream]) -> Vec<String> {

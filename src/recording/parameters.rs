@@ -8,6 +8,9 @@ use super::cursor::Cursor;
 use super::format::pt_info;
 use super::time_scale::{TimeScale, TscConversion};
 
+/// In the event's config. `AUXTRACE_INFO` has no mask for it.
+const PSB_PERIOD_SHIFT: u32 = 24;
+
 /// An Intel CPU, which decides the errata to work around. It parses from `FAMILY/MODEL[/STEPPING]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CpuModel {
@@ -63,6 +66,10 @@ pub struct Parameters {
     pub cpu: Option<CpuModel>,
     pub compresses_returns: bool,
     pub is_snapshot: bool,
+    /// About how many bytes lie between two PSBs, if that was chosen.
+    pub psb_period: Option<usize>,
+    /// User code was not traced.
+    pub is_kernel_only: bool,
     pub filters: Vec<Filter>,
 }
 
@@ -88,6 +95,8 @@ impl Parameters {
             cpu: None,
             compresses_returns: false,
             is_snapshot: false,
+            psb_period: None,
+            is_kernel_only: false,
             filters: Vec::new(),
         }
     }
@@ -145,6 +154,10 @@ impl Parameters {
             cpu,
             compresses_returns: setting(pt_info::NORETCOMP_MASK) == 0,
             is_snapshot: word(pt_info::SNAPSHOT_MODE) != 0,
+            psb_period: Some(attr.config >> PSB_PERIOD_SHIFT & 15)
+                .filter(|&power| power > 0)
+                .map(|power| 2048 << power),
+            is_kernel_only: attr.excludes_user(),
             filters: filters.unwrap_or_default(),
         })
     }

@@ -8,6 +8,7 @@ use super::attr::{Attrs, Stamp};
 use super::cursor::Cursor;
 use super::format::record;
 use super::framing::{Framing, RECORD_HEADER_SIZE, Record};
+use super::ring_extents::RingExtents;
 use super::sideband::{self, Sideband};
 
 /// Bytes copied out of a ring: an `AUXTRACE` record's, or a sample's.
@@ -27,6 +28,7 @@ pub struct Records<'a> {
     file: &'a [u8],
     pub trace_info: Option<&'a [u8]>,
     pub buffers: Vec<Buffer>,
+    pub extents: RingExtents,
     /// The time and the file offset of each sideband record, in time order. There can be millions,
     /// and these sort several times as fast as the parsed records would.
     sideband: Vec<(u64, usize)>,
@@ -88,7 +90,12 @@ impl<'a> Records<'a> {
             }
             record::SAMPLE => self.sideband.push((attrs.time_of_sample(record.body)?, start)),
             ..record::FIRST_OF_PERFS_OWN => {
-                self.sideband.push((attrs.stamp(record.body)?.time, start))
+                let stamp = attrs.stamp(record.body)?;
+                self.sideband.push((stamp.time, start));
+                self.extents.has_start |= record.kind == record::ITRACE_START;
+                if record.kind == record::AUX {
+                    self.extents.add(stamp, fields);
+                }
             }
             _ => {}
         }

@@ -3,12 +3,25 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+/// What comes before a span's first byte.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SpanStart {
+    /// Nothing: tracing was turned on here.
+    FirstByte,
+    /// Trace that was not kept, as in a wrapped ring.
+    Anywhere,
+    /// A full ring. Tracing was turned on again here, so this is a packet's first byte.
+    Restart,
+    /// Trace that the file should have, and has not.
+    AfterLoss,
+}
+
 /// Why a span's trace does not go on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum SpanEnd {
     /// The recording or the snapshot ended here.
     Stopped,
-    /// The ring was full, and trace was lost.
+    /// Trace was lost: the ring was full, or the file lacks it.
     Truncated,
 }
 
@@ -24,9 +37,10 @@ pub struct Span {
     pub stream_offset: u64,
     /// The TSC soon after its last byte was written, or 0 if unknown.
     pub reference: u64,
-    /// It starts where tracing was turned on again, and so at a packet's first byte.
-    pub follows_truncation: bool,
-    pub ending: Ending,
+    pub start: SpanStart,
+    /// Zeros at its end may be a part of the ring that was never written.
+    pub may_end_blank: bool,
+    pub ending: SpanEnd,
     /// When the kernel reported the truncation, if it did.
     pub lost_at: Option<u64>,
 }
@@ -37,8 +51,9 @@ impl Span {
             pieces: Vec::new(),
             stream_offset,
             reference: 0,
-            follows_truncation: false,
-            ending: Ending::Stopped,
+            start: SpanStart::Anywhere,
+            may_end_blank: true,
+            ending: SpanEnd::Stopped,
             lost_at: None,
         }
     }

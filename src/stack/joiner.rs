@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::calls::{Consumer, Track};
+use crate::calls::Track;
 
 #[derive(Clone, Copy)]
 pub(super) enum Order {
@@ -36,19 +36,19 @@ pub struct Joiner<P>(BTreeMap<Track, TrackParts<P>>);
 
 impl<P: Default> Joiner<P> {
     /// Takes the results in the order in which the sequencer gave their runs.
-    pub fn add(&mut self, consumer: &impl Consumer<Part = P>, slot: Slot, part: P) {
+    pub fn add(&mut self, slot: Slot, part: P, join: impl Fn(&mut P, P)) {
         let parts = self.0.entry(slot.track).or_default();
         match slot.order {
-            Order::Next => consumer.join(parts.before(parts.rest.len()), part),
+            Order::Next => join(parts.before(parts.rest.len()), part),
             Order::AfterHole(hole) => {
                 parts.rest.push((hole, P::default()));
-                consumer.join(parts.before(parts.rest.len()), part);
+                join(parts.before(parts.rest.len()), part);
             }
             Order::FillsHole(hole) => {
                 if let Some(index) = parts.rest.iter().rposition(|&(time, _)| time == hole) {
                     let (_, after) = parts.rest.remove(index);
-                    consumer.join(parts.before(index), part);
-                    consumer.join(parts.before(index), after);
+                    join(parts.before(index), part);
+                    join(parts.before(index), after);
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use super::batch::Piece;
 use super::joiner::{Order, Slot};
-use crate::calls::Run;
+use crate::calls::{FrameEvent, Run};
 
 pub struct PendingRun {
     /// All but what the pieces hold.
@@ -25,6 +25,18 @@ impl PendingRun {
     /// About how many events it has.
     pub fn size(&self) -> usize {
         self.events
+    }
+
+    /// Its events, less the whole calls that lie within one chunk's share of it.
+    pub fn outline(&self) -> impl Iterator<Item = FrameEvent> {
+        self.pieces.iter().flat_map(|piece| {
+            let (event, placement) = match piece {
+                Piece::Event(event) => (Some(*event), None),
+                Piece::Settled(placement) => (None, Some(placement)),
+                _ => (None, None),
+            };
+            event.into_iter().chain(placement.into_iter().flat_map(|placement| placement.outline()))
+        })
     }
 
     pub fn slot(&self) -> Slot {

@@ -8,6 +8,7 @@ use super::frames::Frame;
 use super::merge::Timed;
 use crate::calls::{FrameEvent, PackedEvents, Run};
 use crate::flow::Event;
+use crate::image::ScopeId;
 
 enum Events {
     Plain(Vec<FrameEvent>),
@@ -29,11 +30,13 @@ pub struct Placement {
     lasting: Range<usize>,
     /// Earlier times are raised to this one.
     floor: u64,
+    first_time: u64,
     pub last_time: u64,
 }
 
 struct Extent {
     lasting: Range<usize>,
+    first_time: u64,
     last_time: u64,
 }
 
@@ -72,8 +75,9 @@ impl QueuedChunk {
                     FrameEvent::begin_unseen(frame.start, frame.name, frame.unseen_category())
                 }));
             }
-            let last_time = events.last().map_or(0, |last| last.time);
-            Extent { lasting: start..lasting.len(), last_time }
+            let [first_time, last_time] =
+                [events.first(), events.last()].map(|event| event.map_or(0, |event| event.time));
+            Extent { lasting: start..lasting.len(), first_time, last_time }
         };
         let extents = residue.iter().map(extent).collect();
         let events = if will_wait {
@@ -99,6 +103,7 @@ impl QueuedChunk {
             events,
             lasting: extent.lasting.clone(),
             floor,
+            first_time: extent.first_time.max(floor),
             last_time: extent.last_time.max(floor),
         })
     }
@@ -137,6 +142,12 @@ impl Placement {
     pub(super) fn lasting(&self) -> impl Iterator<Item = FrameEvent> {
         let raise = |&event: &FrameEvent| FrameEvent { time: event.time.max(self.floor), ..event };
         self.chunk.lasting[self.lasting.clone()].iter().map(raise)
+    }
+
+    /// Those, between two moves that mark its first and last times.
+    pub(super) fn outline(&self) -> impl Iterator<Item = FrameEvent> {
+        let mark = |time| FrameEvent::move_to(time, ScopeId::NONE);
+        [mark(self.first_time)].into_iter().chain(self.lasting()).chain([mark(self.last_time)])
     }
 
     pub(super) fn append_to(&self, run: &mut Run) {

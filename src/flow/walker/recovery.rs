@@ -19,12 +19,12 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// rest of the segment is dropped.
     #[cold]
     pub(super) fn lose(&mut self, cause: Cause) {
-        let was_lost = matches!(self.state, State::Lost(_));
+        let was_lost = matches!(self.state, State::Lost(..));
         if !was_lost || matches!(cause, Cause::Overflow | Cause::Damage) {
             self.report_gap(cause);
         }
         if !was_lost {
-            self.state = State::Lost(self.offset);
+            self.state = State::Lost(self.offset, cause);
         }
         if cause == Cause::Damage {
             self.packets.offset = self.packets.bytes.len();
@@ -79,8 +79,8 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     }
 
     fn resume(&mut self, ip: Option<u64>) {
-        if let State::Lost(since) = self.state {
-            self.tally.decoded_bytes -= (self.offset - since) as u64;
+        if let State::Lost(since, cause) = self.state {
+            self.tally.lose_bytes(cause, self.offset - since);
             self.take_stamp();
             self.start_at(ip);
         }

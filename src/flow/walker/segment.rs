@@ -10,9 +10,9 @@ use crate::flow::sink::FlowSink;
 use crate::flow::tally::{Executed, Tally};
 use crate::flow::trail::Trail;
 use crate::pt::{
-    BranchQueue, Mode, PacketError, PacketStream, Packets, QueuePosition, Segment, SyncPoint,
+    BranchQueue, Mode, PacketError, PacketStream, Packets, QueuePosition, Segment, SyncPoint, Zeros,
 };
-use crate::recording::Ending;
+use crate::recording::SpanEnd;
 
 /// Walks one segment, up to the instruction at which the next one starts.
 pub fn walk<'code, S: FlowSink<'code>>(
@@ -29,7 +29,7 @@ pub fn walk<'code, S: FlowSink<'code>>(
     let attribution = Attribution::new(&history.schedule, trail.source, start);
 
     graph.trim();
-    let mut packets = Packets::new(&segment.bytes, trail.segments.errata);
+    let mut packets = Packets::new(segment.intact_bytes(), trail.segments.errata);
     packets.offset = psb.size;
     let mut callers = NO_CALLERS;
     let mut walker = Walker {
@@ -72,6 +72,7 @@ pub fn walk<'code, S: FlowSink<'code>>(
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     fn run(&mut self, segment: &Segment, queue: &mut BranchQueue) {
         let start = self.now;
+        self.tally.trace_bytes += segment.bytes.len() as u64;
         self.tally.decoded_bytes += segment.bytes.len() as u64;
         self.refresh_view();
         self.start_at(segment.start.psb.ip);
@@ -88,14 +89,20 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         };
         // A span may stop in the middle of a packet, but a PSB never starts in one.
         let is_cut = self.packets.offset < segment.bytes.len() && segment.next.is_some();
-        if error == PacketError::Invalid || is_cut {
+        // Tracing is turned off before a ring is copied, so blanks that follow running code hide trace.
+        let is_zeroed = match segment.zeros {
+            Some(Zeros::Overwritten(_)) => true,
+            Some(Zeros::MaybeUnwritten) => self.state == State::On,
+            None => false,
+        };
+        if error == PacketError::Invalid || is_cut || is_zeroed || self.trail.goes_back(segment) {
             self.lose(Cause::Damage);
         }
         self.finish(segment.next.as_ref());
 
         self.settle_counts();
-        if let State::Lost(since) = self.state {
-            self.tally.decoded_bytes -= (segment.bytes.len() - since) as u64;
+        if let State::Lost(since, cause) = self.state {
+            self.tally.lose_bytes(cause, segment.bytes.len() - since);
         }
         let times = &self.trail.selected.times;
         let clamp = |time: u64| time.clamp(*times.start(), *times.end());
@@ -104,7 +111,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     fn finish(&mut self, next: Option<&SyncPoint>) {
         let reached = match (self.state, next.map(|next| &next.psb)) {
-            (State::Lost(_), _) => Ok(()),
+            (State::Lost(..), _) => Ok(()),
             (_, Some(psb)) if psb.overflowed && psb.ip.is_none() => Ok(()),
             (State::On, Some(psb)) => psb.ip.ok_or(Cause::Damage).and_then(|ip| self.walk_to(ip)),
             (State::Off { .. }, Some(psb)) if psb.ip.is_some() => Err(Cause::Damage),
@@ -116,8 +123,8 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         if next.is_none() {
             self.now = self.now.max(self.timing.estimate(&self.clock, self.offset));
             self.report_gap(match self.trail.segments.span.ending {
-                Ending::Stopped => Cause::NotRecorded,
-                Ending::Truncated => Cause::LostData,
+                SpanEnd::Stopped => Cause::NotRecorded,
+                SpanEnd::Truncated => Cause::LostData,
             });
         }
     }

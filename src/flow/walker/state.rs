@@ -24,7 +24,7 @@ pub enum State {
         filtered: bool,
     },
     /// Since this offset the walk has been waiting for a packet that says where it is.
-    Lost(usize),
+    Lost(usize, Cause),
 }
 
 /// What earlier packets have said about the next FUP or TIP.

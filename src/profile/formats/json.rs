@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::{Ledger, Stats};
 use crate::profile::{Cost, Kind, Metric, Profile, Row, Section};
 
 const FORMAT: &str = "ptrace-rs-report";
@@ -20,6 +21,11 @@ pub struct Report {
     pub omitted: usize,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     groups: Vec<Group>,
+    /// Reports from before there was a ledger have neither of these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ledger: Option<Ledger>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// What was not measured is absent.
@@ -140,7 +146,27 @@ impl Report {
             functions: functions(whole),
             omitted: whole.omitted,
             groups: groups.iter().map(group).collect(),
+            ledger: None,
+            warnings: Vec::new(),
         }
+    }
+
+    /// Adds how far it can be trusted.
+    pub fn with_ledger(self, stats: &Stats) -> Self {
+        Self { ledger: Some(stats.ledger.clone()), warnings: stats.warnings.clone(), ..self }
+    }
+
+    /// For a report that has none, its gaps are read from its rows.
+    pub fn ledger(&self) -> Ledger {
+        self.ledger.clone().unwrap_or_else(|| {
+            let gaps = self
+                .functions
+                .iter()
+                .filter(|row| row.kind == "gap" && row.name != "[not recorded]");
+            let gaps = gaps
+                .map(|row| (row.name.clone(), row.durations.as_ref().map_or(1, |seen| seen.count)));
+            Ledger { gaps: gaps.collect(), ..Ledger::default() }
+        })
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
