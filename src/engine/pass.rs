@@ -1,6 +1,7 @@
 //! One pass from chunks to runs: the walk on the workers, and the stitch on this thread.
 
 use std::ops::AddAssign;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::ScopeFifo;
 
@@ -48,6 +49,8 @@ pub struct Pass<'a, 'r> {
     /// For the trace of CPUs that are not selected.
     nothing: Selected,
     cut: Cut,
+    /// The most events that a KiB of trace has made. Room for as many saves copying them.
+    events_per_kib: AtomicUsize,
 }
 
 pub type Deliver<'d> = &'d mut dyn FnMut(Vec<PendingRun>) -> Result<(), Halt>;
@@ -62,7 +65,8 @@ impl<'a, 'r> Pass<'a, 'r> {
     ) -> Self {
         let Selected { times, threads } = &selection.selected;
         let nothing = Selected { times: times.clone(), threads: vec![false; threads.len()] };
-        Self { decoder, plan, index, selection, counts_work, nothing, cut: selection.cut() }
+        let (cut, events_per_kib) = (selection.cut(), AtomicUsize::new(256));
+        Self { decoder, plan, index, selection, counts_work, nothing, cut, events_per_kib }
     }
 
     fn walk(&self, number: usize, graph: &mut Graph<'r>) -> (QueuedChunk, Walked) {
@@ -85,7 +89,9 @@ impl<'a, 'r> Pass<'a, 'r> {
         let is_selected = self.selection.has_stream(&capture.streams[chunk.stream]);
         let selected = if is_selected { &self.selection.selected } else { &self.nothing };
         let (trail, times) = (chunk.trail(capture, selected), &selected.times);
-        let expected_events = chunk.offsets.len().min(DEFAULT_CHUNK_SIZE) / 2;
+        let kib = chunk.offsets.len().div_ceil(1 << 10);
+        let expected_events =
+            kib.min(DEFAULT_CHUNK_SIZE >> 10) * self.events_per_kib.load(Ordering::Relaxed);
         let (mut stacks, mut walked) =
             (ChunkStacks::<COUNTS, SCOPES>::new(expected_events), Walked::default());
         for segment in trail.segments.within(chunk.offsets.clone()) {
@@ -101,8 +107,14 @@ impl<'a, 'r> Pass<'a, 'r> {
                 walked.trace_bytes += segment.bytes.len() as u64;
             }
         }
+        let settled = stacks.finish();
+        // A small chunk's last segment can reach far beyond it.
+        if kib >= DEFAULT_CHUNK_SIZE >> 11 {
+            let with_margin = settled.settled.events.len() / kib * 9 / 8;
+            self.events_per_kib.fetch_max(with_margin, Ordering::Relaxed);
+        }
         let will_wait = capture.streams.len() > FEW_STREAMS;
-        let queued = QueuedChunk::new(stacks.finish(), number, SCOPES, will_wait);
+        let queued = QueuedChunk::new(settled, number, SCOPES, will_wait);
         (queued.between(chunk.follows_skip, chunk.end_time), walked)
     }
 

@@ -16,8 +16,8 @@ use super::terminator::TAKEN;
 use crate::pt::{BranchQueue, Mode, Scanner};
 use crate::recording::SpaceId;
 
-/// Room that is never used costs no memory, and growing would touch twice as many pages.
-const USUAL_BLOCKS: usize = 1 << 15;
+/// As many as a short trace runs. Room for them fills about one huge page.
+const USUAL_BLOCKS: usize = 1 << 13;
 /// About 300 MB, and some 20 MB of code that ran. A graph that grows beyond it is linked afresh.
 const MAX_BLOCKS: usize = 1 << 20;
 
