@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use nix::sys::signal::{SigSet, Signal};
 
-use super::input::{CodeSearch, DEFAULT_INPUT};
+use super::input::{CodeSearch, DEFAULT_INPUT, recording_directory};
 use super::outcome::{NOT_MET, Outcome, say};
 use crate::recording::directory::RecordingDirectory;
 use crate::{Error, Recording};
@@ -21,7 +21,7 @@ pub struct Arguments {
     #[arg(value_name = "INPUT", default_value = DEFAULT_INPUT)]
     input: PathBuf,
     /// The self-contained recording, a directory. An earlier one is kept as DIR.old
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR", value_parser = recording_directory())]
     output: PathBuf,
     /// Exit with status 3 if any mapped file was not found
     #[arg(long)]
@@ -72,12 +72,15 @@ pub fn run(arguments: Arguments) -> Outcome {
     directory.images().remove_discarded();
     for path in missing.iter().take(MAX_LISTED) {
         say(format_args!(
-            "warning: {} was not found, or is not the file that ran; pass --symfs DIR or --buildid-dir DIR",
+            "warning: {} was not found, is cut short, or is not the file that ran; pass --symfs DIR or --buildid-dir DIR",
             path.display()
         ));
     }
     if missing.len() > MAX_LISTED {
         say(format_args!("warning: nor were {} more", missing.len() - MAX_LISTED));
+    }
+    if recording.capture.is_unfinished {
+        say("warning: the recording was not finished, so the copy lacks its end too");
     }
     say(format_args!("wrote {}", output.display()));
     Ok(if strict && !missing.is_empty() { NOT_MET.into() } else { ExitCode::SUCCESS })
