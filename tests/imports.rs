@@ -86,7 +86,8 @@ impl Crate {
             next += 1;
             match token {
                 TokenTree::Group(group) if is(before.last(), "#") => {
-                    if group.stream().to_string().replace(' ', "") == "cfg(test)" {
+                    let is_for_tests = group.stream().to_string().replace(' ', "") == "cfg(test)";
+                    if is_for_tests {
                         next += 1 + until(|token| is_block(token) || is(Some(token), ";"));
                     }
                 }

@@ -156,7 +156,8 @@ impl Arguments {
                 .to_bytes(),
             Format::Folded => folded::render(profile, weight),
             Format::Html => {
-                html::render(profile, &whole[0], &self.input.path.display().to_string())
+                let title = self.input.path.display().to_string();
+                html::render(profile, &whole[0], &title, &trust::line(stats))
             }
             Format::Pprof => pprof::render(profile),
         })

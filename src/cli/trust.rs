@@ -77,6 +77,10 @@ pub fn verdict(ledger: &Ledger) -> String {
         (0, breaks) => {
             Some(format!("not recorded: the time in {} breaks between snapshots", grouped(breaks)))
         }
+        (time, _) if ledger.is_continuous => Some(format!(
+            "not recorded: up to {} of a thread's time, while the CPUs started or stopped tracing",
+            duration(time)
+        )),
         (time, _) => Some(format!(
             "not recorded: up to {} of a thread's time (between snapshots, paused, or on another CPU)",
             duration(time)
@@ -91,13 +95,14 @@ pub fn verdict(ledger: &Ledger) -> String {
     });
     match (gaps, not_recorded) {
         (None, None) => "no gaps".into(),
+        (None, Some(edge)) if ledger.is_continuous => format!("no gaps; {edge}"),
         (None, Some(not_recorded)) => format!("nothing lost; {not_recorded}"),
         (Some(gaps), None) => gaps,
         (Some(gaps), Some(not_recorded)) => format!("{not_recorded}; {gaps}"),
     }
 }
 
-fn line(stats: &Stats) -> String {
+pub fn line(stats: &Stats) -> String {
     let verdict = verdict(&stats.ledger);
     let covering = format!(
         "covering {} ({} to {} s)",

@@ -30,6 +30,10 @@ pub struct Ledger {
     pub gaps: Amounts,
     /// How often a ring's trace stops and later goes on, as it does between two snapshots.
     pub breaks: u64,
+    /// Every CPU that ran a thread was traced from its start to its end. They start and stop one
+    /// after another, so a little can go unrecorded even then.
+    #[serde(skip)]
+    pub is_continuous: bool,
     /// Empty for an answer that needs no stacks.
     pub threads: Vec<ThreadTime>,
 }
@@ -78,11 +82,31 @@ impl Ledger {
         add(&mut ledger.bytes, UNPLACED, ledger.recorded_bytes.saturating_sub(placed));
         add(&mut ledger.gaps, UNPLACED, u64::from(placed != ledger.recorded_bytes));
 
+        if decoder.selection.is_everything() {
+            ledger.count_trackless_losses();
+        }
+
         let selected = capture.streams.iter().filter(|stream| decoder.selection.has_stream(stream));
         // Within a window, the threads' time says whether it has a break.
         ledger.breaks =
             selected.filter(|_| !decoder.selection.has_window()).map(Stream::breaks).sum();
+        ledger.is_continuous = capture.is_continuous();
         ledger
+    }
+
+    /// Lost bytes are a gap even where no decoded trace lies beside them to show one.
+    fn count_trackless_losses(&mut self) {
+        let [lost_data, overflow] = [Cause::LostData, Cause::Overflow].map(account_of);
+        for (account, cause) in [(ABSENT, lost_data), (lost_data, lost_data), (overflow, overflow)]
+        {
+            if self.bytes.contains_key(account) {
+                self.gaps.entry(cause.into()).or_insert(1);
+            }
+        }
+    }
+
+    pub fn gaps_of(&self, cause: Cause) -> u64 {
+        self.gaps.get(account_of(cause)).copied().unwrap_or(0)
     }
 
     pub(super) fn add_times(&mut self, decoder: &Decoder, tracks: BTreeMap<Track, TimeAccount>) {

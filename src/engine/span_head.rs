@@ -4,7 +4,7 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use crate::flow::{Cause, Trail};
-use crate::pt::{SyncPoint, find_zeroed};
+use crate::pt::{Packet, Packets, SyncPoint, find_zeroed};
 use crate::recording::{PSB, SpanStart};
 
 #[derive(Serialize, Deserialize)]
@@ -23,21 +23,30 @@ impl SpanHead {
         let span = trail.segments.span;
         let head = trail.segments.bytes(0..first.map_or(span.len(), |first| first.offset));
         let is_blank = head.iter().all(|&byte| byte == 0);
-        let is_damaged = match span.start {
-            // Tracing starts with a PSB.
-            SpanStart::FirstByte => !is_blank || find_zeroed(&head).is_some(),
-            // What was never written of a ring is blank, and is followed by that PSB.
-            SpanStart::Anywhere => !is_blank && hides_psb(trail, &head, first),
-            SpanStart::Restart | SpanStart::AfterLoss => false,
-        };
         let cause = match span.start {
-            _ if is_damaged => Cause::Damage,
+            SpanStart::FirstByte => before_first_psb(trail, &head),
+            // What was never written of a ring is blank, and is followed by that PSB.
+            SpanStart::Anywhere if !is_blank && hides_psb(trail, &head, first) => Cause::Damage,
+            SpanStart::Anywhere => Cause::NotRecorded,
             SpanStart::Restart | SpanStart::AfterLoss => Cause::LostData,
-            _ => Cause::NotRecorded,
         };
         let until = first.and_then(|first| trail.time_of(first));
         Self { stream, bytes: head.len() as u64, cause, until }
     }
+}
+
+/// Tracing starts with a PSB, and only packets that say nothing about the code can come before it.
+fn before_first_psb(trail: &Trail, head: &[u8]) -> Cause {
+    let mut packets = Packets::new(head, trail.segments.errata);
+    let mut cause = Cause::NotRecorded;
+    while let Ok(packet) = packets.read() {
+        match packet {
+            Packet::Ovf => cause = Cause::Overflow,
+            _ if packet.is_incidental() => {}
+            _ => return Cause::Damage,
+        }
+    }
+    if packets.offset < head.len() || find_zeroed(head).is_some() { Cause::Damage } else { cause }
 }
 
 /// Whether the start of a wrapped ring is more than the end of one intact segment.

@@ -92,6 +92,7 @@ impl Stats {
         remedies.sort();
         remedies.dedup();
         let (start_ns, end_ns) = tally.times.unwrap_or_default();
+        let ledger = Ledger::new(decoder, tally);
         let stats = Self {
             trace_bytes: tally.trace_bytes,
             decoded_bytes: tally.decoded_bytes,
@@ -106,13 +107,12 @@ impl Stats {
                 matches!(cause, Cause::MissingCode(_) | Cause::Mismatch(_) | Cause::Damage)
             }),
             missing_code: count(|cause| matches!(cause, Cause::MissingCode(_))),
-            overflows: count(|&cause| cause == Cause::Overflow),
-            lost_data: count(|&cause| cause == Cause::LostData)
-                + recording.capture.copies.absent_starts,
+            overflows: ledger.gaps_of(Cause::Overflow),
+            lost_data: ledger.gaps_of(Cause::LostData),
             start_ns,
             end_ns,
             warnings: remedies,
-            ledger: Ledger::new(decoder, tally),
+            ledger,
             ..Self::default()
         };
         Ok(stats.updated(decoder))

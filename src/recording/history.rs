@@ -57,6 +57,7 @@ pub struct History {
     /// In time order.
     pub samples: Vec<Sample>,
     pub(super) lost_samples: u64,
+    pub(super) throttles: u64,
     pub(super) truncations: Vec<(Stamp, u64)>,
     pub(super) lost_records: u64,
     pub(super) is_partial: bool,
@@ -167,6 +168,7 @@ impl History {
             Sideband::LostSamples(count) => {
                 self.lost_samples = self.lost_samples.saturating_add(count)
             }
+            Sideband::Throttle => self.throttles += 1,
             Sideband::Sample { event, ip, period, body } => {
                 let thread = self.running(stamp.task, cpu);
                 self.samples.push(Sample { time, thread, cpu, event, ip, period, body });

@@ -99,6 +99,13 @@ impl Capture {
         self.losses.contains(&(UNFINISHED, 1))
     }
 
+    /// Each ring has its whole trace in one piece, and no thread ran on a CPU that has no ring.
+    pub fn is_continuous(&self) -> bool {
+        let is_whole = |stream: &Stream| matches!(&stream.spans[..], [only] if only.start == SpanStart::FirstByte);
+        let has_ring = |cpu| self.streams.iter().any(|stream| stream.cpu() == Some(cpu));
+        self.streams.iter().all(is_whole) && self.history.schedule.cpus().all(has_ring)
+    }
+
     /// It has samples, and no trace.
     pub fn is_sampled(&self) -> bool {
         self.streams.is_empty()

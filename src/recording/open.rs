@@ -120,11 +120,23 @@ impl Capture {
         let has_lost_all = records.trace_info.is_some() && streams.is_empty();
         warnings.extend(absence_warning(has_lost_all, copies));
         let is_whole = header.completeness == Completeness::Whole && is_unpacked;
+        // Where the end of the sideband is missing, so are its reports of trace.
+        let has_excess = copies.has_excess
+            && is_whole
+            && records.broken_at.is_none()
+            && history.lost_records == 0;
+        warnings.extend(has_excess.then(|| {
+            "the file has more trace than the kernel reported, so a part of it may be there twice; \
+             use the file as the recorder wrote it"
+                .into()
+        }));
         let losses = vec![
+            ("damage", u64::from(has_excess)),
             (UNFINISHED, u64::from(!is_whole || records.broken_at.is_some())),
             ("lost_data", copies.absent_starts + u64::from(has_lost_all)),
             ("lost_records", u64::from(history.lost_records > 0)),
             ("lost_samples", u64::from(history.lost_samples > 0)),
+            ("throttled", history.throttles * u64::from(streams.is_empty())),
             ("paused_for_guests", u64::from(history.is_partial)),
         ];
         let clocks = directory.as_deref().and_then(Clocks::read).or_else(|| {
@@ -236,6 +248,12 @@ fn history_warnings(history: &History, parameters: &Parameters, streams: &[Strea
         warnings.push(format!(
             "the kernel dropped {} samples; sample less often",
             history.lost_samples
+        ));
+    }
+    if history.throttles > 0 && streams.is_empty() {
+        warnings.push(format!(
+            "the kernel paused sampling {} times to limit its cost, so times are too low; sample less often",
+            history.throttles
         ));
     }
     if history.is_partial {

@@ -94,6 +94,12 @@ impl<'a> RingJoiner<'a> {
                 self.break_span(SpanEnd::Truncated, SpanStart::AfterLoss);
             }
         }
+        if let (Some(last), Some(written), true) =
+            (buffers.last(), &ring.written, ring.starts_in_file)
+        {
+            let end = last.ring_offset.saturating_add(last.bytes.len() as u64);
+            self.copies.has_excess |= end.saturating_sub(written.end) > MAX_PADDING;
+        }
         self.done.iter_mut().for_each(|span| span.may_end_blank = false);
         self.open.may_end_blank =
             buffers.last().zip(ring.written.as_ref()).is_some_and(|(last, written)| {

@@ -37,6 +37,11 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// Those that any record names, in no order.
+    pub fn cpus(&self) -> impl Iterator<Item = u32> {
+        self.cpus.keys().copied()
+    }
+
     /// In time order. The first entry names the thread that was there from the start.
     pub fn switches(&self, cpu: u32) -> &[Switch] {
         self.cpus.get(&cpu).map_or(&[], |cpu| &cpu.switches)

@@ -73,6 +73,8 @@ pub enum Sideband<'a> {
         new: &'a [u8],
     },
     LostSamples(u64),
+    /// The kernel stops sampling until its next tick.
+    Throttle,
     Sample {
         event: usize,
         ip: u64,
@@ -128,6 +130,7 @@ pub fn parse<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<
         }
         record::LOST => Sideband::Lost { records: Cursor::at(body, 8)?.u64()? },
         record::LOST_SAMPLES => Sideband::LostSamples(fields.u64()?),
+        record::THROTTLE => Sideband::Throttle,
         record::KSYMBOL => {
             let (address, size, kind) = (fields.u64()?, fields.u32()?, fields.u16()?);
             if fields.u16()? & KSYMBOL_UNREGISTER != 0 {

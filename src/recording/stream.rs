@@ -43,6 +43,8 @@ pub struct Copies {
     pub absent_bytes: u64,
     /// The rings whose start is among those, so that no thread's track can show the gap.
     pub absent_starts: u64,
+    /// The file has more of a ring than the kernel wrote.
+    pub has_excess: bool,
 }
 
 impl Copies {

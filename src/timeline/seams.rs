@@ -15,7 +15,7 @@ use crate::calls::FrameEvent;
 
 enum Split {
     Seam(Vec<FrameEvent>),
-    Body { head: Vec<FrameEvent>, body: Piece, tail: Vec<FrameEvent> },
+    Body { head: Vec<FrameEvent>, body: Box<Piece>, tail: Vec<FrameEvent> },
 }
 
 /// Gives the settled pieces of each list. Unless `is_last`, its last seam stays in the list, to be
@@ -40,7 +40,7 @@ pub fn settle(
         };
         let (head, tail) =
             (filtered.events(0..body.start), filtered.events(body.end..events.len()));
-        (index, Split::Body { head, body: Piece::settled(&filtered, body), tail })
+        (index, Split::Body { head, body: Box::new(Piece::settled(&filtered, body)), tail })
     };
     let splits = thinner.decoder.workers.map(&thinner.decoder.stages.map, groups.collect(), split);
 
@@ -53,7 +53,7 @@ pub fn settle(
                 Split::Body { head, body, tail } => {
                     seam.extend(head);
                     let filtered = thinner.apply(&seam, threshold);
-                    settled.extend([Piece::settled(&filtered, filtered.all()), body]);
+                    settled.extend([Piece::settled(&filtered, filtered.all()), *body]);
                     seam = tail;
                 }
             }

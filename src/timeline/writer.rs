@@ -1,7 +1,5 @@
 //! Encodes settled pieces on the workers, and writes them in order.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 
 use super::extra::Extra;
@@ -121,7 +119,7 @@ impl<'a, 'r> Writer<'a, 'r> {
             };
             Vec::from_iter(uses.iter().map(describe))
         };
-        let described: Vec<(Name, u64, Arc<str>, Option<Arc<str>>)> = self
+        let described = self
             .decoder
             .workers
             .map(&self.decoder.stages.map, uses.chunks(128).collect(), describe)

@@ -11,6 +11,8 @@ mod forms;
 mod gaps;
 mod inputs;
 mod jit;
+mod ledger;
+mod losses;
 mod manual;
 mod notes;
 mod outputs;

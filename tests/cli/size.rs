@@ -20,7 +20,7 @@ fn peak_kib(sample: &Sample, command: &str) -> u64 {
 
 #[test]
 fn memory_does_not_grow_with_the_trace() {
-    let (short, long) = (calling(1500), calling(6000));
+    let (short, long) = (calling(2000), calling(14_000));
     for command in [
         "decode --max-slices 10000",
         "decode --max-slices 10000 --inlines --counts",
@@ -30,9 +30,9 @@ fn memory_does_not_grow_with_the_trace() {
         "report --format tree --inlines",
         "explain g",
     ] {
-        // Even one byte for each added event would be 9 MB.
+        // Even one byte for each added event would be 24 MB.
         let (short, long) = (peak_kib(&short, command), peak_kib(&long, command));
-        assert!(long < short + 8_000, "{command}: {short} KiB, and then {long}");
+        assert!(long < short + 22_000, "{command}: {short} KiB, and then {long}");
     }
 }
 

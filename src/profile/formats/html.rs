@@ -8,7 +8,7 @@ use crate::profile::{Profile, Section};
 /// Narrower frames are left out, which bounds the page's size whatever the recording's.
 const MAX_FRAMES: usize = 100_000;
 
-pub fn render(profile: &Profile, whole: &Section, title: &str) -> Vec<u8> {
+pub fn render(profile: &Profile, whole: &Section, title: &str, trust: &str) -> Vec<u8> {
     let (tree, metric) = (profile.shallow_tree(), profile.main_metric());
     let totals = tree.totals();
     let mut weights: Vec<u64> = totals.iter().map(|total| total[metric]).collect();
@@ -25,6 +25,7 @@ pub fn render(profile: &Profile, whole: &Section, title: &str) -> Vec<u8> {
         .collect();
     let data = json!({
         "title": title,
+        "trust": trust,
         "report": Report::new(profile, whole, &[]),
         "names": profile.functions.iter().map(|function| &*function.name).collect::<Vec<_>>(),
         "frames": frames,

@@ -22,6 +22,8 @@ pub struct PerfFile {
     pub filter: String,
     pub cpu_model: String,
     records: Vec<u8>,
+    has_samples: bool,
+    has_trace: bool,
 }
 
 pub fn words(words: &[u64]) -> Vec<u8> {
@@ -58,6 +60,7 @@ impl PerfFile {
     pub fn sample(&mut self, ip: u64, period: u64, stamp: Stamp) {
         let body = [words(&[SAMPLE_ID, ip]), words(&stamp.words()), words(&[period])].concat();
         self.records.extend(record(9, 2, &body));
+        self.has_samples = true;
     }
 
     pub fn trace(&mut self, bytes: &[u8], ring_offset: u64, stamp: Stamp) {
@@ -65,6 +68,7 @@ impl PerfFile {
         let (ring, tid) = stamp.cpu.map_or((stamp.tid, stamp.tid), |cpu| (cpu, u32::MAX));
         let cpu = stamp.cpu.unwrap_or(u32::MAX).into();
         let body = [size as u64, ring_offset, stamp.time, pair(ring, tid), cpu];
+        self.has_trace = true;
         self.records.extend(record(71, 0, &words(&body)));
         self.records.extend(bytes.iter().copied().chain([0; 8]).take(size));
     }
@@ -82,7 +86,9 @@ impl PerfFile {
         let mut info = words(&[1, PT_PMU, 0, 1, 0, 1, TSC, 1 << 11, 3, self.is_snapshot.into()]);
         info.extend(words(&[1, 1 << 9, 15 << 14, 0, 0, 2, 10, text(&self.filter).len() as u64]));
         info.extend(text(&self.filter));
-        let data = [&record(70, 0, &info)[..], &self.records].concat();
+        let is_sampled = self.has_samples && !self.has_trace;
+        let info = if is_sampled { Vec::new() } else { record(70, 0, &info) };
+        let data = [&info[..], &self.records].concat();
 
         let (attrs_at, attrs_size) = (HEADER + 16, attrs.len() as u64);
         let (data_at, data_size) = (attrs_at + attrs_size, data.len() as u64);

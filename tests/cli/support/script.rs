@@ -9,7 +9,7 @@
 //! | `mode 32`; `tsx begin`; `cbr 20`; `ptw 7`; `pwre 6`; `bytes 0x02 0x83` | that packet |
 //! | `at TIME`; `wait TIME` | nothing, but sets or advances the clock |
 //! | `thread TID [PID]`; `cpu N` | nothing, but says whose trace and records follow |
-//! | `in`; `out [preempted]`; `fork TID PID`; `exec NAME`; `exit` | that record |
+//! | `in`; `out [preempted]`; `fork TID PID`; `exec NAME`; `exit`; `throttle` | that record |
 //! | `map PATH [ADDRESS]`; `anonymous ADDRESS`; `sample PLACE [PERIOD]` | that record |
 //! | `kernel NAME ADDRESS SIZE` | a mapping of the kernel or a module, whose build id is `abab…` |
 //! | `snapshot [FROM]` | the ring, from that byte on; `forget` overwrites it |
@@ -146,6 +146,7 @@ impl Writer<'_> {
             ["out"] => (14, 1 << 13, Vec::new()),
             ["out", "preempted"] => (14, 3 << 13, Vec::new()),
             ["exec", name] => (3, 1 << 13, [words(&[task]), text(name)].concat()),
+            ["throttle"] => (5, 0, words(&[time, 0, 0])),
             ["exit"] => (4, 0, words(&[pair(pid, pid), pair(tid, tid), time])),
             ["fork", child, process] => {
                 let [child, process] = [child, process].map(|id| number(id) as u32);

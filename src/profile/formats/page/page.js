@@ -186,6 +186,7 @@ function draw() {
 
 document.title = byId("title").textContent = data.title;
 byId("summary").textContent = summary();
+byId("trust").textContent = data.trust;
 byId("reset").onclick = () => {
   zoom = everything;
   drawFlames();
