@@ -41,8 +41,11 @@ bench: build $(addprefix $(TARGET)/samples/,calls demo exceptions fibers)
 		| tee $(TARGET)/bench.md
 	benches/count-instructions $(TARGET)/release/ptrace-rs $(TARGET)/samples
 
-dist: build
+# Static, so that it runs whatever the host's glibc. The flag applies to the last link alone.
+dist: set-up
 	$(INSTALL) jq
+	$(BUILD_LIBIPT) --release
+	cargo rustc --release --locked --bin ptrace-rs -- -C target-feature=+crt-static
 	rm -rf $(TARGET)/dist
 	scripts/dist $(TARGET)/release/ptrace-rs $(TARGET)/dist
 

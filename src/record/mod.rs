@@ -45,7 +45,9 @@ mod wall_clock;
 pub(crate) use code_query::{CodeQuery, TriggerSpan};
 pub(crate) use error::RecordError;
 pub(crate) use filter::FilterQuery;
-pub(crate) use machine::{ByteSize, Finding, MAX_TRACE_RING, TRIGGERS, checkup, parse_cpu_list};
+pub(crate) use machine::{
+    Abilities, ByteSize, MAX_TRACE_RING, checkup, describe_machine, parse_cpu_list,
+};
 pub(crate) use notice::{EndReason, Notice, Observer, SnapshotCause, Summary};
 pub(crate) use options::{Options, PrivilegeLevels, TargetChoice, TimerResolution, TraceMode};
 pub(crate) use sampled_event::EventList;

@@ -1,160 +1,165 @@
-//! Records a workload whose calls are known, decodes it, and compares.
+//! Records workloads whose calls are known, in each mode, and compares.
 
-use std::collections::BTreeMap;
-use std::error::Error;
-use std::hint::black_box;
-use std::time::Instant;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 
-use crate::record::{self, Notice, Observer, Options, SnapshotCause, TargetChoice};
-use crate::{Category, DecodeOptions, OpenOptions, Recording, Slice};
+use super::return_probe;
+use super::trial::{Checked, Trial};
+use super::workload::{
+    LAPS, LEAVES_PER_ROUND, MARKER_ARGUMENTS, ROUNDS_BY_THREAD, STEPS_PER_LAP, Workload,
+};
+use crate::record::{Abilities, ByteSize, Options, PrivilegeLevels, TargetChoice, TraceMode};
+use crate::units::{duration, grouped};
 
-const ROUNDS_BY_THREAD: [usize; 2] = [60, 100];
-const LEAVES_PER_ROUND: usize = 3;
-const MARKER_ARGUMENTS: [u64; 2] = [0x5e1f, 0x7e57];
-
-/// Runs in a second copy of this program.
-pub fn run_workload() {
-    let run_rounds = |count| (0..count).for_each(self_test_round);
-    std::thread::scope(|scope| {
-        scope.spawn(|| run_rounds(ROUNDS_BY_THREAD[0]));
-        run_rounds(ROUNDS_BY_THREAD[1]);
-    });
-    let marker: extern "C" fn(u64, u64) = black_box(self_test_marker);
-    marker(MARKER_ARGUMENTS[0], MARKER_ARGUMENTS[1]);
+pub struct SelfTest<'a> {
+    /// Where the recordings go.
+    pub folder: &'a Path,
+    pub abilities: Abilities,
 }
 
-#[inline(never)]
-fn self_test_round(round: usize) {
-    (0..LEAVES_PER_ROUND).for_each(self_test_leaf);
-    // Goes through the vDSO.
-    black_box((round, Instant::now()));
+/// Says what was proved. `None` if this machine or user cannot do it.
+type Check = fn(&SelfTest) -> Checked<Option<String>>;
+
+pub const CHECKS: [(&str, Check); 8] = [
+    ("snapshot", snapshot),
+    ("wrapped", wrapped),
+    ("full", full),
+    ("filter", filter),
+    ("trigger", trigger),
+    ("kernel scope", kernel),
+    ("overhead", overhead),
+    ("returns", returns),
+];
+
+const MARKER: &str = "self_test_marker";
+const SMALL_RING: ByteSize = ByteSize(64 << 10);
+
+impl SelfTest<'_> {
+    fn options(&self, name: &str, workload: Workload) -> Checked<Options> {
+        Ok(Options {
+            output: self.folder.join(format!("{name}.data")),
+            subject: TargetChoice::Command(workload.command(None)?),
+            keep_running: true,
+            ..Options::default()
+        })
+    }
 }
 
-// The strings keep the linker from folding these into other functions.
-#[inline(never)]
-fn self_test_leaf(number: usize) {
-    black_box((number, "leaf"));
+fn record_rounds(options: &Options) -> Checked<Option<String>> {
+    let trial = Trial::record(options)?;
+    trial.confirmed(&trial.expect_rounds()?).map(Some)
 }
 
-#[inline(never)]
-extern "C" fn self_test_marker(first: u64, second: u64) {
-    black_box((first, second, "marker"));
+fn snapshot(test: &SelfTest) -> Checked<Option<String>> {
+    record_rounds(&test.options("snapshot", Workload::Calls)?)
 }
 
-#[derive(Default)]
-struct Hits(Vec<[u64; 2]>);
+fn full(test: &SelfTest) -> Checked<Option<String>> {
+    record_rounds(&Options { mode: TraceMode::Full, ..test.options("full", Workload::Calls)? })
+}
 
-impl Observer for Hits {
-    fn notice(&mut self, notice: Notice) {
-        if let Notice::Snapshot { cause: SnapshotCause::Trigger { arguments, .. }, .. } = notice {
-            self.0.push(arguments);
+fn wrapped(test: &SelfTest) -> Checked<Option<String>> {
+    let options = test.options("wrapped", Workload::Laps)?;
+    let trial = Trial::record(&Options { ring_size: Some(SMALL_RING), ..options })?;
+    let steps = trial.calls_of("::self_test_step") as u64;
+    if !(1..LAPS * STEPS_PER_LAP).contains(&steps) {
+        return Err(format!(
+            "a ring of {SMALL_RING} should hold a part of the calls, but shows {steps}"
+        )
+        .into());
+    }
+    if trial.calls_of(MARKER) != 1 && trial.stats.overflows == 0 {
+        return Err("the ring lacks the workload's last call".into());
+    }
+    trial
+        .confirmed(&format!("a ring of {SMALL_RING} held the last {} calls", grouped(steps)))
+        .map(Some)
+}
+
+fn filter(test: &SelfTest) -> Checked<Option<String>> {
+    if !test.abilities.filters {
+        return Ok(None);
+    }
+    let filters = vec!["self_test_leaf".parse()?];
+    let trial = Trial::record(&Options { filters, ..test.options("filter", Workload::Calls)? })?;
+    if trial.calls_of("::self_test_round") > 0 {
+        return Err("code outside the filter was traced".into());
+    }
+    let made = ROUNDS_BY_THREAD.iter().sum::<usize>() * LEAVES_PER_ROUND;
+    trial.confirmed(&trial.expect_calls(trial.calls_of("::self_test_leaf"), made)?).map(Some)
+}
+
+fn trigger(test: &SelfTest) -> Checked<Option<String>> {
+    if !test.abilities.triggers {
+        return Ok(None);
+    }
+    let triggers = vec![MARKER.parse()?];
+    let trial = Trial::record(&Options { triggers, ..test.options("trigger", Workload::Calls)? })?;
+    if trial.hits != [MARKER_ARGUMENTS] {
+        return Err(
+            format!("the trigger reported {:x?}, not {MARKER_ARGUMENTS:x?}", trial.hits).into()
+        );
+    }
+    trial
+        .confirmed(&format!("it fired with its arguments, and {}", trial.expect_rounds()?))
+        .map(Some)
+}
+
+fn kernel(test: &SelfTest) -> Checked<Option<String>> {
+    if !test.abilities.kernel {
+        return Ok(None);
+    }
+    let options = test.options("kernel", Workload::Calls)?;
+    let trial = Trial::record(&Options { scope: PrivilegeLevels::Both, ..options })?;
+    if trial.calls_of("do_syscall_64") == 0 {
+        return Err("the trace shows no system call in the kernel".into());
+    }
+    trial.confirmed(&trial.expect_rounds()?).map(Some)
+}
+
+fn overhead(test: &SelfTest) -> Checked<Option<String>> {
+    let file = tempfile::NamedTempFile::new()?;
+    let command = Workload::Laps.command(Some(file.path()))?;
+    let lap = || Checked::<u64>::Ok(fs::read_to_string(file.path())?.parse()?);
+    if !Command::new(&command[0]).args(&command[1..]).status()?.success() {
+        return Err("the workload failed".into());
+    }
+    let plain = lap()?;
+    let options = test.options("overhead", Workload::Laps)?;
+    let subject = TargetChoice::Command(command);
+    let trial =
+        Trial::record(&Options { subject, ring_size: Some(ByteSize(256 << 10)), ..options })?;
+    let (traced, steps) = (lap()?, trial.calls_of("::self_test_step").max(1));
+    let bytes_per_lap = trial.stats.decoded_bytes as f64 / steps as f64 * STEPS_PER_LAP as f64;
+    Ok(Some(format!(
+        "a loop of short calls took {} traced and {} not, {:+.1}%; it made {:.0} MB of trace a second",
+        duration(traced),
+        duration(plain),
+        (traced as f64 / plain as f64 - 1.0) * 100.0,
+        bytes_per_lap / traced as f64 * 1e3,
+    )))
+}
+
+fn returns(test: &SelfTest) -> Checked<Option<String>> {
+    let trial = Trial::record(&test.options("returns", Workload::Returns)?)?;
+    trial.expect_calls(trial.calls_of("self_test_returns"), return_probe::ROUNDS)?;
+    let (seen, compressed) = return_probe::count(&trial.recording.capture);
+    // A PSB or an interrupt empties the stack, so a few may differ from the rest.
+    let verdict = match compressed * 10 / seen.max(1) {
+        _ if seen < return_probe::ROUNDS / 10 => {
+            return Err(format!("only {seen} probes are in the trace").into());
         }
-    }
-
-    fn pick_function(&mut self, _: &[String]) -> Result<usize, String> {
-        Err("the self-test names its trigger".to_owned())
-    }
-}
-
-/// Says what was proved. `workload_arguments` make this program call [`run_workload`].
-pub fn run(workload_arguments: &[&str], with_trigger: bool) -> Result<String, Box<dyn Error>> {
-    let folder = tempfile::tempdir()?;
-    let mut command = vec![std::env::current_exe()?.into_os_string()];
-    command.extend(workload_arguments.iter().map(Into::into));
-    let options = Options {
-        output: folder.path().join("perf.data"),
-        subject: TargetChoice::Command(command),
-        triggers: if with_trigger { vec!["self_test_marker".parse()?] } else { Vec::new() },
-        keep_running: true,
-        ..Options::default()
+        9.. => "pops the compression stack, as ptrace-rs assumes",
+        0 => {
+            "does not pop the compression stack, or empties it; that decodes, but please report it"
+        }
+        _ => {
+            return Err(format!(
+                "{compressed} of {seen} returns were compressed, which fits neither kind of CPU"
+            )
+            .into());
+        }
     };
-    let mut hits = Hits::default();
-    let recorded = record::record(&options, &mut hits)?;
-    let status = recorded.command.map(record::LaunchedCommand::wait).transpose()?;
-    recorded.error.map_or(Ok(()), Err)?;
-
-    let recording = Recording::open(&recorded.path, &OpenOptions::default())?;
-    let (slices, stats) = recording.slices(&DecodeOptions::default())?;
-    let mut problems = compare(&slices);
-    if stats.gaps() > 0 {
-        problems.push(format!(
-            "the trace has {} gaps ({} overflows)",
-            stats.gaps(),
-            stats.overflows
-        ));
-    }
-    if with_trigger && hits.0 != [MARKER_ARGUMENTS] {
-        problems.push(format!("the trigger reported {:x?}, not {MARKER_ARGUMENTS:x?}", hits.0));
-    }
-    if status != Some(0) {
-        problems.push("the workload failed".to_owned());
-    }
-    if !problems.is_empty() {
-        let kept = folder.keep().join("perf.data");
-        let problems = problems.join("\n");
-        return Err(format!("{problems}\nPlease report this, with {}.", kept.display()).into());
-    }
-    let calls = ROUNDS_BY_THREAD.iter().sum::<usize>() * (1 + LEAVES_PER_ROUND);
-    let trigger = if with_trigger { ", and the trigger," } else { "" };
-    Ok(format!(
-        "all {calls} known calls on two threads{trigger} came back from {} instructions",
-        stats.instructions
-    ))
-}
-
-/// What is wrong with the slices, which are in order of thread and start.
-fn compare(slices: &[Slice]) -> Vec<String> {
-    let mut rounds_by_thread = BTreeMap::<u32, usize>::new();
-    let mut round: Option<&Slice> = None;
-    let mut nested_leaves = 0;
-    for slice in
-        slices.iter().filter(|slice| matches!(slice.category, Category::Call | Category::Tail))
-    {
-        if slice.name.ends_with("::self_test_round") {
-            *rounds_by_thread.entry(slice.tid).or_default() += 1;
-            round = Some(slice);
-        } else if slice.name.ends_with("::self_test_leaf") {
-            let holds = |round: &Slice| round.depth < slice.depth && slice.end <= round.end;
-            nested_leaves += usize::from(round.is_some_and(holds));
-        }
-    }
-    let mut rounds: Vec<_> = rounds_by_thread.into_values().collect();
-    rounds.sort_unstable();
-    let leaves = ROUNDS_BY_THREAD.iter().sum::<usize>() * LEAVES_PER_ROUND;
-    let mut problems = Vec::new();
-    if rounds != ROUNDS_BY_THREAD {
-        problems.push(format!(
-            "the threads made {ROUNDS_BY_THREAD:?} calls, but the trace shows {rounds:?}"
-        ));
-    }
-    if nested_leaves != leaves {
-        problems.push(format!(
-            "{leaves} calls were nested in those, but the trace shows {nested_leaves}"
-        ));
-    }
-    problems
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_missing_or_misplaced_call_is_noticed() {
-        let slice = |tid, name: &str, depth| {
-            let (name, category) = (format!("doctor::self_test_{name}").into(), Category::Call);
-            Slice { pid: 1, tid, name, category, depth, start: 0, end: 0 }
-        };
-        let mut slices = Vec::new();
-        for (tid, rounds) in [(1, 100), (2, 60)] {
-            for _ in 0..rounds {
-                slices.push(slice(tid, "round", 4));
-                slices.extend((0..3).map(|_| slice(tid, "leaf", 5)));
-            }
-        }
-        assert!(compare(&slices).is_empty());
-        assert_eq!(compare(&slices[4..]).len(), 2);
-        slices[1].depth = 4;
-        assert_eq!(compare(&slices).len(), 1);
-    }
+    Ok(Some(format!("an uncompressed return {verdict} ({compressed} of {seen})")))
 }

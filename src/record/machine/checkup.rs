@@ -5,15 +5,57 @@ use super::{ByteSize, Obstacle, Pmu, RingCounts, RingSizes, locked_memory_allowa
 use crate::record::PrivilegeLevels;
 use crate::record::attrs::EventKind;
 use crate::record::kernel::RunningKernel;
+use crate::record::procfs::setting;
 use crate::record::sys::{AuxMode, PAGE_SIZE, Ring};
 
-pub(crate) const TRIGGERS: &str = "triggers";
+const TRIGGERS: &str = "triggers";
+const KERNEL: &str = "kernel";
 
 pub(crate) struct Finding {
     pub subject: &'static str,
     /// Without it nothing can be traced.
     pub is_essential: bool,
     pub verdict: Result<String, Obstacle>,
+}
+
+/// Which of the optional ways to record are open.
+#[derive(Clone, Copy)]
+pub(crate) struct Abilities {
+    pub filters: bool,
+    pub triggers: bool,
+    pub kernel: bool,
+}
+
+impl Abilities {
+    pub fn of(findings: &[Finding]) -> Self {
+        let allows = |topic| {
+            let mut related = findings.iter().filter(|finding| finding.subject.starts_with(topic));
+            related.all(|finding| finding.verdict.is_ok())
+        };
+        let filters = Pmu::find().is_ok_and(|pmu| pmu.address_ranges() > 0);
+        Self { filters, triggers: allows(TRIGGERS), kernel: allows(KERNEL) }
+    }
+}
+
+/// For a bug report. It names neither the host nor the user.
+pub(crate) fn describe_machine() -> String {
+    let cpu = CpuInfo::read();
+    let mut lines = vec![
+        format!("ptrace-rs: {}", env!("PTRACE_RS_VERSION")),
+        format!("kernel: {}", setting("/proc/sys/kernel/osrelease").unwrap_or_default()),
+    ];
+    let fields =
+        ["model name", "vendor_id", "cpu family", "model", "stepping", "microcode", "flags"];
+    lines.extend(fields.map(|field| format!("{field}: {}", cpu.field(field))));
+    if let Ok(pmu) = Pmu::find() {
+        lines.push(format!("max_nonturbo_ratio: {}", pmu.max_nonturbo_ratio));
+        lines.push(format!("tsc_art_ratio: {}:{}", pmu.tsc_ctc_ratio.0, pmu.tsc_ctc_ratio.1));
+        lines.extend(
+            pmu.capabilities.iter().map(|(name, value)| format!("caps/{name}: {value:#x}")),
+        );
+        lines.extend(pmu.terms.iter().map(|(name, mask)| format!("format/{name}: {mask:#x}")));
+    }
+    lines.join("\n") + "\n"
 }
 
 /// Every event is opened disabled, so nothing is traced.
@@ -53,7 +95,7 @@ pub(crate) fn checkup() -> Vec<Finding> {
         optional("ring size", check_ring_size(cpus.len())),
         optional("whole CPUs", works(on_cpu(pt(PrivilegeLevels::User)), "-a and -C can be traced")),
         optional(
-            "kernel",
+            KERNEL,
             works(on_cpu(EventKind::kernel_code_changes()), "--scope kernel is allowed"),
         ),
         optional(

@@ -9,7 +9,7 @@ mod pmu;
 mod privileges;
 
 pub(crate) use byte_size::ByteSize;
-pub(crate) use checkup::{Finding, TRIGGERS, checkup};
+pub(crate) use checkup::{Abilities, checkup, describe_machine};
 pub(crate) use cpu::parse_cpu_list;
 pub(super) use cpu::{describe_host, online_cpus};
 pub(crate) use memory::MAX_TRACE_RING;

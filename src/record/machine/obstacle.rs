@@ -16,8 +16,7 @@ pub(crate) enum Obstacle {
     NotIntel { model: String },
     #[error(
         "no Intel PT here: this is a virtual machine, and its hypervisor does not pass PT on\n\
-         Record on the host or on a bare-metal instance. Under KVM, load kvm_intel with \
-         pt_mode=1 and give the guest the intel-pt CPU flag. Recordings decode on any machine."
+         Record on the host or on a bare-metal instance. Recordings decode on any machine."
     )]
     VirtualMachine,
     #[error(
@@ -37,7 +36,8 @@ pub(crate) enum Obstacle {
     NoPerfEvents,
     #[error(
         "kernel.perf_event_paranoid is {level}, and {purpose} needs {needed} or less\n\
-         Run `sudo sysctl kernel.perf_event_paranoid={needed}`, or record as root."
+         Run `sudo sysctl kernel.perf_event_paranoid={needed}`, or record as the host's root; \
+         root in a user namespace, such as a rootless container, does not count."
     )]
     Paranoid { level: i32, needed: i32, purpose: &'static str },
     #[error(

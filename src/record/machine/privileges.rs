@@ -1,5 +1,7 @@
 //! The settings and capabilities that decide what a user may trace.
 
+use std::os::unix::fs::MetadataExt;
+
 use crate::record::procfs::{self, setting};
 
 const CAP_IPC_LOCK: u32 = 14;
@@ -13,12 +15,19 @@ pub(super) struct Privileges {
     pub capabilities: u64,
 }
 
+/// perf events and locked memory heed only the capabilities that are held in the first namespace.
+fn is_in_user_namespace() -> bool {
+    const PROC_USER_INIT_INO: u64 = 0xefff_fffd;
+    std::fs::metadata("/proc/self/ns/user").is_ok_and(|own| own.ino() != PROC_USER_INIT_INO)
+}
+
 impl Privileges {
     pub fn read() -> Self {
         let paranoid = setting("/proc/sys/kernel/perf_event_paranoid");
+        let own = procfs::status(std::process::id()).ok();
         Self {
             paranoid: paranoid.and_then(|level| level.parse().ok()).unwrap_or(2),
-            capabilities: procfs::status(std::process::id()).map_or(0, |own| own.capabilities),
+            capabilities: own.filter(|_| !is_in_user_namespace()).map_or(0, |own| own.capabilities),
         }
     }
 

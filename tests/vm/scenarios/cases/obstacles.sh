@@ -6,8 +6,21 @@ paranoid=/proc/sys/kernel/perf_event_paranoid
 # said_by_both PATTERN
 said_by_both() { said "^error: .*$1" && said "^NO .*$1"; }
 
-record_self_test() { ptrace-rs doctor --self-test; }
+record_self_test() {
+    ptrace-rs doctor --save saved
+    with_status 1 ptrace-rs doctor --save saved
+    grep '^caps/topa_output' saved/machine.txt
+    ptrace-rs report saved/wrapped.data --top 3
+}
 check_self_test() {
+    for mode in snapshot full trigger "kernel scope"; do
+        said "^ok +$mode +.*all 640 known calls came back; libipt agrees"
+    done
+    said "^ok +wrapped +.*libipt agrees"
+    said "^ok +overhead +.* MB of trace a second"
+    said "^ok +returns +an uncompressed return"
+    said "saved is not empty"
+    said "^caps/topa_output: 0x1"
     said "^ok +self-test"
     never_said "^NO"
 }
