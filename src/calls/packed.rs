@@ -81,6 +81,43 @@ impl PackedEvents {
         })
     }
 
+    /// Whether [`Self::set_keys`] has room for a key that every event can refer to.
+    pub fn has_spare_key(&self) -> bool {
+        self.keys.len() < 1 << KEY_BITS
+    }
+
+    /// Gives the events at these places another key.
+    pub fn set_keys(&mut self, places: &[usize], key: u64) {
+        debug_assert!(self.has_spare_key());
+        for &place in places {
+            self.words[place] = self.words[place] >> KEY_BITS << KEY_BITS | self.keys.len() as u32;
+        }
+        self.keys.push(key);
+    }
+
+    /// Keeps each event whose mark passes. Keys that no longer occur become that of an end.
+    #[inline(always)]
+    pub fn retain<M: Copy>(&mut self, marks: &[M], passes: impl Fn(M) -> bool) {
+        let (mut kept, mut occurs) = (0, vec![false; self.keys.len()]);
+        for index in 0..self.blocks.len() {
+            let Block { first_word, first_key, .. } = self.blocks[index];
+            let end =
+                self.blocks.get(index + 1).map_or(self.len(), |next| next.first_word as usize);
+            let (start, words) = (kept, &mut self.words[..end]);
+            for (from, &mark) in (first_word as usize..end).zip(&marks[first_word as usize..]) {
+                words[kept] = words[from];
+                kept += usize::from(passes(mark));
+            }
+            for word in &words[start..kept] {
+                occurs[(first_key + word % (1 << KEY_BITS)) as usize] = true;
+            }
+            self.blocks[index].first_word = start as u32;
+        }
+        self.words.truncate(kept);
+        let gone = self.keys.iter_mut().zip(occurs).filter(|(_, occurs)| !occurs);
+        gone.for_each(|(key, _)| *key = FrameEvent::end(0).key);
+    }
+
     /// Appends the events in `range` to `events`.
     pub fn unpack(&self, range: Range<usize>, events: &mut Vec<FrameEvent>) {
         for block in self.blocks(range) {

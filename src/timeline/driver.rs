@@ -90,7 +90,7 @@ fn make_room(collector: &Collector, joiner: &mut Joiner<Held>, writer: &mut Writ
     if let Some(budget) = collector.shape.max_slices {
         collector.thinner.raise_threshold(&mut lists);
         // Pruning costs as much as all that is held, so it waits as long as memory allows.
-        let percent = if collector.thinner.decoder.has_many_streams() { 140 } else { 230 };
+        let percent = if collector.thinner.decoder.has_many_streams() { 130 } else { 200 };
         if collector.held_slices.load(Ordering::Relaxed) >= (budget / 100).saturating_mul(percent) {
             collector.thinner.prune(lists);
         }

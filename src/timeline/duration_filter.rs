@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::extra::Extra;
 use super::loops::DroppedCalls;
-use super::rank::{NEVER_DRAWN, Rank};
+use super::rank::{Level, NEVER_DRAWN, Rank, count_below, level_of};
 use super::ranking::{RankedEvent, RankedEvents, Ranking, rank};
 use crate::calls::FrameEvent;
 
@@ -92,9 +92,9 @@ impl Filtered<'_> {
         self.kept = kept;
 
         let ranks = &mut self.ranking.ranks;
-        let dropped = ranks.iter().map(|&rank| if rank < min_rank { rank } else { NEVER_DRAWN });
-        self.dropped += dropped.clone().filter(|&rank| rank != NEVER_DRAWN).count() as u64;
-        self.highest_dropped = dropped.fold(self.highest_dropped, Rank::max);
+        let (dropped, highest) = count_below(ranks, min_rank);
+        self.dropped += dropped;
+        self.highest_dropped = self.highest_dropped.max(highest);
         let mut count = 0;
         for index in 0..ranks.len() {
             ranks[count] = ranks[index];
@@ -163,23 +163,39 @@ impl Filtered<'_> {
         self.gather(part, DroppedCalls::write)
     }
 
+    /// Those of all that [`Self::events`] gives.
+    pub fn levels(&self) -> Vec<Level> {
+        let put = |calls: &DroppedCalls, levels: &mut Vec<Level>| {
+            levels.resize(levels.len() + 1 + calls.functions().len(), level_of(NEVER_DRAWN));
+        };
+        self.gather_with(self.all(), |index| level_of(self.ranked[index].rank), put)
+    }
+
     /// The kept events in this part of the input. `put` adds what stands for the dropped calls.
     pub fn gather(
         &self,
         part: Range<usize>,
-        mut put: impl FnMut(&DroppedCalls, &mut Vec<FrameEvent>),
+        put: impl FnMut(&DroppedCalls, &mut Vec<FrameEvent>),
     ) -> Vec<FrameEvent> {
+        self.gather_with(part, |index| self.input[index], put)
+    }
+
+    fn gather_with<T>(
+        &self,
+        part: Range<usize>,
+        item: impl Fn(usize) -> T,
+        mut put: impl FnMut(&DroppedCalls, &mut Vec<T>),
+    ) -> Vec<T> {
         let place = |index| self.kept.partition_point(|&kept| (kept as usize) < index);
         let mut kept = &self.kept[place(part.start)..place(part.end)];
         let mut events = Vec::with_capacity(kept.len() + 2 * self.dropped_calls.len());
         for &(at, calls) in self.dropped_at.iter().filter(|(at, _)| part.contains(&(*at as usize)))
         {
             let before = kept.split_off(..kept.iter().take_while(|&&index| index < at).count());
-            events
-                .extend(before.unwrap_or_default().iter().map(|&index| self.input[index as usize]));
+            events.extend(before.unwrap_or_default().iter().map(|&index| item(index as usize)));
             put(&self.dropped_calls[calls as usize], &mut events);
         }
-        events.extend(kept.iter().map(|&index| self.input[index as usize]));
+        events.extend(kept.iter().map(|&index| item(index as usize)));
         events
     }
 }

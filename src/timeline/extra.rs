@@ -28,8 +28,8 @@ pub enum Extra {
         calls: u64,
         functions: u8,
     },
-    /// An index into its piece's loops.
-    Loop(u32),
+    /// The next of its piece's loops.
+    Loop,
 }
 
 impl Extra {
@@ -42,7 +42,7 @@ impl Extra {
             Self::Abort => (5, 0),
             Self::Sleep(state) => (6, state.into()),
             Self::Dropped { calls, functions } => (7, calls << 8 | u64::from(functions)),
-            Self::Loop(index) => (8, index.into()),
+            Self::Loop => (8, 0),
         };
         FrameEvent { time, key: kind << PAYLOAD_BITS | payload.min(PAYLOAD_MASK) }
     }
@@ -59,7 +59,7 @@ impl Extra {
             5 => Self::Abort,
             6 => Self::Sleep(payload as u8),
             7 => Self::Dropped { calls: payload >> 8, functions: payload as u8 },
-            8 => Self::Loop(payload as u32),
+            8 => Self::Loop,
             _ => return None,
         })
     }

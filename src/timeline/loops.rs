@@ -33,13 +33,18 @@ impl DroppedCalls {
     }
 
     pub fn is_loop(&self) -> bool {
-        self.calls >= MIN_LOOP_CALLS.into() && self.distinct <= MAX_LOOP_FUNCTIONS
+        self.calls >= MIN_LOOP_CALLS.into() && self.may_be_loop()
+    }
+
+    #[inline(always)]
+    pub fn may_be_loop(&self) -> bool {
+        self.distinct <= MAX_LOOP_FUNCTIONS
     }
 
     /// Takes a dropped slice. Only calls count.
     #[inline(always)]
     pub fn add(&mut self, begin: FrameEvent, end: u64) {
-        if self.distinct <= MAX_LOOP_FUNCTIONS
+        if self.may_be_loop()
             && let Some((name, Category::Call | Category::Tail)) = begin.begins()
         {
             self.add_calls(begin.time, end, 1);

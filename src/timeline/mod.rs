@@ -14,6 +14,7 @@ mod rank;
 mod ranking;
 mod seams;
 mod shape;
+mod sieve;
 mod slices;
 mod thinning;
 mod writer;

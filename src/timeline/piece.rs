@@ -5,30 +5,40 @@ use std::ops::Range;
 use super::duration_filter::Filtered;
 use super::extra::Extra;
 use super::loops::DroppedCalls;
-use super::ranking::Ranking;
+use super::rank::{Level, level_of};
+use super::ranking::{Ranking, rank};
 use crate::calls::{FrameEvent, PackedEvents};
 
+#[derive(Default)]
 pub struct Piece {
     pub events: PackedEvents,
     /// Those that begin in it, instants included and loops not.
     pub slices: u64,
     /// Worked out only once the timeline may be over its budget.
     pub ranking: Option<Ranking>,
+    /// By event, once there is a ranking.
+    pub levels: Vec<Level>,
     pub loops: Vec<DroppedCalls>,
 }
 
 impl Piece {
     pub fn new(events: &[FrameEvent], slices: u64) -> Self {
-        Self { events: PackedEvents::pack(events), slices, ranking: None, loops: Vec::new() }
+        Self { events: PackedEvents::pack(events), slices, ..Self::default() }
     }
 
     /// One that may be filtered again.
     pub fn ranked(filtered: Filtered) -> Self {
         let (events, slices) =
             (filtered.events(filtered.all()), filtered.slices_in(filtered.all()));
-        let mut ranking = filtered.ranking;
+        let (levels, mut ranking) = (filtered.levels(), filtered.ranking);
         ranking.ranks = ranking.ranks.to_vec();
-        Self { ranking: Some(ranking), ..Self::new(&events, slices) }
+        Self { ranking: Some(ranking), levels, ..Self::new(&events, slices) }
+    }
+
+    pub fn rank(&mut self) {
+        let ranked = rank(&unpack(std::slice::from_ref(self)), 0);
+        self.levels = ranked.events.iter().map(|event| level_of(event.rank)).collect();
+        self.ranking = Some(ranked.ranking);
     }
 
     /// One that will not be filtered again, so that its dropped calls are either loops or gone.
@@ -36,7 +46,7 @@ impl Piece {
         let mut loops = Vec::new();
         let events = filtered.gather(part.clone(), |calls, events| {
             if calls.is_loop() {
-                events.push(Extra::Loop(loops.len() as u32).at(calls.start));
+                events.push(Extra::Loop.at(calls.start));
                 loops.push(*calls);
             }
         });

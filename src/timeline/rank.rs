@@ -32,6 +32,28 @@ pub fn rank_of(times: Range<u64>, inner: Rank, min_duration: u64) -> Rank {
     inner.max(if duration < min_duration { NEVER_DRAWN } else { own })
 }
 
+/// A rank without its hash. [`NEVER_DRAWN`] has a level of its own, below all buckets.
+pub type Level = u16;
+
+#[inline(always)]
+pub fn level_of(rank: Rank) -> Level {
+    rank.div_ceil(1 << HASH_BITS) as Level
+}
+
+/// Whether no slice's rank is this one, so that as a threshold it splits no bucket.
+pub fn starts_bucket(rank: Rank) -> bool {
+    rank.is_multiple_of(1 << HASH_BITS)
+}
+
+/// How many ranks are below `min_rank` and would else be drawn, and the highest of those.
+pub fn count_below(ranks: &[Rank], min_rank: Rank) -> (u64, Rank) {
+    let below = ranks.iter().map(|&rank| if rank < min_rank { rank } else { NEVER_DRAWN });
+    (
+        below.clone().filter(|&rank| rank != NEVER_DRAWN).count() as u64,
+        below.fold(NEVER_DRAWN, Rank::max),
+    )
+}
+
 /// Every slice that is at least this long ranks higher.
 pub fn duration_above(rank: Rank) -> u64 {
     shortest_in((rank >> HASH_BITS) as u16 + 1)

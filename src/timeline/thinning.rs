@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use super::duration_filter::{Filtered, Threshold, filter};
 use super::piece::{Piece, in_groups, unpack};
 use super::rank::{Band, ESSENTIAL, NEVER_DRAWN, Rank, duration_above, find_band, rank_of};
-use super::ranking::{Ranking, rank};
+use super::ranking::Ranking;
 use super::shape::Shape;
 use crate::calls::FrameEvent;
 use crate::engine::{Decoder, Thinning};
@@ -49,9 +49,13 @@ impl<'a, 'r> Thinner<'a, 'r> {
     /// Filters events, and counts what that drops.
     pub fn apply<'e>(&self, events: &'e [FrameEvent], threshold: Threshold) -> Filtered<'e> {
         let filtered = filter(events, threshold);
-        self.dropped.fetch_add(filtered.dropped, Ordering::Relaxed);
-        self.highest_dropped.fetch_max(filtered.highest_dropped, Ordering::Relaxed);
+        self.count_dropped((filtered.dropped, filtered.highest_dropped));
         filtered
+    }
+
+    pub fn count_dropped(&self, (count, highest): (u64, Rank)) {
+        self.dropped.fetch_add(count, Ordering::Relaxed);
+        self.highest_dropped.fetch_max(highest, Ordering::Relaxed);
     }
 
     /// `slices` is how many begin among the events.
@@ -65,10 +69,7 @@ impl<'a, 'r> Thinner<'a, 'r> {
     fn rank_all(&self, lists: &mut [&mut Vec<Piece>]) {
         let pieces = lists.iter_mut().flat_map(|list| list.iter_mut());
         let unranked = pieces.filter(|piece| piece.ranking.is_none()).collect();
-        self.decoder.workers.map(&self.decoder.stages.map, unranked, |piece: &mut Piece| {
-            let events = unpack(std::slice::from_ref(piece));
-            piece.ranking = Some(rank(&events, 0).ranking);
-        });
+        self.decoder.workers.map(&self.decoder.stages.map, unranked, Piece::rank);
     }
 
     /// `None` if the ranks are within the budget, and none has been dropped.

@@ -204,7 +204,7 @@ impl<'a, 'r> Writer<'a, 'r> {
         };
         let headers = Vec::from_iter(piece.events.keys.iter().map(header));
         // The payloads of the last two extras, which the next end or instant may need.
-        let (mut payloads, mut loops) = ([0; 2], 0);
+        let (mut payloads, mut loops, mut coming_loops) = ([0; 2], 0, piece.loops.iter());
         encoder.put_slices(&piece.events, &headers, |encoder, event| match Extra::of(event.key) {
             None if event.is_end() => self.put_counted_end(encoder, event.time, payloads),
             None => self.put_begin(encoder, event),
@@ -218,9 +218,10 @@ impl<'a, 'r> Writer<'a, 'r> {
             Some(Extra::Sleep(state)) => {
                 encoder.put_instant(event.time, &format!("enter C{state}"), &[])
             }
-            Some(Extra::Loop(index)) => {
-                let calls = &piece.loops[index as usize];
-                if is_drawn(calls, round.min_loop) {
+            Some(Extra::Loop) => {
+                if let Some(calls) =
+                    coming_loops.next().filter(|calls| is_drawn(calls, round.min_loop))
+                {
                     self.put_loop(encoder, calls);
                     loops += 1;
                 }

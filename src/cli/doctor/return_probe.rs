@@ -12,7 +12,15 @@ const IN_PAGE: u64 = 0xfff;
 
 std::arch::global_asm!(
     ".text",
-    ".globl self_test_returns, self_test_diverted",
+    ".globl self_test_probes, self_test_diverted",
+    ".type self_test_probes, @function",
+    // The loop is here so that its call is surely direct.
+    "self_test_probes:",
+    "    call self_test_returns",
+    "    dec rdi",
+    "    jnz self_test_probes",
+    "    ret",
+    ".size self_test_probes, . - self_test_probes",
     ".type self_test_returns, @function",
     "self_test_returns:",
     "    call 2f",
@@ -24,14 +32,14 @@ std::arch::global_asm!(
     ".size self_test_returns, . - self_test_returns",
 );
 
-// SAFETY: both are defined above. The function changes only flags, and returns with its stack level.
+// SAFETY: both are defined above. The function changes only its argument and the flags, and returns with its stack level.
 unsafe extern "C" {
-    safe fn self_test_returns();
+    safe fn self_test_probes(rounds: usize);
     safe static self_test_diverted: u8;
 }
 
 pub fn run() {
-    (0..ROUNDS).for_each(|_| self_test_returns());
+    self_test_probes(ROUNDS);
 }
 
 /// The number of diverted returns in the trace, and of those that a compressed one follows.

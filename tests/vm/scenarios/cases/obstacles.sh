@@ -18,7 +18,7 @@ check_self_test() {
     done
     said "^ok +wrapped +.*libipt agrees"
     said "^ok +overhead +.* MB of trace a second"
-    said "^ok +returns +an uncompressed return"
+    said "^ok +returns +an uncompressed return pops"
     said "saved is not empty"
     said "^caps/topa_output: 0x1"
     said "^ok +self-test"
