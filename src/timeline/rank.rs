@@ -32,17 +32,21 @@ pub fn rank_of(times: Range<u64>, inner: Rank, min_duration: u64) -> Rank {
     inner.max(if duration < min_duration { NEVER_DRAWN } else { own })
 }
 
-/// A rank without its hash. [`NEVER_DRAWN`] has a level of its own, below all buckets.
+/// A rank in 16 bits, without the low ones of its hash. [`NEVER_DRAWN`] and [`ESSENTIAL`] have a
+/// level each, and slices of about 256 ns or more share one.
 pub type Level = u16;
+
+const BITS_BELOW_LEVEL: u32 = 11;
+const TOP_LEVEL: Rank = Level::MAX as Rank - 1;
 
 #[inline(always)]
 pub fn level_of(rank: Rank) -> Level {
-    rank.div_ceil(1 << HASH_BITS) as Level
+    rank.div_ceil(1 << BITS_BELOW_LEVEL).min(TOP_LEVEL) as Level + Level::from(rank == ESSENTIAL)
 }
 
-/// Whether no slice's rank is this one, so that as a threshold it splits no bucket.
-pub fn starts_bucket(rank: Rank) -> bool {
-    rank.is_multiple_of(1 << HASH_BITS)
+/// Whether levels alone tell which slices rank below this one.
+pub fn parts_levels(rank: Rank) -> bool {
+    rank.is_multiple_of(1 << BITS_BELOW_LEVEL) && rank >> BITS_BELOW_LEVEL < TOP_LEVEL
 }
 
 /// How many ranks are below `min_rank` and would else be drawn, and the highest of those.
@@ -78,7 +82,7 @@ pub fn find_band(
 ) -> Band {
     const TASKS: usize = 16;
     let mut band = Band { lowest: 0, highest: Rank::MAX, above: 0, inside: 0 };
-    for shift in [HASH_BITS, HASH_BITS / 2, 0] {
+    for shift in [HASH_BITS, BITS_BELOW_LEVEL, 0] {
         let (lowest, width) = (band.lowest, band.highest - band.lowest);
         let count = |lists: &[&[Rank]]| {
             // Neighbours often have the same digit, and would wait for each other on one counter.

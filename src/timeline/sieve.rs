@@ -1,4 +1,4 @@
-//! The quick way to apply the final threshold to a large piece, where that keeps whole buckets.
+//! The quick way to apply the final threshold to a large piece, where that keeps whole levels.
 //!
 //! It gives what [`filter`] would. Each event's level is known from when the piece was ranked, so
 //! nothing is unpacked, paired or ranked again.
@@ -10,7 +10,7 @@ use super::duration_filter::{Threshold, filter};
 use super::extra::Extra;
 use super::loops::{DroppedCalls, MIN_LOOP_CALLS};
 use super::piece::Piece;
-use super::rank::{ESSENTIAL, Level, NEVER_DRAWN, Rank, count_below, level_of, starts_bucket};
+use super::rank::{ESSENTIAL, Level, NEVER_DRAWN, Rank, count_below, level_of, parts_levels};
 use crate::calls::{FrameEvent, PackedEvents};
 
 /// Smaller pieces are filtered together, so that they make fewer seams.
@@ -26,8 +26,8 @@ pub struct Sieved {
 /// The piece's body, if the sieve can take it.
 pub fn body_of(piece: &Piece, threshold: Threshold) -> Option<Range<usize>> {
     let Piece { events, levels, .. } = piece;
-    let keeps_buckets = threshold.ties_to_drop == 0 && starts_bucket(threshold.min_rank);
-    if !keeps_buckets
+    let keeps_levels = threshold.ties_to_drop == 0 && parts_levels(threshold.min_rank);
+    if !keeps_levels
         || !threshold.folds_loops
         || levels.len() < MIN_EVENTS
         || !events.has_spare_key()
@@ -70,27 +70,35 @@ pub fn sieve(piece: Piece, body: Range<usize>, threshold: Threshold) -> (Sieved,
 }
 
 /// Each loop, with the index of its first event.
+#[inline(never)]
 fn find_loops(
     events: &PackedEvents,
     levels: &[Level],
     body: Range<usize>,
     highest_dropped: Level,
 ) -> Vec<(usize, DroppedCalls)> {
-    const LOOP_EVENTS: u32 = 2 * MIN_LOOP_CALLS;
+    const LOOP_EVENTS: u64 = 2 * MIN_LOOP_CALLS as u64;
+    // How many dropped events each key stands for.
+    let weight_of = |&key: &u64| match Extra::of(key) {
+        Some(Extra::Dropped { calls, .. }) => (2 * calls).min(LOOP_EVENTS),
+        _ => 1,
+    };
+    let weights = Vec::from_iter(events.keys.iter().map(weight_of));
     let (mut loops, mut unpacked) = (Vec::new(), Vec::new());
-    let (mut first, mut weight) = (body.start, 0);
-    for (index, &level) in (body.start..).zip(&levels[body]) {
-        // Which events are kept is hard to predict, so only the rare candidates take a branch.
-        let is_kept = level > highest_dropped;
-        if select_unpredictable(is_kept, weight, 0) >= LOOP_EVENTS {
-            unpacked.clear();
-            events.unpack(first..index, &mut unpacked);
-            loops.extend(sum_up(&unpacked).map(|calls| (first, calls)));
+    let (mut index, mut first, mut weight) = (body.start, body.start, 0);
+    for block in events.blocks(body) {
+        for ((_, key), &level) in block.zip(&levels[index..]) {
+            // Which events are kept is hard to predict, so only the rare candidates take a branch.
+            let is_kept = level > highest_dropped;
+            if weight & u64::from(is_kept).wrapping_neg() >= LOOP_EVENTS {
+                unpacked.clear();
+                events.unpack(first..index, &mut unpacked);
+                loops.extend(sum_up(&unpacked).map(|calls| (first, calls)));
+            }
+            index += 1;
+            weight = select_unpredictable(is_kept, 0, weight + weights[key]);
+            first = select_unpredictable(is_kept, index, first);
         }
-        // What was dropped before may stand for any number of calls.
-        let added = select_unpredictable(level == level_of(NEVER_DRAWN), LOOP_EVENTS, 1);
-        weight = select_unpredictable(is_kept, 0, (weight + added).min(LOOP_EVENTS));
-        first = select_unpredictable(is_kept, index + 1, first);
     }
     loops
 }
@@ -148,13 +156,13 @@ mod tests {
         fn it_gives_what_the_general_filter_gives(
             steps in prop::collection::vec((0..6_u64, 0..30_u64), 20_000),
             leaves in prop::collection::vec((0..20_000_usize, 0..40_usize), 30),
-            (earlier, rise) in (0..4_u32, 0..20_u32),
+            (earlier, rise) in (0..8_u32, 0..40_u32),
         ) {
             let mut steps = steps;
             for (at, count) in leaves {
                 steps.splice(at..at, [(1, 0), (5, 16)].repeat(count));
             }
-            let at = |bucket: u32| Threshold { min_rank: bucket << 19, folds_loops: true, ..Threshold::default() };
+            let at = |half_buckets: u32| Threshold { min_rank: half_buckets << 18, folds_loops: true, ..Threshold::default() };
             let (events, threshold) = (track(&steps), at(earlier + rise));
             let piece = Piece::ranked(filter(&events, at(earlier)));
             let mut held = Vec::new();
