@@ -16,6 +16,8 @@ pub enum Label {
     Signal,
     Untraced,
     Filtered,
+    /// A virtual machine's code, which the recording does not have.
+    Guest,
     Preempted,
     Blocked,
     Gap(Cause),
@@ -58,7 +60,7 @@ pub enum Subject {
 const IS_LABEL: u64 = 1 << Location::BITS;
 
 /// Each label at the index that encodes it.
-fn labels(payload: u32) -> [Label; 17] {
+fn labels(payload: u32) -> [Label; 19] {
     use Label::{
         Blocked, Fault, Filtered, Gap, Interrupt, Preempted, Signal, SystemCall, Thread, Untraced,
     };
@@ -81,6 +83,8 @@ fn labels(payload: u32) -> [Label; 17] {
         Thread(ThreadId(payload)),
         Label::Inlined(ScopeId(payload)),
         Label::TruncatedStack,
+        Label::Guest,
+        Gap(Cause::UnknownInstruction(image)),
     ]
 }
 
@@ -94,7 +98,7 @@ impl From<Location> for Name {
 impl From<Label> for Name {
     fn from(label: Label) -> Self {
         let payload = match label {
-            Label::Gap(Cause::MissingCode(image) | Cause::Mismatch(image)) => image.0,
+            Label::Gap(Cause::MissingCode(image) | Cause::Mismatch(image) | Cause::UnknownInstruction(image)) => image.0,
             Label::Thread(thread) => thread.0,
             Label::Inlined(scope) => scope.0,
             _ => 0,

@@ -55,6 +55,7 @@ impl<'a> Names<'a> {
             Label::Signal => "signal",
             Label::Untraced => "untraced",
             Label::Filtered => "filtered out",
+            Label::Guest => "guest",
             Label::Preempted => "off-CPU: preempted",
             Label::Blocked => "off-CPU: blocked",
             Label::TruncatedStack => "truncated stack",
@@ -67,6 +68,9 @@ impl<'a> Names<'a> {
             }
             Label::Gap(Cause::Mismatch(image)) => {
                 &format!("decode error: {}", self.images.file_name(image))
+            }
+            Label::Gap(Cause::UnknownInstruction(image)) => {
+                &format!("unknown instruction: {}", self.images.file_name(image))
             }
             Label::Inlined(scope) => return self.images.scopes.get(scope).name,
             Label::Thread(thread) => {

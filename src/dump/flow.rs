@@ -1,12 +1,12 @@
 //! A line per instruction, branch, call or sample.
 
-use iced_x86::{Formatter, Instruction, IntelFormatter};
+use iced_x86::{Formatter, IntelFormatter};
 
 use super::line::{Field, Format, Lines, Value};
 use super::listing::Listing;
 use crate::calls::Name;
 use crate::calls::Names;
-use crate::flow::{Branch, BranchKind, Event, FlowSink, Instructions, Place};
+use crate::flow::{Branch, BranchKind, Decoded, Event, FlowSink, Instructions, Place};
 use crate::image::Images;
 use crate::recording::{Capture, Sample, ThreadId};
 
@@ -28,7 +28,7 @@ struct Row<'a> {
     from: Option<Place>,
     to: Option<Place>,
     kind: Option<BranchKind>,
-    instruction: Option<(&'a Instruction, &'a [u8])>,
+    instruction: Option<(&'a Decoded, &'a [u8])>,
     sample: Option<(&'a Sample, &'a [Name])>,
 }
 
@@ -136,7 +136,10 @@ impl<'a> FlowDump<'a> {
                 (Field::Insn, .., Some((_, bytes))) => {
                     cell.put(Value::Text(&crate::image::hex(bytes)))
                 }
-                (Field::Disasm, .., Some((instruction, _))) => {
+                (Field::Disasm, .., Some((Decoded { is_stand_in: true, .. }, _))) => {
+                    cell.put(Value::Text(&"(unknown instruction)"))
+                }
+                (Field::Disasm, .., Some((Decoded { instruction, .. }, _))) => {
                     let mut text = String::new();
                     self.disassembler.format(instruction, &mut text);
                     cell.put(Value::Text(&text));
@@ -159,16 +162,16 @@ impl FlowSink<'_> for FlowDump<'_> {
             return;
         }
         let mut offset = 0;
-        for instruction in run.instructions() {
-            let bytes = &run.code[offset..offset + instruction.len()];
+        for decoded in run.instructions() {
+            let bytes = &run.code[offset..offset + decoded.instruction.len()];
             let from = Some(run.start.plus(offset as u64));
             self.push(&Row {
                 time,
                 from,
-                instruction: Some((&instruction, bytes)),
+                instruction: Some((&decoded, bytes)),
                 ..Row::default()
             });
-            offset += instruction.len();
+            offset += bytes.len();
         }
     }
 

@@ -31,7 +31,7 @@ fn payload(packet: Packet, ip: Option<u64>) -> Option<String> {
             format!("{cr3:#x}{}", if non_root { " non-root" } else { "" })
         }
         Packet::Ptw { payload, has_fup } => format!("{payload:#x}{}", fup(has_fup)),
-        Packet::Exstop { has_fup } => has_fup.then(|| "fup".into())?,
+        Packet::Exstop { has_fup } | Packet::Bep { has_fup } => has_fup.then(|| "fup".into())?,
         Packet::Cfe { kind, vector, has_fup } => {
             format!("type={kind} vector={vector}{}", fup(has_fup))
         }
@@ -41,6 +41,12 @@ fn payload(packet: Packet, ip: Option<u64>) -> Option<String> {
         }
         Packet::Pwre { state, sub_state } => format!("state={state} sub-state={sub_state}"),
         Packet::Pwrx { last, deepest } => format!("last={last} deepest={deepest}"),
+        Packet::Bbp { kind, item_size } => format!("type={kind} size={item_size}"),
+        Packet::Bip { id, value } => format!("id={id} {value:#x}"),
+        Packet::Trig { triggers, instructions, has_fup } => {
+            let count = instructions.map_or(String::new(), |count| format!(" icnt={count}"));
+            format!("{triggers:#x}{count}{}", fup(has_fup))
+        }
     })
 }
 
@@ -72,14 +78,8 @@ pub fn dump_packets(
         if offset >= segment.start.psb.size {
             now = now.max(timing.estimate(&clock, offset));
         }
-        let ip = match packet {
-            Packet::Tip(ip) | Packet::TipPge(ip) | Packet::TipPgd(ip) | Packet::Fup(ip) => {
-                ip.expand(&mut last_ip)
-            }
-            _ => None,
-        };
+        let ip = packet.follow_ip(&mut last_ip);
         if packet == Packet::Ovf {
-            last_ip = 0;
             *tally.gaps.entry(Cause::Overflow).or_default() += 1;
         }
         let thread = trail.thread_at(now);

@@ -1,9 +1,10 @@
 //! A basic block: straight-line code that is decoded once and walked many times.
 
-use iced_x86::{DecoderError, Instruction};
+use iced_x86::Instruction;
 
 use super::classify::{self, ReturnAddress};
 use super::event::{CallStyle, Cause, Place};
+use super::instructions::{Decoded, InstructionReader};
 use super::terminator::Terminator;
 use crate::image::{Code, Images, Location, Role, SPECULATION_TRAP, ScopeId};
 use crate::pt::Mode;
@@ -72,22 +73,19 @@ impl Block {
             emulates_write: false,
         };
         let limit = source.limit.min(function.remaining).clamp(1, MAX_BLOCK_BYTES);
-        let mut decoder = classify::decoder(source.bytes, address, mode);
-        let mut instruction = Instruction::default();
+        let mut reader = InstructionReader::new(source.bytes, address, mode);
         while u64::from(block.size) < limit
             && (block.size == 0 || scope_at(block.size) == block.scope)
         {
-            decoder.decode_out(&mut instruction);
+            let Some(Decoded { instruction, .. }) = reader.next() else {
+                if block.instructions == 0 {
+                    let is_missing = reader.is_cut_short();
+                    block.terminator = if is_missing { Terminator::Missing } else { Terminator::Unknown };
+                }
+                break;
+            };
             if block.instructions == 0 {
                 block.return_address = ReturnAddress::after(&instruction);
-                match decoder.last_error() {
-                    DecoderError::None => {}
-                    DecoderError::NoMoreBytes => block.terminator = Terminator::Missing,
-                    _ => block.terminator = Terminator::Invalid,
-                }
-            }
-            if instruction.is_invalid() {
-                break;
             }
             block.last_size = instruction.len() as u8;
             block.size += u16::from(block.last_size);
@@ -157,10 +155,10 @@ impl Block {
     /// Why the walk cannot get past this block as the packets demand.
     pub fn mismatch(&self) -> Cause {
         let image = self.start.location.image();
-        if self.terminator == Terminator::Missing {
-            Cause::MissingCode(image)
-        } else {
-            Cause::Mismatch(image)
+        match self.terminator {
+            Terminator::Missing => Cause::MissingCode(image),
+            Terminator::Unknown => Cause::UnknownInstruction(image),
+            _ => Cause::Mismatch(image),
         }
     }
 

@@ -1,17 +1,11 @@
 //! What an x86 instruction means to the walk.
 
-use iced_x86::{
-    Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
-};
+use iced_x86::{Code, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
+use super::instructions::{Decoded, InstructionReader};
 use super::terminator::Terminator;
 use crate::image::is_kernel_address;
 use crate::pt::Mode;
-
-/// Decodes leniently: the CPU ran this code, so only lengths and branches matter.
-pub fn decoder(code: &[u8], address: u64, mode: Mode) -> Decoder<'_> {
-    Decoder::with_ip(mode as u32, code, address, DecoderOptions::NO_INVALID_CHECK)
-}
 
 /// `None` for an instruction that a block runs through. `rest` is the code after it.
 pub fn terminator(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Terminator> {
@@ -96,7 +90,7 @@ fn switches_stacks(load: &Instruction, rest: &[u8], mode: Mode) -> bool {
     if matches!(load.op1_register(), RBP | EBP | RBX | EBX | R12 | R13 | R14 | R15) {
         return false;
     }
-    for next in decoder(rest, load.next_ip(), mode).into_iter().take(LOOK_AHEAD) {
+    for Decoded { instruction: next, .. } in InstructionReader::new(rest, load.next_ip(), mode).take(LOOK_AHEAD) {
         let restores = matches!(next.mnemonic(), Mnemonic::Mov | Mnemonic::Lea)
             && is_stack_pointer(next.op0_register());
         match next.flow_control() {

@@ -125,6 +125,8 @@ pub enum Cause {
     MissingCode(ImageId),
     /// The packets cannot have come from this image's code.
     Mismatch(ImageId),
+    /// An instruction in this image cannot be decoded.
+    UnknownInstruction(ImageId),
     /// The bytes are no packets, or are packets in an impossible order.
     Damage,
 }

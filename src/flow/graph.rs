@@ -7,12 +7,13 @@ use rustc_hash::FxHashMap;
 
 use super::block::Block;
 use super::block_cache::{BlockCache, BlockKey};
-use super::classify;
 use super::event::Instructions;
+use super::instructions::{Decoded, InstructionReader};
 use super::mapped::{BlockId, MappedBlock, UNLINKED};
 use super::recent_targets::RecentTargets;
 use super::shortcut::{BlockLinks, Shortcuts};
 use super::terminator::TAKEN;
+use crate::image::{Code, Images};
 use crate::pt::{BranchQueue, Mode, Scanner};
 use crate::recording::SpaceId;
 
@@ -77,6 +78,10 @@ impl<'code> Graph<'code> {
         }
     }
 
+    pub(super) fn images(&self) -> &'code Images {
+        self.blocks.images
+    }
+
     pub(super) fn take_queue(&mut self) -> Box<BranchQueue> {
         self.queue.take().unwrap_or_else(BranchQueue::new)
     }
@@ -117,8 +122,15 @@ impl<'code> Graph<'code> {
 
     #[inline(never)]
     fn look_up(&mut self, address: u64, view: &View, time: u64) -> MappedBlock {
+        self.add(self.code(address, view, time), address, view)
+    }
+
+    fn code(&self, address: u64, view: &View, time: u64) -> Code<'code> {
         let spaces = &self.blocks.capture.history.tasks.spaces;
-        let source = self.blocks.images.code(spaces, view.space, address, time);
+        self.blocks.images.code(spaces, view.space, address, time)
+    }
+
+    fn add(&mut self, source: Code<'code>, address: u64, view: &View) -> MappedBlock {
         let key = BlockKey::new(&source, address, view.mode);
         let id = *self.by_key.entry(key).or_insert_with(|| {
             let block = self.blocks.get(key, source, address, view.mode);
@@ -159,7 +171,13 @@ impl<'code> Graph<'code> {
     /// are loaded together, and the second will not be patched behind the first one's back.
     fn link(&mut self, from: MappedBlock, edge: usize, view: &View, time: u64) -> MappedBlock {
         let block = self.block(from);
-        let to = self.look_up(if edge == TAKEN { block.target } else { block.end() }, view, time);
+        let address = if edge == TAKEN { block.target } else { block.end() };
+        let mut source = self.code(address, view, time);
+        // A branch that was patched may well lead to a module that came after the copy was made.
+        if edge == TAKEN && self.nodes[from.id as usize].patched.is_none() {
+            source = self.blocks.images.or_kernel_thunk(source);
+        }
+        let to = self.add(source, address, view);
         let patched = |block: MappedBlock| self.nodes[block.id as usize].patched;
         if to.bias == from.bias && (patched(to).is_none() || patched(to) == patched(from)) {
             self.links[from.id as usize].edges[edge] = to.id;
@@ -181,14 +199,14 @@ impl<'code> Graph<'code> {
             offset if offset < size.into() => self
                 .run(block, instructions.into())
                 .instructions()
-                .position(|instruction| instruction.ip() == address),
+                .position(|decoded| decoded.instruction.ip() == address),
             _ => None,
         }
     }
 }
 
 impl<'code> Instructions<'code> {
-    pub fn instructions(&self) -> impl Iterator<Item = iced_x86::Instruction> + use<'code> {
-        classify::decoder(self.code, self.start.address, self.mode).into_iter().take(self.count)
+    pub fn instructions(&self) -> impl Iterator<Item = Decoded> + use<'code> {
+        InstructionReader::new(self.code, self.start.address, self.mode).take(self.count)
     }
 }

@@ -6,7 +6,9 @@ mod block_cache;
 mod classify;
 mod event;
 mod graph;
+mod instructions;
 mod mapped;
+mod newer_instructions;
 mod planner;
 mod recent_targets;
 mod returns;
@@ -25,6 +27,7 @@ pub use event::{
     Trap, TrapKind,
 };
 pub use graph::Graph;
+pub use instructions::Decoded;
 pub use sink::{FastSink, FlowSink};
 pub use tally::Tally;
 pub use trail::{END_OF_TIME, Selected, Trail};

@@ -31,7 +31,7 @@ pub enum Terminator {
     InterruptReturn,
     // These have no instructions, and cannot be passed.
     Missing,
-    Invalid,
+    Unknown,
 }
 
 impl Terminator {

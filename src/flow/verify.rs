@@ -46,7 +46,7 @@ impl<'code> FlowSink<'code> for Transcript<'code> {
                 (address, &run.code[address.wrapping_sub(run.start.address) as usize..])
             };
             self.instructions
-                .extend(run.instructions().map(|instruction| code_at(instruction.ip())));
+                .extend(run.instructions().map(|decoded| code_at(decoded.instruction.ip())));
         }
     }
 

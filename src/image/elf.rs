@@ -116,6 +116,11 @@ impl ElfFile {
         self.is_64_bit
     }
 
+    /// The file offset of the instruction that the program starts at.
+    pub fn entry_point(&self) -> Option<u64> {
+        self.file_offset(by_class!(self.is_64_bit, read_entry_point(&self.file))?)
+    }
+
     pub fn build_id(&self) -> Option<&[u8]> {
         self.build_id.as_deref()
     }
@@ -168,6 +173,10 @@ impl ElfFile {
     pub fn import_at(&self, slot: u64) -> Option<&[u8]> {
         by_class!(self.is_64_bit, read_import(&self.file, slot))
     }
+}
+
+fn read_entry_point<Elf: FileHeader<Endian = LE>>(file: &[u8]) -> Option<u64> {
+    Some(Elf::parse(file).ok()?.e_entry(LE).into())
 }
 
 fn read_layout<Elf: FileHeader<Endian = LE>>(

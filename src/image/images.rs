@@ -12,7 +12,7 @@ use super::elf::ElfFile;
 use super::jit::Jit;
 use super::kernel::{Kernel, KernelCode};
 use super::location::{ImageId, Location, is_kernel_address};
-use super::role::Role;
+use super::role::{Handled, Role};
 use super::scopes::Scopes;
 use super::search::{Missing, SearchPaths};
 use crate::error::Result;
@@ -22,20 +22,20 @@ use crate::recording::{
     stable_hash,
 };
 
-enum Contents {
+pub(super) enum Contents {
     Elf(Box<Binary>),
     /// Machine code and nothing else, for bare traces.
     Plain(Mmap, FileVersion),
     Missing(Missing),
 }
 
-struct File {
-    recorded: MappedFile,
-    is_anonymous: bool,
-    contents: OnceLock<Contents>,
+pub(super) struct File {
+    pub(super) recorded: MappedFile,
+    pub(super) is_anonymous: bool,
+    pub(super) contents: OnceLock<Contents>,
 }
 
-enum Image<'a> {
+pub(super) enum Image<'a> {
     Kernel,
     Unmapped,
     Jit,
@@ -55,8 +55,8 @@ pub struct Function {
 
 pub struct Images {
     pub(super) paths: SearchPaths,
-    is_raw: bool,
-    files: Vec<File>,
+    pub(super) is_raw: bool,
+    pub(super) files: Vec<File>,
     pub(super) kernel: Kernel,
     /// In address order, then in time order.
     generated: Vec<KernelSymbol>,
@@ -96,7 +96,7 @@ impl Images {
         })
     }
 
-    fn image(&self, id: ImageId) -> Image<'_> {
+    pub(super) fn image(&self, id: ImageId) -> Image<'_> {
         match id {
             ImageId::KERNEL => Image::Kernel,
             ImageId::UNMAPPED => Image::Unmapped,
@@ -111,7 +111,7 @@ impl Images {
         }
     }
 
-    fn contents<'a>(&self, file: &'a File) -> &'a Contents {
+    pub(super) fn contents<'a>(&self, file: &'a File) -> &'a Contents {
         file.contents.get_or_init(|| self.find(&file.recorded))
     }
 
@@ -232,6 +232,18 @@ impl Images {
         Code { location: Location::new(image, address), bytes, limit, patched }
     }
 
+    /// For the target of a direct branch in the kernel's own code: `code`, or else a thunk that
+    /// is presumed to be there.
+    pub fn or_kernel_thunk<'a>(&self, code: Code<'a>) -> Code<'a> {
+        let is_missing = code.location.image() == ImageId::KERNEL && code.bytes.is_empty();
+        let thunk = is_missing.then(|| self.kernel.presume_thunk(code.location.kernel_address()));
+        thunk.flatten().map_or(code, |bytes| Code { bytes, limit: bytes.len() as u64, ..code })
+    }
+
+    pub fn handled_by(&self, function: Location) -> Option<Handled> {
+        (function.image() == ImageId::KERNEL).then(|| self.kernel.handled_by(function.offset()))?
+    }
+
     /// With `show_plumbing`, stubs and fragments count as functions of their own.
     pub fn function(&self, location: Location, show_plumbing: bool) -> Function {
         let offset = location.offset();
@@ -293,73 +305,8 @@ impl Images {
             .unwrap_or_default()
     }
 
-    /// Why the trace ran into code of `image` that could not be read, and what to do about it.
-    pub fn explain_missing(&self, image: ImageId) -> String {
-        match self.image(image) {
-            Image::Kernel | Image::Generated(_) => self.kernel.explain_missing(),
-            Image::Jit => "JIT code ran that the recording has a name for, but no bytes; have the JIT write a jitdump, \
-                or record with `ptrace-rs record`, which saves such memory".into(),
-            Image::Unmapped if self.is_raw => {
-                "code ran outside every image; add --image FILE@ADDRESS".into()
-            }
-            Image::Unmapped => {
-                "code ran at an address that the recording has no mapping for".into()
-            }
-            Image::File(file) => match self.contents(file) {
-                Contents::Missing(missing) => missing.explain(&file.recorded),
-                _ => format!(
-                    "{} is shorter than the file that ran; pass --symfs DIR with the right one",
-                    self.path(image)
-                ),
-            },
-        }
-    }
-
-    /// Why samples in `image` have no names, and what to do about it. `None` if it has names.
-    pub fn explain_nameless(&self, image: ImageId) -> Option<String> {
-        match self.image(image) {
-            Image::Kernel => self.kernel.explain_nameless(),
-            Image::File(file) if file.is_anonymous => Some(format!(
-                "code ran from {}, which is not a file; have the JIT write a perf map or a jitdump",
-                self.path(image)
-            )),
-            Image::File(file) => match self.contents(file) {
-                Contents::Missing(Missing::NoFile) | Contents::Elf(_) | Contents::Plain(..) => None,
-                Contents::Missing(missing) => Some(missing.explain(&file.recorded)),
-            },
-            _ => None,
-        }
-    }
-
     /// The file that a mapping stood for, if it was found.
     pub fn elf(&self, image: ImageId) -> Option<&ElfFile> {
         self.binary(image).map(|binary| &binary.elf)
-    }
-
-    /// What was wrong with the code and the debug information that have been used so far.
-    pub fn warnings(&self) -> Vec<String> {
-        let binaries = || {
-            self.files.iter().filter_map(|file| match file.contents.get()? {
-                Contents::Elf(binary) => Some((file.recorded.path.display(), binary)),
-                _ => None,
-            })
-        };
-        let mut warnings: Vec<String> = self.kernel.warning().into_iter().collect();
-        warnings.extend(binaries().filter(|(_, binary)| binary.elf.is_cut_short()).map(|(path, _)| {
-            format!(
-                "{path} is cut short, so its functions may lack their names, their bounds or their code; \
-                 copy it again, or pass --symfs DIR with the whole file"
-            )
-        }));
-        warnings.extend(binaries().filter_map(|(path, binary)| {
-            Some(format!(
-                "{path}: going on without some of its debug information: {}",
-                binary.debug_problem()?
-            ))
-        }));
-        if binaries().filter_map(|(_, binary)| binary.had_debug_info()).max() == Some(false) {
-            warnings.push("no debug information was found, so there are no lines or inlined functions; build with -g, install debug packages, or set DEBUGINFOD_URLS".into());
-        }
-        warnings
     }
 }

@@ -1,5 +1,6 @@
 //! Code bytes and symbols: ELF files, the vDSO, the kernel and JIT code.
 
+mod advice;
 mod binary;
 mod bundle;
 mod code;
@@ -33,7 +34,7 @@ pub use elf::ElfFile;
 pub use images::Images;
 pub use location::{ImageId, Location, is_kernel_address};
 pub use presence::Presence;
-pub use role::{Role, SPECULATION_TRAP};
+pub use role::{Handled, Role, SPECULATION_TRAP};
 pub use scopes::ScopeId;
 pub use search::{SearchPaths, hex};
 #[cfg(recorder)]

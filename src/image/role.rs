@@ -5,7 +5,8 @@ pub enum Role {
     Plain,
     /// Code that neither a symbol nor an unwind table divides into functions.
     Unnamed,
-    /// It passes control on to the real target: a PLT entry, a retpoline or a return thunk.
+    /// It passes control on to the real target: a PLT entry, a thunk, or the padding before a
+    /// kernel function.
     Stub,
     /// The first PLT entry, which jumps to the dynamic linker to have the real target looked up.
     LazyBinder,
@@ -17,6 +18,24 @@ pub enum Role {
     SwitchesThreads,
     SystemCallEntry,
     FaultEntry,
+    /// With FRED, all events enter here, and only the handler that follows tells them apart.
+    EventEntry,
+}
+
+/// What a kernel function that FRED's entry code dispatches to deals with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Handled {
+    Fault,
+    SystemCall,
+}
+
+impl Handled {
+    pub(super) fn by_kernel_function(name: &[u8]) -> Option<Self> {
+        match name.strip_prefix(b"fred_").unwrap_or(name) {
+            b"do_syscall_64" | b"do_fast_syscall_32" | b"int80_emulation" => Some(Self::SystemCall),
+            name => (name.starts_with(b"exc_") && name != b"exc_nmi").then_some(Self::Fault),
+        }
+    }
 }
 
 impl Role {
@@ -34,6 +53,10 @@ impl Role {
         let ends = |suffix: &str| name.ends_with(suffix.as_bytes());
         if name == b"__switch_to" {
             Self::SwitchesThreads
+        } else if is_padding(name) || starts("__bhi_args") || name == b"__x86_return_skl" {
+            Self::Stub
+        } else if starts("asm_fred_entrypoint") {
+            Self::EventEntry
         } else if starts("entry_SYS") || starts("entry_INT80") || starts("asm_int80") {
             Self::SystemCallEntry
         } else if starts("asm_exc_") && name != b"asm_exc_nmi" {
@@ -52,6 +75,12 @@ impl Role {
 
 pub(super) fn without_underscores(name: &[u8]) -> &[u8] {
     &name[name.iter().take_while(|&&byte| byte == b'_').count()..]
+}
+
+/// Call depth tracking and FineIBT put code before a function, which runs on into it.
+fn is_padding(name: &[u8]) -> bool {
+    let is_old_cfi_helper = name.starts_with(b"__cfi_slowpath") || name == b"__cfi_check";
+    name.starts_with(b"__pfx_") || (name.starts_with(b"__cfi_") && !is_old_cfi_helper)
 }
 
 fn is_thunk(name: &[u8]) -> bool {

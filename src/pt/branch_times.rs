@@ -62,6 +62,7 @@ impl BranchTimes {
         if let Some(scale) = timing.scale
             && (origin | scale.nanoseconds(origin)) >> 63 == 0
             && per_tick(scale) >> 48 == 0
+            && !(columns.totals.has_cyc && clock.counts_finely())
             && let Some(advanced) = self.count_ticks(&bytes[start..], columns, clock.clone())
         {
             *clock = advanced;
@@ -156,7 +157,7 @@ impl BranchTimes {
         }
     }
 
-    /// For a trace without timestamps, and for times that are damaged or far apart.
+    /// For a trace without timestamps or with few MTCs, and for times that are damaged or far apart.
     #[inline(never)]
     fn step_by_packet(
         &mut self,

@@ -2,12 +2,19 @@
 //!
 //! A TSC sets the time, a TMA ties it to the crystal clock, MTCs count that clock, and CYCs count
 //! core cycles in between. The estimate can step back; whoever reads it keeps the maximum.
+//!
+//! A guest's TSC is offset from the host's by an amount that the recording does not have. So within
+//! a guest, TSCs are ignored, and the crystal and the cycles carry the host's time on.
 
 use super::packet::Packet;
 use crate::recording::ClockRatios;
 
 /// Ticks per cycle are kept in fixed point, with this many fraction bits.
 const FRACTION: u32 = 8;
+/// Without frequent MTCs the rounding would add up, so this many more are kept.
+const FINE_FRACTION: u32 = 32;
+/// From this `mtc_period` on, it would add up to tens of nanoseconds between two MTCs.
+const COARSE_MTC_PERIOD: u8 = 6;
 const TSC_BITS: u32 = 56;
 const TMA_CRYSTAL_BITS: u32 = 16;
 
@@ -104,12 +111,18 @@ pub struct Clock {
     base: u64,
     since_base: u64,
     ticks_per_cycle: u64,
+    /// The further fraction bits of those two.
+    fine_since_base: u32,
+    fine_per_cycle: u32,
+    /// Ticks per cycle of the bus, with all fraction bits. A CBR says how many core cycles that is.
+    ticks_per_bus_cycle: u64,
     crystal: Crystal,
     /// Ticks of whole MTC periods that passed without a CYC. The next CYC covers them too.
     uncounted: u64,
     /// Cycles since the MTC that calibration counts from, and that MTC's crystal value.
     cycles: u64,
     calibrating_from: Option<u32>,
+    pub is_in_guest: bool,
 }
 
 impl Clock {
@@ -121,16 +134,42 @@ impl Clock {
             base: 0,
             since_base: 0,
             ticks_per_cycle: 0,
+            fine_since_base: 0,
+            fine_per_cycle: 0,
+            ticks_per_bus_cycle: u64::from(ratios.nominal_ratio) << (FRACTION + FINE_FRACTION),
             crystal: Crystal::Unknown,
             uncounted: 0,
             cycles: 0,
             calibrating_from: None,
+            is_in_guest: false,
         }
     }
 
     #[inline(always)]
     pub fn ticks(&self) -> u64 {
         self.base.wrapping_add(self.since_base >> FRACTION)
+    }
+
+    /// Moves it on, or back by wrapping round.
+    pub(super) fn shift(&mut self, ticks: u64) {
+        self.base = self.base.wrapping_add(ticks);
+    }
+
+    /// Whether CYCs need all fraction bits, which a [`Line`] does not have.
+    #[inline(always)]
+    pub(super) fn counts_finely(&self) -> bool {
+        self.ratios.mtc_period >= COARSE_MTC_PERIOD
+            || matches!(self.crystal, Crystal::Unknown | Crystal::AwaitingTma)
+    }
+
+    /// Takes `cycles` at this core ratio to have lasted `ticks`, unless that is far from nominal.
+    pub(super) fn measure_bus(&mut self, ticks: u64, cycles: u64, ratio: u8) {
+        let scaled = (u128::from(ticks) * u128::from(ratio)) << (FRACTION + FINE_FRACTION);
+        let measured = scaled.checked_div(cycles.into()).and_then(|rate| u64::try_from(rate).ok());
+        let nominal = self.ticks_per_bus_cycle;
+        let is_plausible = |rate: &u64| nominal == 0 || rate.abs_diff(nominal) <= nominal / 32;
+        self.ticks_per_bus_cycle = measured.filter(is_plausible).unwrap_or(nominal);
+        self.apply(Packet::Cbr(ratio));
     }
 
     /// Whether the next CYC also covers MTC periods that had none, and so adds less than its cycles.
@@ -151,7 +190,7 @@ impl Clock {
     #[inline(always)]
     pub(super) fn follow(&mut self, line: Line, cycles: u16) {
         self.uncounted = line.discount;
-        self.cyc(cycles.into());
+        self.add_cycles(cycles.into());
     }
 
     #[inline(always)]
@@ -183,6 +222,8 @@ impl Clock {
         match packet {
             Packet::Cyc(cycles) => self.cyc(cycles),
             Packet::Mtc(crystal) => self.mtc(crystal),
+            Packet::Pip { non_root, .. } => self.is_in_guest = non_root,
+            Packet::Tsc(_) if self.is_in_guest => {}
             Packet::Tsc(ticks) => {
                 (self.base, self.since_base, self.uncounted) = (self.extend(ticks), 0, 0);
                 self.crystal = Crystal::AwaitingTma;
@@ -199,8 +240,8 @@ impl Clock {
                 };
             }
             Packet::Cbr(ratio) => {
-                let nominal = u64::from(self.ratios.nominal_ratio) << FRACTION;
-                self.ticks_per_cycle = nominal.checked_div(ratio.into()).unwrap_or(0);
+                let rate = self.ticks_per_bus_cycle.checked_div(ratio.into()).unwrap_or(0);
+                (self.ticks_per_cycle, self.fine_per_cycle) = (rate >> FINE_FRACTION, rate as u32);
                 self.calibrating_from = None;
             }
             Packet::Ovf => self.calibrating_from = None,
@@ -210,6 +251,17 @@ impl Clock {
 
     #[inline(always)]
     pub(super) fn cyc(&mut self, cycles: u64) {
+        self.add_cycles(cycles);
+        if self.counts_finely() {
+            let fine = u128::from(cycles) * u128::from(self.fine_per_cycle)
+                + u128::from(self.fine_since_base);
+            self.since_base = self.since_base.wrapping_add((fine >> FINE_FRACTION) as u64);
+            self.fine_since_base = fine as u32;
+        }
+    }
+
+    #[inline(always)]
+    fn add_cycles(&mut self, cycles: u64) {
         self.cycles = self.cycles.wrapping_add(cycles);
         let ticks = cycles.wrapping_mul(self.ticks_per_cycle).saturating_sub(self.uncounted);
         self.since_base = self.since_base.wrapping_add(ticks);
@@ -246,6 +298,9 @@ impl Clock {
                 return;
             };
             self.ticks_per_cycle = divide(elapsed << FRACTION, self.cycles);
+            if self.ratios.mtc_period >= COARSE_MTC_PERIOD {
+                self.fine_per_cycle = fine_fraction(elapsed << FRACTION, self.cycles);
+            }
         }
         (self.calibrating_from, self.cycles) = (Some(crystal), 0);
     }
@@ -277,6 +332,11 @@ fn crystal_to_ticks(ratios: ClockRatios, crystal_ticks: u32) -> Option<u64> {
     (u64::from(crystal_ticks) * u64::from(numerator))
         .checked_div(denominator.into())
         .filter(|_| numerator != 0)
+}
+
+#[cold]
+fn fine_fraction(dividend: u64, divisor: u64) -> u32 {
+    ((u128::from(dividend) << FINE_FRACTION) / u128::from(divisor)) as u32
 }
 
 /// On CPUs before Ice Lake a 64-bit division takes three times as long as a 32-bit one.

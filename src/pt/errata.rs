@@ -2,7 +2,8 @@
 //!
 //! libipt's packet decoder deals with SKD007 and SKZ84. SKD010 and APL11 need no flag, because after
 //! any overflow the walk takes up whichever packet first says where it is. Nor does SKL168,
-//! which loses cycles just before a PSB, since the clock starts afresh at each one.
+//! which loses cycles just before a PSB, since the clock starts afresh at each one. Nor does
+//! BDM70, a FUP in a PSB+ just before a TIP.PGE: nearly every model has it, and it is unmistakable.
 
 use libipt_sys as ipt;
 
@@ -12,21 +13,20 @@ use crate::recording::CpuModel;
 pub struct Errata(pub(super) ipt::pt_errata);
 
 impl Errata {
-    /// A model that libipt does not know gets no workarounds.
+    /// A model that libipt does not know gets the workarounds that all recent ones need.
     pub fn of(model: Option<CpuModel>) -> Self {
         // SAFETY: `pt_errata` is a set of flags, and all zeros is the empty set.
         let mut errata: ipt::pt_errata = unsafe { std::mem::zeroed() };
-        if let Some(CpuModel { family, model, stepping }) = model {
+        let is_known = model.is_some_and(|CpuModel { family, model, stepping }| {
             let cpu = ipt::pt_cpu { vendor: ipt::pt_cpu_vendor_pcv_intel, family, model, stepping };
             // SAFETY: both pointers are to live values, and neither is kept.
-            unsafe { ipt::pt_cpu_errata(&mut errata, &cpu) };
+            unsafe { ipt::pt_cpu_errata(&mut errata, &cpu) >= 0 }
+        });
+        errata.set_bdm70(1);
+        if !is_known {
+            errata.set_skd022(1);
         }
         Self(errata)
-    }
-
-    /// A PSB+ just before a TIP.PGE may hold a FUP although tracing is off.
-    pub fn bdm70(&self) -> bool {
-        self.0.bdm70() != 0
     }
 
     /// The branch just before a transaction's abort may have a wrong target.

@@ -2,8 +2,10 @@
 
 mod branch_times;
 mod clock;
+mod cycle_rate;
 mod errata;
 mod libipt;
+mod newer_packets;
 mod oracle;
 mod packet;
 mod packets;

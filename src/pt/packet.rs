@@ -1,5 +1,8 @@
 //! Intel PT packets, under the names that Intel's manual gives them.
 
+/// The first byte of every packet with a two-byte header.
+pub(super) const EXTENDED: u8 = 0x02;
+
 /// An IP payload: the low bits of an address, and how to complete them from the last one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CompressedIp {
@@ -115,6 +118,24 @@ pub enum Packet {
         last: u8,
         deepest: u8,
     },
+    /// These three make up a PEBS record.
+    Bbp {
+        kind: u8,
+        item_size: u8,
+    },
+    Bip {
+        id: u8,
+        value: u64,
+    },
+    Bep {
+        has_fup: bool,
+    },
+    /// A counter or a debug register has fired, this many instructions after the last known address.
+    Trig {
+        triggers: u8,
+        instructions: Option<u16>,
+        has_fup: bool,
+    },
 }
 
 impl Packet {
@@ -147,6 +168,10 @@ impl Packet {
             Self::Mwait { .. } => "MWAIT",
             Self::Pwre { .. } => "PWRE",
             Self::Pwrx { .. } => "PWRX",
+            Self::Bbp { .. } => "BBP",
+            Self::Bip { .. } => "BIP",
+            Self::Bep { .. } => "BEP",
+            Self::Trig { .. } => "TRIG",
         }
     }
 
@@ -157,8 +182,29 @@ impl Packet {
 
     /// True for the packets that say nothing about control flow and bind to no other.
     pub fn is_incidental(self) -> bool {
-        use Packet::{Cbr, Cyc, Mnt, Mtc, Pad, Tma, Tsc};
-        matches!(self, Pad | Tsc(_) | Tma { .. } | Mtc(_) | Cyc(_) | Cbr(_) | Mnt(_))
+        use Packet::{Bbp, Bep, Bip, Cbr, Cyc, Mnt, Mtc, Pad, Tma, Trig, Tsc};
+        match self {
+            Pad | Tsc(_) | Tma { .. } | Mtc(_) | Cyc(_) | Cbr(_) | Mnt(_) => true,
+            Bbp { .. } | Bip { .. } => true,
+            Bep { has_fup } | Trig { has_fup, .. } => !has_fup,
+            _ => false,
+        }
+    }
+
+    /// The payload of a packet that names an address.
+    pub fn ip(self) -> Option<CompressedIp> {
+        match self {
+            Self::Tip(ip) | Self::TipPge(ip) | Self::TipPgd(ip) | Self::Fup(ip) => Some(ip),
+            _ => None,
+        }
+    }
+
+    /// Keeps up the last address, which the next is compressed against. Gives this packet's own.
+    pub fn follow_ip(self, last: &mut u64) -> Option<u64> {
+        if matches!(self, Self::Psb | Self::Ovf) {
+            *last = 0;
+        }
+        self.ip()?.expand(last)
     }
 }
 

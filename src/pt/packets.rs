@@ -1,12 +1,12 @@
-//! Reads packets in order: the common ones inline, and all others through libipt.
+//! Reads packets in order: the common ones inline, and the others through libipt, if it knows them.
 
 use super::errata::Errata;
 use super::libipt::PacketDecoder;
-use super::packet::{CompressedIp, Packet, PacketError};
+use super::newer_packets::{self, ItemSize};
+use super::packet::{CompressedIp, EXTENDED, Packet, PacketError};
 
 pub(super) const MTC: u8 = 0x59;
-/// The first byte of every packet with a two-byte header, and the second bytes of two of them.
-pub(super) const EXTENDED: u8 = 0x02;
+/// The second bytes of two packets with a two-byte header.
 pub(super) const OVF: u8 = 0xf3;
 const LONG_TNT: u8 = 0xa3;
 /// A TIP's first byte is its `IPBytes` field above these five bits.
@@ -83,32 +83,49 @@ pub struct Packets<'a> {
     pub bytes: &'a [u8],
     /// Where the next packet starts.
     pub offset: usize,
+    items: ItemSize,
     libipt: PacketDecoder<'a>,
 }
 
 impl<'a> Packets<'a> {
     pub fn new(bytes: &'a [u8], errata: Errata) -> Self {
-        Self { bytes, offset: 0, libipt: PacketDecoder::new(bytes, errata) }
+        Self { bytes, offset: 0, items: None, libipt: PacketDecoder::new(bytes, errata) }
     }
 
-    fn decode(&self, offset: usize) -> Result<(Packet, usize), PacketError> {
-        match Common::read(self.bytes, offset) {
-            Some((common, size)) => Ok((common.widen(), offset + size)),
-            None => self.libipt.decode(offset),
-        }
+    /// Within a PEBS record, what looks like a common packet may be none.
+    pub fn is_in_block(&self) -> bool {
+        self.items.is_some()
     }
 
-    pub fn read(&mut self) -> Result<Packet, PacketError> {
-        let (packet, end) = self.decode(self.offset)?;
-        self.offset = end;
+    /// Reads the packet at `offset`, and moves that and `items` on.
+    fn decode(&self, offset: &mut usize, items: &mut ItemSize) -> Result<Packet, PacketError> {
+        let (packet, size) = match Common::read(self.bytes, *offset).filter(|_| items.is_none()) {
+            Some((common, size)) => (common.widen(), size),
+            None => newer_packets::read(self.bytes.get(*offset..).unwrap_or_default(), *items)
+                .unwrap_or_else(|| {
+                    self.libipt.decode(*offset).map(|(packet, end)| (packet, end - *offset))
+                })?,
+        };
+        (*offset, *items) = (*offset + size, newer_packets::items_after(packet, *items));
         Ok(packet)
     }
 
-    /// The coming packets that are not incidental, without reading them. It stops at any damage.
+    pub fn read(&mut self) -> Result<Packet, PacketError> {
+        let (mut offset, mut items) = (self.offset, self.items);
+        let packet = self.decode(&mut offset, &mut items)?;
+        (self.offset, self.items) = (offset, items);
+        Ok(packet)
+    }
+
+    /// The packets from `offset` on, each with the offset after it. It stops at any damage.
+    pub fn starting_at(&self, mut offset: usize) -> impl Iterator<Item = (Packet, usize)> {
+        let mut items = self.items.filter(|_| offset == self.offset);
+        std::iter::from_fn(move || Some((self.decode(&mut offset, &mut items).ok()?, offset)))
+    }
+
+    /// The coming packets that are not incidental, without reading them.
     pub fn ahead(&self) -> impl Iterator<Item = Packet> {
-        let packets =
-            std::iter::successors(self.decode(self.offset).ok(), |&(_, end)| self.decode(end).ok());
-        packets.map(|(packet, _)| packet).filter(|packet| !packet.is_incidental())
+        self.starting_at(self.offset).map(|(packet, _)| packet).filter(|packet| !packet.is_incidental())
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Psb {
     pub in_transaction: bool,
     /// It was cut short by an overflow, so an absent `ip` means nothing.
     pub overflowed: bool,
+    /// The CPU has a virtual machine loaded, so it may enter a guest.
+    pub has_vmcs: bool,
     pub tsc: Option<u64>,
     pub core_ratio: Option<u8>,
     /// The clock at its end.
@@ -29,10 +31,16 @@ impl Psb {
             mode: None,
             in_transaction: false,
             overflowed: false,
+            has_vmcs: false,
             tsc: None,
             core_ratio: None,
             clock,
         }
+    }
+
+    /// It was written while a guest ran, so its address and its TSC are the guest's.
+    pub fn is_in_guest(&self) -> bool {
+        self.clock.is_in_guest
     }
 
     /// When tracing is restarted after a full ring it makes no PSB, but says as much: the time, and
@@ -67,15 +75,18 @@ impl Psb {
                 Packet::ModeTsx { in_transaction, .. } => psb.in_transaction = in_transaction,
                 Packet::Tsc(_) => psb.tsc = Some(psb.clock.ticks()),
                 Packet::Cbr(ratio) => psb.core_ratio = Some(ratio),
-                Packet::Pip { .. } | Packet::Vmcs(_) => {}
+                Packet::Vmcs(_) => psb.has_vmcs = true,
+                Packet::Pip { .. } => {}
                 _ if packet.is_incidental() => {}
                 _ => return None,
             }
         }
         psb.size = packets.offset;
-        if errata.bdm70()
-            && matches!(packets.ahead().find(|packet| !packet.is_state()), Some(Packet::TipPge(_)))
-        {
+        // Tracing cannot come on while it is on, so such a FUP is erratum BDM70's.
+        let shows_state = |packet: &Packet| {
+            packet.ip().is_some() || matches!(packet, Packet::Tnt { .. } | Packet::Ovf | Packet::Psb)
+        };
+        if matches!(packets.ahead().find(shows_state), Some(Packet::TipPge(_))) {
             psb.ip = None;
         }
         Some(psb)

@@ -12,8 +12,8 @@
 
 use super::branch_times::BranchTimes;
 use super::clock::Clock;
-use super::packet::CompressedIp;
-use super::packets::{Common, EXTENDED, Packets};
+use super::packet::{CompressedIp, EXTENDED};
+use super::packets::{Common, Packets};
 use super::scan::{Columns, ROOM, SCAN_BYTES, Scanner, part, part_mut};
 use super::timing::Timing;
 
@@ -104,7 +104,7 @@ impl BranchQueue {
     pub fn refill(&mut self, scanner: Scanner, stream: PacketStream) {
         let PacketStream { packets, clock, last_ip, timing, now } = stream;
         (self.start, self.end) = (packets.offset, QueuePosition::default());
-        if Common::read(packets.bytes, self.start).is_none() {
+        if packets.is_in_block() || Common::read(packets.bytes, self.start).is_none() {
             return;
         }
         let (all, bytes) = ((packets.bytes, self.start), &packets.bytes[self.start..]);

@@ -54,7 +54,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             }
             Packet::Cbr(ratio) => self.note_at_stamp(Note::CoreRatio(ratio)),
             Packet::Pwre { state, .. } => self.note_at_stamp(Note::Sleep((state + 1) & 15)),
-            Packet::Exstop { has_fup } | Packet::Cfe { has_fup, .. } => {
+            Packet::Exstop { has_fup } | Packet::Cfe { has_fup, .. } | Packet::Bep { has_fup } | Packet::Trig { has_fup, .. } => {
                 self.pending.position |= has_fup;
             }
             // So that a later TIP.PGD cannot be taken for the write's doing.

@@ -1,11 +1,14 @@
 //! The kernel's code as it ran: a copy of its memory, and the changes made during the trace.
 
+mod its_thunks;
 mod patches;
 pub(super) mod symbol_table;
 
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use self::patches::PatchSites;
 use self::symbol_table::{Boot, SymbolTable};
@@ -13,6 +16,7 @@ use super::binary::Extent;
 use super::elf::ElfFile;
 use super::kallsyms;
 use super::location::Location;
+use super::role::{Handled, Role};
 use super::search::{SearchPaths, has_build_id};
 use super::shared::Shared;
 use super::symbols::Symbols;
@@ -59,6 +63,7 @@ pub struct Kernel {
     boot: Boot,
     modules: Vec<Range<u64>>,
     symbols: OnceLock<SymbolTable>,
+    has_presumed_thunks: AtomicBool,
 }
 
 impl Kernel {
@@ -98,7 +103,7 @@ impl Kernel {
             Text::Kcore { kcore, kallsyms: Some((names, _)) } => boot_of(names, kcore, history),
             _ => Boot::Same,
         };
-        Ok(Self { text, sites, boot, modules: history.modules.clone(), symbols: OnceLock::new() })
+        Ok(Self { text, sites, boot, modules: history.modules.clone(), symbols: OnceLock::new(), has_presumed_thunks: AtomicBool::new(false) })
     }
 
     pub fn fingerprint(&self) -> u64 {
@@ -183,7 +188,60 @@ impl Kernel {
     }
 
     pub fn extent(&self, offset: u64) -> Extent {
-        self.symbols().extent(offset)
+        let address = offset | !Location::MAX_OFFSET;
+        let is_thunk = self.text.bytes_at(address).is_some_and(|code| {
+            its_thunks::is_thunk(address, code) && !self.symbols().has_symbol_in_page_of(offset)
+        });
+        if is_thunk || self.may_lack_thunk_at(address) {
+            return Extent::new(offset..offset + its_thunks::MAX_SIZE, Role::Stub);
+        }
+        let extent = self.symbols().extent(offset);
+        let Range { start, end } = extent.offsets;
+        let limit = self.end_of_allocation(start | !Location::MAX_OFFSET) & Location::MAX_OFFSET;
+        match extent.role {
+            Role::Unnamed => extent,
+            _ if offset > limit => Extent::new(limit + 1..end, Role::Unnamed),
+            _ => Extent { offsets: start..end.min(limit + 1), ..extent },
+        }
+    }
+
+    /// The last address that a function at `start` can have. kallsyms gives no sizes, so the last
+    /// function of a module would otherwise take in whatever nameless code lies beyond it.
+    fn end_of_allocation(&self, start: u64) -> u64 {
+        let module = self.modules.iter().find(|module| module.contains(&start));
+        let mut last_copied = None;
+        if let Text::Kcore { kcore, .. } = &self.text {
+            let mut next = Some(start);
+            while let Some(address) = next
+                && let Some(bytes) = kcore.bytes_at(address).filter(|bytes| !bytes.is_empty())
+            {
+                last_copied = Some(address + (bytes.len() as u64 - 1));
+                next = address.checked_add(bytes.len() as u64);
+            }
+        }
+        module.map(|module| module.end - 1).into_iter().chain(last_copied).min().unwrap_or(u64::MAX)
+    }
+
+    /// Copies of the kernel go by its symbols, so they often leave the thunks' pages out.
+    fn may_lack_thunk_at(&self, address: u64) -> bool {
+        its_thunks::could_start_at(address)
+            && matches!(&self.text, Text::Kcore { kcore, .. } if !kcore.is_cut_short())
+            && self.boot == Boot::Same
+            && self.code(address, 0).bytes.is_empty()
+            && !self.modules.iter().any(|module| module.contains(&address))
+            && !self.symbols().has_symbol_in_page_of(address & Location::MAX_OFFSET)
+    }
+
+    /// Code for the missing target of a direct branch, if that can only be a thunk.
+    pub fn presume_thunk(&self, address: u64) -> Option<&'static [u8]> {
+        self.may_lack_thunk_at(address).then(|| {
+            self.has_presumed_thunks.store(true, Relaxed);
+            its_thunks::PRESUMED_CODE
+        })
+    }
+
+    pub fn handled_by(&self, function: u64) -> Option<Handled> {
+        Handled::by_kernel_function(self.symbols().name(function)?)
     }
 
     pub fn name(&self, offset: u64) -> Option<String> {
@@ -217,10 +275,23 @@ impl Kernel {
         .into()
     }
 
-    /// Set once kernel code has turned out to have no names.
-    pub fn warning(&self) -> Option<String> {
-        let symbols = self.symbols.get().filter(|_| !matches!(self.text, Text::Absent))?;
-        symbols.warning().map(String::from)
+    pub fn explain_mismatch(&self) -> &'static str {
+        match &self.text {
+            Text::Vmlinux { .. } => "record with kcore (`perf record --kcore`)",
+            _ if self.boot == Boot::Other => "pass --kcore-dir DIR with the files that were saved with this recording",
+            _ => "the kernel may have patched itself after kcore was copied; record as root, with Linux 5.9 or later, \
+                so that its patches are recorded too",
+        }
+    }
+
+    /// What has turned out to be wrong with the code and the names that were asked for.
+    pub fn warnings(&self) -> Vec<String> {
+        let symbols = self.symbols.get().filter(|_| !matches!(self.text, Text::Absent));
+        let thunks = self.has_presumed_thunks.load(Relaxed).then_some(
+            "the kernel branched to nameless code that is not in kcore, which was presumed to be ITS thunks \
+             of one indirect jump each; boot with indirect_target_selection=off to have none",
+        );
+        symbols.and_then(SymbolTable::warning).into_iter().chain(thunks).map(String::from).collect()
     }
 }
 

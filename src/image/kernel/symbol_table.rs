@@ -138,6 +138,11 @@ impl SymbolTable {
         self.function_name(self.symbols.starting_at(offset)?)
     }
 
+    pub fn has_symbol_in_page_of(&self, offset: u64) -> bool {
+        const IN_PAGE: u64 = 0xfff;
+        self.symbols.around(offset | IN_PAGE).0.is_some_and(|symbol| symbol.start >= offset & !IN_PAGE)
+    }
+
     /// The end of the kernel's text is listed as code, but what follows it is not its body.
     fn function_name(&self, symbol: &Symbol) -> Option<&[u8]> {
         Some(self.symbols.name(symbol)).filter(|name| !matches!(*name, b"_etext" | b"_einittext"))

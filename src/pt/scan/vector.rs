@@ -3,7 +3,8 @@
 use std::hint::black_box;
 
 use super::columns::{Columns, SCAN_BYTES, part, part_mut};
-use crate::pt::packets::{Common, EXTENDED, MTC, OVF, TIP};
+use crate::pt::packet::EXTENDED;
+use crate::pt::packets::{Common, MTC, OVF, TIP};
 
 pub const WIDTH: usize = 64;
 /// The bytes of one round, and the rest of any packet that starts in them.
