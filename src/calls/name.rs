@@ -98,7 +98,11 @@ impl From<Location> for Name {
 impl From<Label> for Name {
     fn from(label: Label) -> Self {
         let payload = match label {
-            Label::Gap(Cause::MissingCode(image) | Cause::Mismatch(image) | Cause::UnknownInstruction(image)) => image.0,
+            Label::Gap(
+                Cause::MissingCode(image)
+                | Cause::Mismatch(image)
+                | Cause::UnknownInstruction(image),
+            ) => image.0,
             Label::Thread(thread) => thread.0,
             Label::Inlined(scope) => scope.0,
             _ => 0,

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::input::Input;
 use super::outcome::{NOT_MET, Outcome, deliver, say};
-use crate::engine::{ABSENT, Ledger};
+use crate::engine::{ABSENT, GUEST, Ledger};
 use crate::units::{duration, grouped, seconds};
 use crate::{Recording, Stats};
 
@@ -117,8 +117,11 @@ fn line(stats: &Stats) -> String {
     let Some(permille) = (stats.decoded_bytes * 1000).checked_div(bytes) else {
         return format!("no traced code ran, {covering}; {verdict}");
     };
+    let guests = stats.ledger.bytes.get(GUEST).map_or(String::new(), |&bytes| {
+        format!(" ({} are of guests, shown as [guest])", indicatif::BinaryBytes(bytes))
+    });
     format!(
-        "decoded {}.{}% of {} of trace, {covering}; {verdict}",
+        "decoded {}.{}% of {} of trace{guests}, {covering}; {verdict}",
         permille / 10,
         permille % 10,
         indicatif::BinaryBytes(bytes)

@@ -165,12 +165,7 @@ impl FlowSink<'_> for FlowDump<'_> {
         for decoded in run.instructions() {
             let bytes = &run.code[offset..offset + decoded.instruction.len()];
             let from = Some(run.start.plus(offset as u64));
-            self.push(&Row {
-                time,
-                from,
-                instruction: Some((&decoded, bytes)),
-                ..Row::default()
-            });
+            self.push(&Row { time, from, instruction: Some((&decoded, bytes)), ..Row::default() });
             offset += bytes.len();
         }
     }

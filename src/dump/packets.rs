@@ -75,6 +75,9 @@ pub fn dump_packets(
             }
         };
         clock.apply(packet);
+        if packets.offset == segment.start.psb.size {
+            clock = segment.start.psb.clock.clone();
+        }
         if offset >= segment.start.psb.size {
             now = now.max(timing.estimate(&clock, offset));
         }

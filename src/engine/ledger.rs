@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::decoder::Decoder;
-use super::time_account::{NOT_SELECTED, TimeAccount, account_of};
+use super::time_account::{GUEST, NOT_SELECTED, TimeAccount, account_of};
 use crate::calls::Track;
-use crate::flow::{Cause, Tally};
+use crate::flow::{Cause, Doubt, Tally};
 use crate::recording::Stream;
 
 pub const ABSENT: &str = "absent";
@@ -58,8 +58,15 @@ impl Ledger {
         let Self { bytes, gaps, .. } = &mut ledger;
         tally.gaps.iter().for_each(|(&cause, &count)| add(gaps, account_of(cause), count));
         capture.losses.iter().for_each(|&(cause, count)| add(gaps, cause, count));
+        for (doubt, &count) in &tally.doubts {
+            match doubt {
+                Doubt::Thread => add(gaps, "guessed_thread", count),
+                Doubt::Rounds(_) => add(gaps, "uncounted_loop", 1),
+            }
+        }
 
         add(bytes, "decoded", tally.decoded_bytes);
+        add(bytes, GUEST, tally.guest_bytes);
         for (&cause, &lost) in &tally.undecoded_bytes {
             let is_overwritten = cause == Cause::NotRecorded;
             add(bytes, if is_overwritten { "before_first_psb" } else { account_of(cause) }, lost);

@@ -1,5 +1,6 @@
 //! Drives the stages: plans the chunks, walks them in parallel, stitches them, and feeds a consumer.
 
+mod advice;
 mod cache;
 mod chains;
 mod consuming;
@@ -31,3 +32,4 @@ pub use plan::Chunk;
 pub use raw::RawImage;
 pub use recording::Recording;
 pub use stats::{Stats, Thinning};
+pub use time_account::GUEST;

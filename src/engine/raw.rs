@@ -51,16 +51,8 @@ impl Recording {
     ) -> Result<Self> {
         let started = Instant::now();
         let mappings = images.iter().map(RawImage::mappings).collect::<Result<Vec<_>>>()?;
-        let parameters = Parameters {
-            time_scale: None,
-            ratios,
-            cpu,
-            compresses_returns: true,
-            filters: Vec::new(),
-            is_snapshot: false,
-            psb_period: None,
-            is_kernel_only: false,
-        };
+        let parameters =
+            Parameters { ratios, cpu, compresses_returns: true, ..Parameters::without_trace() };
         let mut capture =
             Capture::open_raw(path, parameters, mappings.into_iter().flatten().collect())?;
         let first = Segments::new(&capture, &capture.streams[0].spans[0]).sync_point(0);

@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::options::OpenOptions;
 use crate::calls::Names;
 use crate::error::{Error, Result};
+use crate::flow::place_records_in_trace;
 use crate::image::{Images, SearchPaths};
 use crate::output::Output;
 use crate::recording::{Capture, InputFile};
@@ -44,6 +45,7 @@ impl Recording {
             &mut warnings,
         )?;
         capture.warnings.extend(warnings);
+        place_records_in_trace(&mut capture, &images);
         Ok(Self { capture, images, opening_seconds: started.elapsed().as_secs_f64() })
     }
 

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::advice;
 use super::decoder::Decoder;
 use super::ledger::Ledger;
 use super::recording::Recording;
@@ -30,7 +31,7 @@ pub struct Stats {
     pub samples: u64,
     /// Set if the recording has no trace: the event whose samples the stacks come from.
     pub sampled_event: Option<String>,
-    /// Gaps from missing code, code that does not match the trace, or damaged trace.
+    /// Gaps from missing code, code that does not match the trace, unknown instructions or damaged trace.
     pub errors: u64,
     /// Those of the errors that come from missing code.
     pub missing_code: u64,
@@ -87,10 +88,6 @@ impl Stats {
             tally.gaps.iter().filter(|(cause, _)| is_wanted(cause)).map(|(_, count)| count).sum()
         };
         let recording = decoder.recording;
-        let mut remedies: Vec<String> =
-            tally.gaps.keys().filter_map(|&cause| remedy(decoder, cause)).collect();
-        remedies.sort();
-        remedies.dedup();
         let (start_ns, end_ns) = tally.times.unwrap_or_default();
         let stats = Self {
             trace_bytes: tally.trace_bytes,
@@ -102,16 +99,14 @@ impl Stats {
             thinning: None,
             samples: decoder.samples().count() as u64,
             sampled_event: recording.capture.main_event().map(String::from),
-            errors: count(|cause| {
-                matches!(cause, Cause::MissingCode(_) | Cause::Mismatch(_) | Cause::Damage)
-            }),
+            errors: count(|cause| cause.is_error()),
             missing_code: count(|cause| matches!(cause, Cause::MissingCode(_))),
             overflows: count(|&cause| cause == Cause::Overflow),
             lost_data: count(|&cause| cause == Cause::LostData)
                 + recording.capture.copies.absent_starts,
             start_ns,
             end_ns,
-            warnings: remedies,
+            warnings: advice::warnings(recording, tally),
             ledger: Ledger::new(decoder, tally),
             ..Self::default()
         };
@@ -141,23 +136,4 @@ impl Stats {
     pub fn gaps(&self) -> u64 {
         self.ledger.gaps.values().sum()
     }
-}
-
-fn remedy(decoder: &Decoder, cause: Cause) -> Option<String> {
-    let images = &decoder.recording.images;
-    let mut spans = decoder.recording.capture.streams.iter().flat_map(|stream| &stream.spans);
-    let has_filled_ring = spans.any(|span| span.lost_at.is_some());
-    Some(match cause {
-        Cause::MissingCode(image) => images.explain_missing(image),
-        Cause::Mismatch(image) => format!(
-            "the trace does not match the code of {}; if that is not the file that ran, pass --symfs DIR with the right one",
-            images.path(image)
-        ),
-        Cause::Damage => "parts of the trace are damaged, and decoding went on at the next PSB; if the file was copied, copy it again".into(),
-        Cause::Overflow => "the CPU dropped packets; record with --timer-resolution low, or with --filter, to make fewer".into(),
-        // The recording's own warning explains trace that the file lacks.
-        Cause::LostData if !has_filled_ring => return None,
-        Cause::LostData => "the ring filled up faster than it was read; record with a larger ring, or take snapshots".into(),
-        Cause::NotRecorded => return None,
-    })
 }

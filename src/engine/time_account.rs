@@ -11,6 +11,7 @@ type Account = &'static str;
 
 const CODE: Account = "code";
 const KERNEL: Account = "kernel";
+pub const GUEST: Account = "guest";
 pub const NOT_SELECTED: Account = "not_selected";
 
 pub fn account_of(cause: Cause) -> Account {
@@ -20,6 +21,7 @@ pub fn account_of(cause: Cause) -> Account {
         Cause::NotRecorded => "not_recorded",
         Cause::MissingCode(_) => "missing_code",
         Cause::Mismatch(_) => "decode_error",
+        Cause::UnknownInstruction(_) => "unknown_instruction",
         Cause::Damage => "damage",
     }
 }
@@ -32,6 +34,7 @@ fn account_under(subject: Subject, is_kernel_only: bool) -> Account {
             KERNEL
         }
         Subject::Label(Label::Preempted | Label::Blocked) => "off_cpu",
+        Subject::Label(Label::Guest) => GUEST,
         Subject::Label(Label::Filtered) => "filtered_out",
         Subject::Label(Label::Gap(cause)) => account_of(cause),
         _ => CODE,

@@ -37,20 +37,30 @@ impl<'a> Attribution<'a> {
         }
     }
 
-    /// Takes the switch that the trace shows at `time` to be the recorded one nearest to it.
-    pub fn see_switch(&mut self, time: u64) -> bool {
+    /// The switch that is in effect at `from`, and the later ones that are complete by `to`.
+    pub fn possible_between(&self, from: u64, to: u64) -> &'a [Switch] {
+        let begun =
+            self.switches.partition_point(|switch| switch.left <= from).max(self.current + 1);
+        let complete = self.switches.partition_point(|switch| switch.arrived <= to);
+        self.switches.get(begun - 1..complete.max(begun)).unwrap_or_default()
+    }
+
+    /// Takes the switch that the trace shows, at some time from `time` to `latest`, to be the
+    /// recorded one nearest to that. Gives when it began.
+    pub fn see_switch(&mut self, time: u64, latest: u64) -> Option<u64> {
         let later = self.switches.partition_point(|switch| switch.arrived < time).max(self.unseen);
         let skew = |index: usize| {
             let switch = self.switches.get(index).filter(|_| index >= self.unseen)?;
-            Some((switch.left.saturating_sub(time).max(time.saturating_sub(switch.arrived)), index))
+            Some((
+                switch.left.saturating_sub(latest).max(time.saturating_sub(switch.arrived)),
+                index,
+            ))
         };
         let nearest = [later - 1, later].into_iter().filter_map(skew).min();
-        let Some((_, index)) = nearest.filter(|&(skew, _)| skew <= MAX_SKEW_NS) else {
-            return false;
-        };
+        let (_, index) = nearest.filter(|&(skew, _)| skew <= MAX_SKEW_NS)?;
         self.move_to(index);
         self.unseen = index + 1;
-        true
+        Some(self.switches[index].left)
     }
 
     fn move_to(&mut self, index: usize) {

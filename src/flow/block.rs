@@ -80,7 +80,8 @@ impl Block {
             let Some(Decoded { instruction, .. }) = reader.next() else {
                 if block.instructions == 0 {
                     let is_missing = reader.is_cut_short();
-                    block.terminator = if is_missing { Terminator::Missing } else { Terminator::Unknown };
+                    block.terminator =
+                        if is_missing { Terminator::Missing } else { Terminator::Unknown };
                 }
                 break;
             };

@@ -90,7 +90,9 @@ fn switches_stacks(load: &Instruction, rest: &[u8], mode: Mode) -> bool {
     if matches!(load.op1_register(), RBP | EBP | RBX | EBX | R12 | R13 | R14 | R15) {
         return false;
     }
-    for Decoded { instruction: next, .. } in InstructionReader::new(rest, load.next_ip(), mode).take(LOOK_AHEAD) {
+    for Decoded { instruction: next, .. } in
+        InstructionReader::new(rest, load.next_ip(), mode).take(LOOK_AHEAD)
+    {
         let restores = matches!(next.mnemonic(), Mnemonic::Mov | Mnemonic::Lea)
             && is_stack_pointer(next.op0_register());
         match next.flow_control() {

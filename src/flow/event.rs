@@ -41,7 +41,7 @@ impl Place {
 }
 
 /// Who is running. A thread gets a new address space at each exec.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Runner {
     pub thread: ThreadId,
     pub space: SpaceId,
@@ -131,6 +131,13 @@ pub enum Cause {
     Damage,
 }
 
+impl Cause {
+    /// The trace is there, but could not be decoded.
+    pub fn is_error(self) -> bool {
+        !matches!(self, Self::Overflow | Self::LostData | Self::NotRecorded)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     Transfer(Transfer),
@@ -159,10 +166,16 @@ pub enum Event {
         runner: Runner,
         to: Place,
     },
+    /// A guest runs, until the next [`Self::Enter`] or [`Self::GuestExit`].
+    GuestEntry(Runner),
+    /// To host code that is not traced.
+    GuestExit,
     TransactionBegin,
     /// All since the transaction began was undone.
     TransactionAbort(Place),
     Note(Note),
+    /// A value from a PTWRITE whose code is not being followed.
+    WrittenBy(Runner, u64),
     /// A value begins, which an emulated PTWRITE sends as 64 branches.
     WriteBegins,
     WrittenBit(bool),
@@ -187,6 +200,8 @@ impl Event {
             Self::Sync { runner, .. }
             | Self::Enter { runner, .. }
             | Self::TrapReturn { runner, .. }
+            | Self::GuestEntry(runner)
+            | Self::WrittenBy(runner, _)
             | Self::Switch { runner, .. } => Some(runner),
             _ => None,
         }

@@ -125,7 +125,7 @@ impl<'code> Graph<'code> {
         self.add(self.code(address, view, time), address, view)
     }
 
-    fn code(&self, address: u64, view: &View, time: u64) -> Code<'code> {
+    pub(super) fn code(&self, address: u64, view: &View, time: u64) -> Code<'code> {
         let spaces = &self.blocks.capture.history.tasks.spaces;
         self.blocks.images.code(spaces, view.space, address, time)
     }

@@ -22,7 +22,8 @@ pub struct InstructionReader<'code> {
 impl<'code> InstructionReader<'code> {
     pub fn new(code: &'code [u8], address: u64, mode: Mode) -> Self {
         // Lenient: the CPU ran this code, so only lengths and branches matter.
-        let decoder = Decoder::with_ip(mode as u32, code, address, DecoderOptions::NO_INVALID_CHECK);
+        let decoder =
+            Decoder::with_ip(mode as u32, code, address, DecoderOptions::NO_INVALID_CHECK);
         Self { code, mode, decoder }
     }
 

@@ -17,6 +17,7 @@ mod sink;
 mod tally;
 mod terminator;
 mod trail;
+mod untimed;
 mod verify;
 mod walker;
 
@@ -29,7 +30,8 @@ pub use event::{
 pub use graph::Graph;
 pub use instructions::Decoded;
 pub use sink::{FastSink, FlowSink};
-pub use tally::Tally;
+pub use tally::{Doubt, Tally};
 pub use trail::{END_OF_TIME, Selected, Trail};
+pub use untimed::place_records_in_trace;
 pub use verify::{Verdict, verify};
 pub use walker::walk;

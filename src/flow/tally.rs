@@ -5,6 +5,16 @@ use std::ops::AddAssign;
 use rustc_hash::FxHashMap;
 
 use super::event::Cause;
+use crate::image::Location;
+
+/// Something that the walk went on with, although the trace does not settle it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Doubt {
+    /// Which thread ran.
+    Thread,
+    /// How often this function went round a loop that makes no packets.
+    Rounds(Location),
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Executed {
@@ -28,9 +38,12 @@ pub struct Tally {
     pub trace_bytes: u64,
     /// Those that were followed through the code.
     pub decoded_bytes: u64,
+    /// Those of guests' code.
+    pub guest_bytes: u64,
     /// The others, by why they were not.
     pub undecoded_bytes: FxHashMap<Cause, u64>,
     pub gaps: FxHashMap<Cause, u64>,
+    pub doubts: FxHashMap<Doubt, u64>,
     /// The first and last times at which something was seen.
     pub times: Option<(u64, u64)>,
 }
@@ -40,6 +53,11 @@ impl Tally {
     pub(super) fn lose_bytes(&mut self, cause: Cause, bytes: usize) {
         self.decoded_bytes -= bytes as u64;
         *self.undecoded_bytes.entry(cause).or_default() += bytes as u64;
+    }
+
+    pub(super) fn skip_guest_bytes(&mut self, bytes: usize) {
+        self.decoded_bytes -= bytes as u64;
+        self.guest_bytes += bytes as u64;
     }
 
     pub fn cover(&mut self, (first, last): (u64, u64)) {
@@ -56,6 +74,10 @@ impl AddAssign for Tally {
         self.decoded_bytes += other.decoded_bytes;
         for (cause, bytes) in other.undecoded_bytes {
             *self.undecoded_bytes.entry(cause).or_default() += bytes;
+        }
+        self.guest_bytes += other.guest_bytes;
+        for (doubt, count) in other.doubts {
+            *self.doubts.entry(doubt).or_default() += count;
         }
         for (cause, count) in other.gaps {
             *self.gaps.entry(cause).or_default() += count;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::attribution::Attribution;
 use crate::pt::{Segment, Segments, SyncPoint, Timing};
-use crate::recording::{Capture, Source, ThreadId};
+use crate::recording::{Capture, Source, SpaceId, ThreadId};
 
 /// Later times come from damaged timestamps. Perfetto's times are signed, and this leaves them room.
 pub const END_OF_TIME: u64 = 1 << 62;
@@ -50,6 +50,16 @@ impl Trail<'_> {
         };
         let following = next.offset..next.offset + segment.bytes.len();
         end < start || (end == start && self.segments.bytes(following) == segment.bytes)
+    }
+
+    /// The thread's address space at `time`, and the time of the next exec.
+    pub fn space_at(&self, thread: ThreadId, time: u64) -> (SpaceId, u64) {
+        let history = &self.capture.history;
+        let Some(residents) = history.residents.get(&self.source) else {
+            return history.tasks.space_at(thread, time);
+        };
+        let next = residents.partition_point(|resident| resident.since <= time);
+        (residents[next - 1].space, residents.get(next).map_or(u64::MAX, |next| next.since))
     }
 
     /// Whose trace it is at `time`, going by the switch records alone.

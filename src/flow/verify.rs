@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 
-use super::event::{Branch, BranchKind, Cause, Event, Instructions};
+use super::event::{Branch, BranchKind, Event, Instructions};
 use super::graph::Graph;
 use super::sink::FlowSink;
 use super::tally::Tally;
 use super::trail::Trail;
 use super::walker::walk;
-use crate::pt::{OracleCode, Segment, decode_blocks};
+use crate::pt::{OracleCode, Packet, Packets, Segment, decode_blocks};
 use crate::recording::PSB;
 
 const PSBEND: [u8; 2] = [0x02, 0x23];
@@ -16,7 +16,8 @@ const PSBEND: [u8; 2] = [0x02, 0x23];
 pub enum Verdict {
     /// For this many instructions.
     Same(usize),
-    /// libipt does not pop its return stack at an uncompressed return, and so went astray.
+    /// libipt does not pop its return stack at an uncompressed return, and so went astray. Or it
+    /// met a guest, or a packet or an instruction that is newer than it.
     NotComparable,
     /// After `agreed` instructions, the two went on at different addresses, or only one did.
     Different { agreed: usize, ours: Option<u64>, libipt: Option<u64> },
@@ -30,18 +31,19 @@ struct Transcript<'code> {
     /// Counts of instructions at which a compressed return followed an uncompressed one.
     doubtful_returns: Vec<usize>,
     has_failed: bool,
+    has_newer_instruction: bool,
 }
 
 impl<'code> FlowSink<'code> for Transcript<'code> {
     const DETAILED: bool = true;
 
     fn event(&mut self, _: u64, event: Event) {
-        self.has_failed |=
-            matches!(event, Event::Gap(Cause::MissingCode(_) | Cause::Mismatch(_) | Cause::Damage));
+        self.has_failed |= matches!(event, Event::Gap(cause) if cause.is_error());
     }
 
     fn run(&mut self, _: u64, run: Instructions<'code>) {
         if !self.has_failed {
+            self.has_newer_instruction |= run.instructions().any(|decoded| decoded.is_stand_in);
             let code_at = |address: u64| {
                 (address, &run.code[address.wrapping_sub(run.start.address) as usize..])
             };
@@ -59,6 +61,10 @@ impl<'code> FlowSink<'code> for Transcript<'code> {
             _ => {}
         }
     }
+}
+
+fn is_beyond_libipt(packet: Packet) -> bool {
+    matches!(packet, Packet::Bbp { .. } | Packet::Trig { .. } | Packet::Pip { non_root: true, .. })
 }
 
 /// The trail's scope must be the whole recording.
@@ -106,7 +112,12 @@ pub fn verify(trail: &Trail, segment: &Segment, graph: &mut Graph) -> Verdict {
     let agreed = agreed.get();
     if agreed == ours.instructions.len() && stray.is_none() {
         Verdict::Same(agreed)
-    } else if ours.doubtful_returns.contains(&agreed) {
+    } else if ours.doubtful_returns.contains(&agreed)
+        || ours.has_newer_instruction
+        || Packets::new(&bytes, trail.segments.errata)
+            .starting_at(0)
+            .any(|(packet, _)| is_beyond_libipt(packet))
+    {
         Verdict::NotComparable
     } else {
         Verdict::Different { agreed, ours: address(agreed), libipt: stray }

@@ -9,7 +9,9 @@ impl Images {
     pub fn explain_mismatch(&self, image: ImageId) -> String {
         let advice = match self.image(image) {
             Image::Kernel | Image::Generated(_) => self.kernel.explain_mismatch(),
-            Image::Jit => "it was probably rewritten after it was saved; have the JIT write a jitdump",
+            Image::Jit => {
+                "it was probably rewritten after it was saved; have the JIT write a jitdump"
+            }
             _ if self.is_raw => "check the file and the address that --image was given",
             Image::File(file) if file.recorded.build_id.is_some() => {
                 "it has the recorded build id, so it was probably changed in memory, as by a debugger, \

@@ -240,6 +240,11 @@ impl Images {
         thunk.flatten().map_or(code, |bytes| Code { bytes, limit: bytes.len() as u64, ..code })
     }
 
+    /// Whether a program, or a dynamic linker, starts here.
+    pub fn is_entry_point(&self, location: Location) -> bool {
+        self.elf(location.image()).and_then(ElfFile::entry_point) == Some(location.offset())
+    }
+
     pub fn handled_by(&self, function: Location) -> Option<Handled> {
         (function.image() == ImageId::KERNEL).then(|| self.kernel.handled_by(function.offset()))?
     }

@@ -4,6 +4,7 @@ mod branch_times;
 mod clock;
 mod cycle_rate;
 mod errata;
+mod guest_time;
 mod libipt;
 mod newer_packets;
 mod oracle;

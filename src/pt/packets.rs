@@ -125,7 +125,9 @@ impl<'a> Packets<'a> {
 
     /// The coming packets that are not incidental, without reading them.
     pub fn ahead(&self) -> impl Iterator<Item = Packet> {
-        self.starting_at(self.offset).map(|(packet, _)| packet).filter(|packet| !packet.is_incidental())
+        self.starting_at(self.offset)
+            .map(|(packet, _)| packet)
+            .filter(|packet| !packet.is_incidental())
     }
 }
 

@@ -11,12 +11,12 @@ pub struct Psb {
     pub size: usize,
     /// The next instruction, if tracing is on.
     pub ip: Option<u64>,
+    /// What the next address is compressed against, even if `ip` is not to be followed.
+    pub last_ip: u64,
     pub mode: Option<Mode>,
     pub in_transaction: bool,
     /// It was cut short by an overflow, so an absent `ip` means nothing.
     pub overflowed: bool,
-    /// The CPU has a virtual machine loaded, so it may enter a guest.
-    pub has_vmcs: bool,
     pub tsc: Option<u64>,
     pub core_ratio: Option<u8>,
     /// The clock at its end.
@@ -28,10 +28,10 @@ impl Psb {
         Self {
             size: 0,
             ip: None,
+            last_ip: 0,
             mode: None,
             in_transaction: false,
             overflowed: false,
-            has_vmcs: false,
             tsc: None,
             core_ratio: None,
             clock,
@@ -70,13 +70,12 @@ impl Psb {
             match packet {
                 Packet::PsbEnd => break,
                 Packet::Ovf => return Some(Self { overflowed: true, ..psb }),
-                Packet::Fup(ip) => psb.ip = ip.expand(&mut 0),
+                Packet::Fup(ip) => psb.ip = ip.expand(&mut psb.last_ip),
                 Packet::ModeExec(mode) => psb.mode = Some(mode),
                 Packet::ModeTsx { in_transaction, .. } => psb.in_transaction = in_transaction,
                 Packet::Tsc(_) => psb.tsc = Some(psb.clock.ticks()),
                 Packet::Cbr(ratio) => psb.core_ratio = Some(ratio),
-                Packet::Vmcs(_) => psb.has_vmcs = true,
-                Packet::Pip { .. } => {}
+                Packet::Pip { .. } | Packet::Vmcs(_) => {}
                 _ if packet.is_incidental() => {}
                 _ => return None,
             }
@@ -84,7 +83,8 @@ impl Psb {
         psb.size = packets.offset;
         // Tracing cannot come on while it is on, so such a FUP is erratum BDM70's.
         let shows_state = |packet: &Packet| {
-            packet.ip().is_some() || matches!(packet, Packet::Tnt { .. } | Packet::Ovf | Packet::Psb)
+            packet.ip().is_some()
+                || matches!(packet, Packet::Tnt { .. } | Packet::Ovf | Packet::Psb)
         };
         if matches!(packets.ahead().find(shows_state), Some(Packet::TipPge(_))) {
             psb.ip = None;

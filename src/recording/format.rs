@@ -143,10 +143,13 @@ pub mod pt_info {
     pub const CAP_USER_TIME_ZERO: usize = 4;
     pub const TSC_MASK: usize = 5;
     pub const NORETCOMP_MASK: usize = 6;
+    pub const SWITCH_SOURCE: usize = 7;
     pub const SNAPSHOT_MODE: usize = 8;
+    pub const MTC_MASK: usize = 10;
     pub const MTC_PERIOD_MASK: usize = 11;
     pub const TSC_CTC_NUMERATOR: usize = 12;
     pub const TSC_CTC_DENOMINATOR: usize = 13;
+    pub const CYC_MASK: usize = 14;
     pub const MAX_NONTURBO_RATIO: usize = 15;
     pub const FILTER_LENGTH: usize = 16;
 }

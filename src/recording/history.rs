@@ -1,5 +1,6 @@
 //! Replays the sideband in time order, to learn what happened around the trace.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -7,9 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::attr::{Stamp, Task};
 use super::sample::Sample;
-use super::schedule::Schedule;
+use super::schedule::{Schedule, Switch};
 use super::sideband::{Mmap, Sideband};
-use super::spaces::{FileId, MappedFile, Mapping};
+use super::spaces::{FileId, MappedFile, Mapping, SpaceId};
+use super::stream::Source;
 use super::tasks::{Tasks, ThreadId};
 
 /// Kernel code that was changed, or that appeared (with no old bytes).
@@ -48,10 +50,19 @@ pub struct Trigger {
     pub arguments: Option<[u64; 2]>,
 }
 
+/// In a trace without timestamps: who runs from this byte of its stream on, and in which program.
+pub struct Resident {
+    pub since: u64,
+    pub thread: ThreadId,
+    pub space: SpaceId,
+}
+
 #[derive(Default)]
 pub struct History {
     pub tasks: Tasks,
     pub schedule: Schedule,
+    /// Empty if the trace has timestamps. Each list is in order, and starts at 0.
+    pub residents: BTreeMap<Source, Vec<Resident>>,
     pub kernel: KernelHistory,
     pub triggers: Vec<Trigger>,
     /// In time order.
@@ -75,6 +86,19 @@ impl History {
             history.apply(stamp, record, build_ids);
         }
         history
+    }
+
+    /// Makes `residents` stand in for the records' times, which mean nothing to this stream.
+    pub fn settle(&mut self, source: Source, residents: Vec<Resident>) {
+        if let Source::Cpu(cpu) = source {
+            let switch = |&Resident { since, thread, .. }: &Resident| Switch {
+                left: since,
+                arrived: since,
+                thread,
+            };
+            self.schedule.replace_switches(cpu, residents.iter().map(switch).collect());
+        }
+        self.residents.insert(source, residents);
     }
 
     /// Past these, ids would no longer fit where they are packed, or look-ups would crawl.

@@ -9,6 +9,7 @@ use super::gather::{Gathered, gather, map_input};
 use super::header::{Completeness, Header};
 use super::history::{History, Patch};
 use super::input::InputFile;
+use super::limits::limits;
 use super::mapped::stable_hash;
 use super::records::Records;
 use super::spaces::MappedFile;
@@ -103,7 +104,9 @@ impl Capture {
             }
         }
 
-        warnings.extend(history_warnings(&history, &parameters, &streams));
+        warnings.extend(history_warnings(&history));
+        let limits = limits(&history, &parameters, &streams);
+        warnings.extend(limits.iter().map(|limit| limit.warning.clone()));
         warnings.extend(match header.completeness {
             Completeness::Unfinished => Some(
                 "the recording was not finished, so its end is missing: the recorder was killed, \
@@ -120,13 +123,14 @@ impl Capture {
         let has_lost_all = records.trace_info.is_some() && streams.is_empty();
         warnings.extend(absence_warning(has_lost_all, copies));
         let is_whole = header.completeness == Completeness::Whole && is_unpacked;
-        let losses = vec![
+        let mut losses = vec![
             (UNFINISHED, u64::from(!is_whole || records.broken_at.is_some())),
             ("lost_data", copies.absent_starts + u64::from(has_lost_all)),
             ("lost_records", u64::from(history.lost_records > 0)),
             ("lost_samples", u64::from(history.lost_samples > 0)),
             ("paused_for_guests", u64::from(history.is_partial)),
         ];
+        losses.extend(limits.iter().filter_map(|limit| Some((limit.gap?, 1))));
         let clocks = directory.as_deref().and_then(Clocks::read).or_else(|| {
             let (perf_ns, unix_ns) = features::wall_clock(&file, &header)?;
             Some(Clocks { perf_ns, unix_ns, monotonic_ns: None })
@@ -223,7 +227,7 @@ fn absence_warning(has_lost_all: bool, copies: Copies) -> Option<String> {
     })
 }
 
-fn history_warnings(history: &History, parameters: &Parameters, streams: &[Stream]) -> Vec<String> {
+fn history_warnings(history: &History) -> Vec<String> {
     let mut warnings = Vec::new();
     if history.lost_records > 0 {
         warnings.push(format!(
@@ -242,12 +246,6 @@ fn history_warnings(history: &History, parameters: &Parameters, streams: &[Strea
         warnings.push(
             "the trace has holes, because this CPU cannot trace while KVM runs a guest".into(),
         );
-    }
-    if parameters.time_scale.is_none() && !streams.is_empty() {
-        warnings.push("the trace has no usable timestamps, so each byte of it counts as 1 ns; record with tsc=1".into());
-        if streams.iter().any(|stream| stream.cpu().is_some()) {
-            warnings.push("without timestamps, a CPU's trace cannot be tied to threads; record with --per-thread".into());
-        }
     }
     warnings
 }

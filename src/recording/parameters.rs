@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::attr::Attrs;
 use super::cursor::Cursor;
 use super::format::pt_info;
+use super::settings::Settings;
 use super::time_scale::{TimeScale, TscConversion};
 
 /// In the event's config. `AUXTRACE_INFO` has no mask for it.
@@ -64,6 +65,7 @@ pub struct Parameters {
     pub time_scale: Option<TimeScale>,
     pub ratios: ClockRatios,
     pub cpu: Option<CpuModel>,
+    pub settings: Settings,
     pub compresses_returns: bool,
     pub is_snapshot: bool,
     /// About how many bytes lie between two PSBs, if that was chosen.
@@ -88,11 +90,20 @@ impl Parameters {
         }
     }
 
+    /// The time from one MTC to the next, rounded up. `None` if MTCs do not tell the time.
+    pub fn mtc_period_ns(&self) -> Option<u64> {
+        let ClockRatios { mtc_period, tsc_per_crystal: (numerator, denominator), .. } = self.ratios;
+        let ticks = (u64::from(numerator) << mtc_period).checked_div(denominator.into())?;
+        let scale = self.time_scale.filter(|_| self.settings.has_mtc && ticks != 0)?;
+        Some(scale.nanoseconds(ticks).wrapping_sub(scale.nanoseconds(0)).saturating_add(1))
+    }
+
     pub fn without_trace() -> Self {
         Self {
             time_scale: None,
             ratios: ClockRatios::default(),
             cpu: None,
+            settings: Settings::default(),
             compresses_returns: false,
             is_snapshot: false,
             psb_period: None,
@@ -137,7 +148,8 @@ impl Parameters {
             multiplier: word(pt_info::TIME_MULT) as u32,
             zero: word(pt_info::TIME_ZERO),
         };
-        let has_time = setting(pt_info::TSC_MASK) != 0 && word(pt_info::CAP_USER_TIME_ZERO) != 0;
+        let settings = Settings::new(attr.config, word);
+        let has_time = settings.has_tsc && word(pt_info::CAP_USER_TIME_ZERO) != 0;
         let filters = words_from(pt_info::FILTER_LENGTH + 1)
             .and_then(|mut rest| rest.bytes(word(pt_info::FILTER_LENGTH)))
             .map(|text| parse_filters(&Cursor(text).text()));
@@ -152,6 +164,7 @@ impl Parameters {
                 nominal_ratio: word(pt_info::MAX_NONTURBO_RATIO) as u8,
             },
             cpu,
+            settings,
             compresses_returns: setting(pt_info::NORETCOMP_MASK) == 0,
             is_snapshot: word(pt_info::SNAPSHOT_MODE) != 0,
             psb_period: Some(attr.config >> PSB_PERIOD_SHIFT & 15)

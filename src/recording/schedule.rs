@@ -74,6 +74,14 @@ impl Schedule {
         )
     }
 
+    pub(super) fn has_switch_records(&self) -> bool {
+        !self.stays.is_empty()
+    }
+
+    pub(super) fn replace_switches(&mut self, cpu: u32, switches: Vec<Switch>) {
+        self.cpus.insert(cpu, Cpu { switches, vacated: None });
+    }
+
     pub(super) fn occupant(&self, cpu: Option<u32>) -> Option<ThreadId> {
         Some(self.switches(cpu?).last()?.thread)
     }

@@ -109,6 +109,17 @@ impl Spaces {
             .collect()
     }
 
+    /// A file that was mapped where another one had been.
+    pub(super) fn first_replacement(&self) -> Option<&MappedFile> {
+        let replacement = self.spaces.iter().find_map(|space| {
+            space.mappings.iter().enumerate().find(|&(index, mapping)| {
+                let earlier = space.places.last_before(mapping.addresses.start, index);
+                earlier.is_some_and(|earlier| space.mappings[earlier].file != mapping.file)
+            })
+        });
+        replacement.map(|(_, mapping)| &self.files[mapping.file.0 as usize])
+    }
+
     /// The times around `time` during which [`Self::find`] gives the same answers.
     pub fn stable_period(&self, space: SpaceId, time: u64) -> Range<u64> {
         let space = &self.spaces[space.0 as usize];

@@ -18,6 +18,8 @@ pub struct Thread {
     /// Every CPU has an idle thread, and they all have tid 0.
     pub idle_on: Option<u32>,
     process: usize,
+    /// How many of its process's address spaces were gone before it began.
+    earlier_spaces: usize,
 }
 
 /// A fork that made a new process, whose thread starts with a copy of its parent's stack.
@@ -41,6 +43,8 @@ pub struct Tasks {
     /// In time order.
     pub forks: Vec<Fork>,
     pub spaces: Spaces,
+    /// A thread or a process began during the recording.
+    pub(super) has_seen_a_birth: bool,
     latest_thread: FxHashMap<(u32, Option<u32>), ThreadId>,
     first_thread: FxHashMap<u32, ThreadId>,
     latest_process: FxHashMap<u32, usize>,
@@ -70,6 +74,12 @@ impl Tasks {
         (spaces[next - 1].1, spaces.get(next).map_or(u64::MAX, |&(from, _)| from))
     }
 
+    /// The address spaces that the thread can have run in, in order.
+    pub fn spaces_of(&self, thread: ThreadId) -> impl Iterator<Item = SpaceId> {
+        let Thread { process, earlier_spaces, .. } = self[thread];
+        self.processes[process].spaces[earlier_spaces..].iter().map(|&(_, space)| space)
+    }
+
     fn add_process(&mut self, pid: u32, forked_from: Option<(SpaceId, u64)>) -> usize {
         self.processes.push(Process {
             main_thread: None,
@@ -91,7 +101,8 @@ impl Tasks {
         if pid == tid {
             self.processes[process].main_thread = Some(id);
         }
-        self.threads.push(Thread { pid, tid, name, idle_on, process });
+        let earlier_spaces = self.processes[process].spaces.len() - 1;
+        self.threads.push(Thread { pid, tid, name, idle_on, process, earlier_spaces });
         self.latest_thread.insert((tid, idle_on), id);
         self.first_thread.entry(tid).or_insert(id);
         id
@@ -122,6 +133,7 @@ impl Tasks {
 
     pub(super) fn fork(&mut self, time: u64, parent: Task, child: Task) {
         let parent_id = self.thread(parent, None);
+        self.has_seen_a_birth = true;
         let is_process = child.pid != parent.pid;
         if is_process {
             self.add_process(child.pid, Some((self.space_at(parent_id, time).0, time)));

@@ -35,6 +35,7 @@ pub enum Kind {
     },
     Filtered,
     OffCpu,
+    Guest,
 }
 
 impl Kind {
@@ -43,7 +44,10 @@ impl Kind {
     }
 
     pub fn is_context(self) -> bool {
-        matches!(self, Self::Trap { .. } | Self::Signal { .. } | Self::Filtered | Self::OffCpu)
+        matches!(
+            self,
+            Self::Trap { .. } | Self::Signal { .. } | Self::Filtered | Self::OffCpu | Self::Guest
+        )
     }
 
     /// It marks a place in a frame, and is no frame itself.

@@ -120,6 +120,19 @@ impl<'a> Threads<'a> {
                     self.thread(runner.thread).switch_in(time, to);
                 }
             }
+            Event::GuestEntry(runner) => {
+                self.state.streams[stream].thread = Some(runner.thread);
+                if let Some(mut thread) = self.running(stream, time) {
+                    cpu.inspect(|&cpu| thread.run_on(cpu, time));
+                    thread.enter_guest();
+                }
+            }
+            Event::WrittenBy(runner, value) => {
+                let mut thread = self.thread(runner.thread);
+                cpu.inspect(|&cpu| thread.run_on(cpu, time));
+                thread.advance(time);
+                thread.note(Note::Written(value));
+            }
             Event::Note(note) => self.note(stream, time, note),
             Event::WriteBegins => self.state.streams[stream].writing = Some((0, 0)),
             Event::WrittenBit(bit) => {
@@ -143,7 +156,7 @@ impl<'a> Threads<'a> {
                 if let Some(thread) = self.running(stream, time) {
                     continue_thread(thread, time, event);
                 }
-                if matches!(event, Event::Leave(_)) && cpu.is_some() {
+                if matches!(event, Event::Leave(_) | Event::GuestExit) && cpu.is_some() {
                     self.state.streams[stream].thread = None;
                 }
             }
@@ -217,6 +230,7 @@ fn continue_thread(mut thread: Thread, time: u64, event: Event) {
         Event::TrapReturn { runner, to, from_system_call } if thread.arrive(time, runner, to) => {
             thread.return_from_trap(to, from_system_call);
         }
+        Event::GuestExit => drop(thread.exit_guest()),
         Event::TransactionBegin => thread.begin_transaction(),
         Event::TransactionAbort(to) => {
             thread.note(Note::Abort);

@@ -22,7 +22,11 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     }
 
     pub(super) fn pass_compressed_return(&mut self, edge: usize) -> Walk {
-        let caller = self.returns.pop().filter(|_| edge == TAKEN).ok_or_else(|| self.mismatch())?;
+        if edge != TAKEN {
+            return Err(self.mismatch());
+        }
+        let unseen_call = self.aftermath.map(|aftermath| aftermath.cause);
+        let caller = self.returns.pop().ok_or_else(|| unseen_call.unwrap_or(self.mismatch()))?;
         self.take_stamp();
         let to = if caller.view == self.view.id {
             self.successor(caller.block(), NEXT)

@@ -6,9 +6,12 @@
 //! same events in whichever chunk it lies.
 
 mod branches;
+mod coarse_clock;
 mod dispatch;
 mod fast;
 mod fast_loop;
+mod fred;
+mod guests;
 mod path;
 mod queued;
 mod recovery;

@@ -4,6 +4,7 @@ use super::state::{Walk, Walker};
 use crate::flow::graph::Graph;
 use crate::flow::mapped::MappedBlock;
 use crate::flow::sink::FlowSink;
+use crate::flow::tally::Doubt;
 use crate::flow::terminator::Terminator;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
@@ -51,7 +52,19 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             self.execute_part(count);
             self.block = self.graph.find(address, &self.view, self.now);
         }
+        if self.circles_unseen() {
+            self.doubt(Doubt::Rounds(self.current().start.function));
+        }
         Ok(())
+    }
+
+    /// Whether the path goes round for ever without a packet. Then an address on it does not say
+    /// how many rounds came before.
+    fn circles_unseen(&mut self) -> bool {
+        let may_have_packet = |graph: &Graph, block| {
+            matches!(graph.block(block).terminator, Terminator::WriteValue | Terminator::WriteCr3)
+        };
+        !*self.graph.reaches_packet(self.block) && self.search_path(may_have_packet).is_none()
     }
 
     /// Runs up to and through the instruction that a packet proves to have run, if it is in reach.

@@ -7,6 +7,7 @@ use super::state::{State, Walker, WindowPhase};
 use crate::flow::event::{Branch, BranchKind, Cause, Event, Place};
 use crate::flow::mapped::MappedBlock;
 use crate::flow::sink::FlowSink;
+use crate::flow::tally::Doubt;
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(always)]
@@ -58,6 +59,13 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.emit(Event::Gap(cause));
         if self.is_selected && cause != Cause::NotRecorded {
             *self.tally.gaps.entry(cause).or_default() += 1;
+        }
+    }
+
+    pub(super) fn doubt(&mut self, doubt: Doubt) {
+        // A doubt about the thread concerns the selected ones too, whichever was picked.
+        if self.selected_time().is_some() && (self.is_selected || doubt == Doubt::Thread) {
+            *self.tally.doubts.entry(doubt).or_default() += 1;
         }
     }
 

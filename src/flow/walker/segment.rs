@@ -1,6 +1,8 @@
 //! The walk from one PSB to the next: its start, its main loop and its end.
 
-use super::state::{Pending, State, Walk, Walker, WindowPhase};
+use rustc_hash::FxHashMap;
+
+use super::state::{Horizon, Pending, State, Walk, Walker, WindowPhase};
 use crate::flow::attribution::Attribution;
 use crate::flow::event::{Cause, Event, Note};
 use crate::flow::graph::Graph;
@@ -34,10 +36,11 @@ pub fn walk<'code, S: FlowSink<'code>>(
     let mut callers = NO_CALLERS;
     let mut walker = Walker {
         trail,
+        segment,
         errata: trail.segments.errata,
         packets,
         view: graph.view(
-            history.tasks.space_at(attribution.thread, start).0,
+            trail.space_at(attribution.thread, start).0,
             psb.mode.unwrap_or(Mode::Bits64),
             start,
         ),
@@ -49,13 +52,15 @@ pub fn walk<'code, S: FlowSink<'code>>(
         state: State::Off { filtered: false },
         pending: Pending::default(),
         block: MappedBlock::default(),
-        last_ip: psb.ip.unwrap_or(0),
+        last_ip: psb.last_ip,
         returns: ReturnStack::new(&mut callers),
         in_transaction: psb.in_transaction,
         has_deferred_tips: false,
-        is_on_at_next_psb: segment.next.as_ref().is_none_or(|next| next.psb.ip.is_some()),
+        aftermath: None,
         reports_next_jump: true,
         attribution,
+        resumptions: FxHashMap::default(),
+        horizon: Horizon::default(),
         clock: psb.clock.clone(),
         timing,
         stamp: start,
@@ -76,6 +81,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.tally.decoded_bytes += segment.bytes.len() as u64;
         self.refresh_view();
         self.start_at(segment.start.psb.ip);
+        if segment.start.psb.is_in_guest() {
+            self.enter_guest();
+        }
         if let Some(ratio) = segment.start.psb.core_ratio {
             self.emit(Event::Note(Note::CoreRatio(ratio)));
         }
@@ -101,6 +109,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.finish(segment.next.as_ref());
 
         self.settle_counts();
+        self.count_guest_bytes(segment.bytes.len());
         if let State::Lost(since, cause) = self.state {
             self.tally.lose_bytes(cause, segment.bytes.len() - since);
         }
@@ -114,6 +123,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             (State::Lost(..), _) => Ok(()),
             (_, Some(psb)) if psb.overflowed && psb.ip.is_none() => Ok(()),
             (State::On, Some(psb)) => psb.ip.ok_or(Cause::Damage).and_then(|ip| self.walk_to(ip)),
+            (State::Guest(_), Some(_)) => Err(Cause::Damage),
             (State::Off { .. }, Some(psb)) if psb.ip.is_some() => Err(Cause::Damage),
             _ => Ok(()),
         };

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use rustc_hash::FxHashMap;
+
 use crate::flow::attribution::Attribution;
 use crate::flow::block::Block;
 use crate::flow::event::{Cause, Runner};
@@ -11,7 +13,7 @@ use crate::flow::returns::ReturnStack;
 use crate::flow::sink::FlowSink;
 use crate::flow::tally::{Executed, Tally};
 use crate::flow::trail::Trail;
-use crate::pt::{Clock, Errata, Mode, Packet, PacketError, Packets, Timing};
+use crate::pt::{Clock, Errata, Mode, Packet, PacketError, Packets, Segment, Timing};
 
 /// The walk has lost its way.
 pub type Walk<T = ()> = Result<T, Cause>;
@@ -25,6 +27,8 @@ pub enum State {
     },
     /// Since this offset the walk has been waiting for a packet that says where it is.
     Lost(usize, Cause),
+    /// Since this offset the packets have been a guest's.
+    Guest(usize),
 }
 
 /// What earlier packets have said about the next FUP or TIP.
@@ -39,6 +43,26 @@ pub struct Pending {
     pub abort: bool,
     /// A FUP has named the instruction before which control was taken away.
     pub interrupted: bool,
+    /// The next TIP is where the host goes on.
+    pub exits_guest: bool,
+}
+
+/// The next packet that moves the clock on.
+#[derive(Clone, Copy, Default)]
+pub struct Horizon {
+    pub offset: usize,
+    pub time: u64,
+    /// The offset after the last packet before it that leaves user code.
+    pub last_exit: usize,
+}
+
+/// What an earlier loss in this segment has left in doubt.
+#[derive(Clone, Copy)]
+pub struct Aftermath {
+    /// It is to blame if the CPU compresses the return from a call that the walk did not see.
+    pub cause: Cause,
+    /// The offset after the TIP at which the walk went on, which may have been a deferred one.
+    pub resumed_at: Option<usize>,
 }
 
 /// Where the walk is with respect to the selected times.
@@ -70,6 +94,7 @@ impl WindowPhase {
 
 pub struct Walker<'a, 'code, S> {
     pub trail: &'a Trail<'a>,
+    pub segment: &'a Segment<'a>,
     pub errata: Errata,
     pub packets: Packets<'a>,
     pub graph: &'a mut Graph<'code>,
@@ -87,12 +112,15 @@ pub struct Walker<'a, 'code, S> {
     pub returns: ReturnStack<'a>,
     pub in_transaction: bool,
     pub has_deferred_tips: bool,
-    pub is_on_at_next_psb: bool,
+    pub aftermath: Option<Aftermath>,
     /// The stack may have been switched since the last indirect jump.
     pub reports_next_jump: bool,
 
     pub attribution: Attribution<'a>,
     pub view: View,
+    /// These two are kept only for a coarse clock: where each thread will go on, and when it left.
+    pub resumptions: FxHashMap<Runner, (u64, u64)>,
+    pub horizon: Horizon,
 
     pub clock: Clock,
     pub timing: Timing,
@@ -135,8 +163,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     #[inline(never)]
     pub fn refresh_view(&mut self) {
         let time = self.now;
-        let (space, next_exec) =
-            self.trail.capture.history.tasks.space_at(self.attribution.thread, time);
+        let (space, next_exec) = self.trail.space_at(self.attribution.thread, time);
         self.view =
             self.graph.view(space, self.pending.mode.take().unwrap_or(self.view.mode), time);
         self.view.until = self.view.until.min(next_exec);
@@ -154,13 +181,17 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// The same, at a point where another thread may have taken over.
     pub fn find_for_any_thread(&mut self, address: u64) -> MappedBlock {
-        let (time, thread) = (self.now, self.attribution.thread);
-        self.attribution.catch_up(time);
+        self.catch_up_with_switches();
+        self.reports_next_jump = true;
+        self.find(address)
+    }
+
+    pub fn catch_up_with_switches(&mut self) {
+        let thread = self.attribution.thread;
+        self.attribution.catch_up(self.now);
         if self.attribution.thread != thread {
             self.refresh_view();
         }
-        self.reports_next_jump = true;
-        self.find(address)
     }
 
     pub fn mismatch(&self) -> Cause {

@@ -2,14 +2,12 @@
 
 use super::state::{Pending, State, Walk, Walker};
 use crate::flow::block::Block;
-use crate::flow::event::{
-    BranchKind, CallStyle, Cause, Event, Exit, Place, Transfer, Trap, TrapKind,
-};
+use crate::flow::event::{BranchKind, CallStyle, Event, Exit, Place, Transfer, Trap, TrapKind};
 use crate::flow::graph::Graph;
 use crate::flow::mapped::MappedBlock;
 use crate::flow::sink::FlowSink;
 use crate::flow::terminator::Terminator;
-use crate::image::{ImageId, Location};
+use crate::image::{Handled, ImageId, Location, Role};
 use crate::recording::Capture;
 
 /// The entry into the kernel that the block's last instruction makes, if it makes one.
@@ -65,6 +63,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         let returns_from_trap =
             matches!(from.terminator, Terminator::SystemReturn | Terminator::InterruptReturn);
         let returns_to_user = returns_from_trap && !crate::image::is_kernel_address(target);
+        if returns_to_user {
+            self.place_return_to_user(target);
+        }
         let block =
             if returns_to_user { self.find_for_any_thread(target) } else { self.find(target) };
         let to = self.graph.block(block).start;
@@ -80,7 +81,8 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             _ => Event::TrapReturn {
                 runner: self.runner(),
                 to,
-                from_system_call: from.terminator == Terminator::SystemReturn,
+                from_system_call: from.terminator == Terminator::SystemReturn
+                    || self.is_eretu_after_system_call(target),
             },
         });
         self.block = block;
@@ -106,9 +108,15 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// Follows the TIP of a FUP and TIP pair.
     pub(super) fn take_interrupt(&mut self, target: u64) {
         self.take_stamp();
-        let (from, trap) = (self.current().start, self.interruption());
+        let (from, mut trap) = (self.current(), self.interruption());
         let block = self.find(target);
-        let to = self.graph.block(block).start;
+        let mut to = self.graph.block(block).start;
+        match (to.role == Role::EventEntry).then(|| self.handled_after(block)).flatten() {
+            Some(Handled::Fault) => to.role = Role::FaultEntry,
+            Some(Handled::SystemCall) => trap = trap_at_end(&from).unwrap_or(trap),
+            None => {}
+        }
+        let from = from.start;
         if std::mem::take(&mut self.pending).abort && to.is_kernel() == from.is_kernel() {
             self.report_branch(BranchKind::Abort, Some(from), Some(to));
             self.emit(Event::TransactionAbort(to));
@@ -121,20 +129,19 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// Called on entering the kernel function that switches. False if no record says to whom.
     pub(super) fn switch_threads(&mut self, to: Place) -> bool {
-        let switched = self.attribution.see_switch(self.now);
-        if switched {
-            self.refresh_view();
-            self.emit(Event::Switch { runner: self.runner(), to });
-        }
-        switched
+        let latest = self.latest_time();
+        let seen = self.timing.scale.and_then(|_| self.attribution.see_switch(self.now, latest));
+        let Some(begun) = seen else { return false };
+        self.now = begun.clamp(self.now, latest);
+        self.refresh_view();
+        self.emit(Event::Switch { runner: self.runner(), to });
+        true
     }
 
     pub(super) fn enable(&mut self, address: u64) {
-        if self.state == State::On {
-            self.lose(Cause::Damage);
-        }
         self.take_stamp();
         self.recover_off();
+        self.place_trace_start(address);
         // The return from a call that left the filters' range was not traced.
         if self.state == (State::Off { filtered: true })
             && self
@@ -154,7 +161,14 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     pub(super) fn disable(&mut self, target: Option<u64>) {
         if self.state == State::On {
             match self.find_exit(target) {
-                Ok(exit) => {
+                Ok(None) => {
+                    self.emit(Event::GuestEntry(self.runner()));
+                    self.state = State::Off { filtered: false };
+                }
+                Ok(Some(exit)) => {
+                    if let Exit::Trap(trap) = exit {
+                        self.expect_return(trap);
+                    }
                     self.emit(Event::Leave(exit));
                     self.state =
                         State::Off { filtered: matches!(exit, Exit::Call { .. } | Exit::Branch) };
@@ -166,8 +180,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.pending = Pending { mode: self.pending.mode, ..Pending::default() };
     }
 
-    /// Runs up to and including the instruction that a TIP.PGD belongs to.
-    fn find_exit(&mut self, target: Option<u64>) -> Walk<Exit> {
+    /// Runs up to and including the instruction that a TIP.PGD belongs to. `None` for the entry into
+    /// a guest that is not traced.
+    fn find_exit(&mut self, target: Option<u64>) -> Walk<Option<Exit>> {
         let here = self.current();
         let is_vm_entry = self.errata.skd022()
             && here.terminator == Terminator::VmEntry
@@ -175,7 +190,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         if self.pending.interrupted && !is_vm_entry {
             self.take_stamp();
             self.report_branch(BranchKind::Interrupt, Some(here.start), None);
-            return Ok(Exit::Trap(self.interruption()));
+            return Ok(Some(Exit::Trap(self.interruption())));
         }
 
         let capture = self.trail.capture;
@@ -197,25 +212,32 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             target.and_then(|target| self.graph.instructions_before(self.block, target))
         {
             self.execute_part(count);
-            return Ok(Exit::Branch);
+            return Ok(Some(Exit::Branch));
         }
 
         let block = self.current();
         if !block.has_code() {
             return Err(self.mismatch());
         }
-        self.execute_block(Some((branch_kind(block.terminator), None)));
+        // Only a listing needs to look up code that is not traced.
+        let is_direct = matches!(block.terminator, Terminator::Jump | Terminator::Call);
+        let target = target.or(is_direct.then_some(block.target)).filter(|_| S::DETAILED);
+        let to = target.map(|target| self.graph.find(target, &self.view, self.now));
+        self.execute_block(Some((branch_kind(block.terminator), to)));
         let is_call = matches!(block.terminator, Terminator::Call | Terminator::IndirectCall);
         if is_call {
             self.returns.push(self.block, self.view.id);
         }
         self.executed.calls += u64::from(is_call);
         self.executed.returns += u64::from(block.terminator == Terminator::Return);
-        Ok(match (trap_at_end(&block), branch_kind(block.terminator)) {
+        if block.terminator == Terminator::VmEntry {
+            return Ok(None);
+        }
+        Ok(Some(match (trap_at_end(&block), branch_kind(block.terminator)) {
             (Some(trap), _) => Exit::Trap(trap),
             (_, BranchKind::Call) => Exit::Call { return_to: block.end() },
             (_, BranchKind::TrapReturn) => Exit::TrapReturn,
             _ => Exit::Branch,
-        })
+        }))
     }
 }

@@ -103,7 +103,14 @@ impl Kernel {
             Text::Kcore { kcore, kallsyms: Some((names, _)) } => boot_of(names, kcore, history),
             _ => Boot::Same,
         };
-        Ok(Self { text, sites, boot, modules: history.modules.clone(), symbols: OnceLock::new(), has_presumed_thunks: AtomicBool::new(false) })
+        Ok(Self {
+            text,
+            sites,
+            boot,
+            modules: history.modules.clone(),
+            symbols: OnceLock::new(),
+            has_presumed_thunks: AtomicBool::new(false),
+        })
     }
 
     pub fn fingerprint(&self) -> u64 {
@@ -278,9 +285,13 @@ impl Kernel {
     pub fn explain_mismatch(&self) -> &'static str {
         match &self.text {
             Text::Vmlinux { .. } => "record with kcore (`perf record --kcore`)",
-            _ if self.boot == Boot::Other => "pass --kcore-dir DIR with the files that were saved with this recording",
-            _ => "the kernel may have patched itself after kcore was copied; record as root, with Linux 5.9 or later, \
-                so that its patches are recorded too",
+            _ if self.boot == Boot::Other => {
+                "pass --kcore-dir DIR with the files that were saved with this recording"
+            }
+            _ => {
+                "the kernel may have patched itself after kcore was copied; record as root, with Linux 5.9 or later, \
+                so that its patches are recorded too"
+            }
         }
     }
 

@@ -140,7 +140,10 @@ impl SymbolTable {
 
     pub fn has_symbol_in_page_of(&self, offset: u64) -> bool {
         const IN_PAGE: u64 = 0xfff;
-        self.symbols.around(offset | IN_PAGE).0.is_some_and(|symbol| symbol.start >= offset & !IN_PAGE)
+        self.symbols
+            .around(offset | IN_PAGE)
+            .0
+            .is_some_and(|symbol| symbol.start >= offset & !IN_PAGE)
     }
 
     /// The end of the kernel's text is listed as code, but what follows it is not its body.

@@ -103,13 +103,14 @@ impl Thread<'_, '_> {
     pub fn enter(&mut self, time: u64, to: Place) {
         let away_since = self.now();
         self.advance(time);
-        let top = self.frames().last().copied();
-        if top.is_some_and(|top| top.kind.is_context()) {
+        if self.top_kind().is_some_and(Kind::is_context) {
             for event in self.off_cpu_events(away_since, self.now()) {
                 self.common.batch.push(Track::Thread(self.id), event);
             }
         }
-        match top.map(|top| top.kind) {
+        let was_in_guest = self.exit_guest();
+        match self.top_kind() {
+            kind if was_in_guest && !kind.is_some_and(Kind::is_context) => self.resume_host(to),
             Some(Kind::Filtered) | None => self.enter_filter(to),
             Some(Kind::Trap { .. }) if !to.is_kernel() => self.return_from_trap(to, false),
             Some(Kind::Trap { .. }) if to.is_entry() => {

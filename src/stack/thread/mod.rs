@@ -4,6 +4,7 @@ mod alignment;
 mod fibers;
 mod filters;
 mod gaps;
+mod guests;
 mod handle;
 mod kernel;
 mod signals;
