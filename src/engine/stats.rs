@@ -89,6 +89,7 @@ impl Stats {
         };
         let recording = decoder.recording;
         let (start_ns, end_ns) = tally.times.unwrap_or_default();
+        let ledger = Ledger::new(decoder, tally);
         let stats = Self {
             trace_bytes: tally.trace_bytes,
             decoded_bytes: tally.decoded_bytes,
@@ -101,13 +102,12 @@ impl Stats {
             sampled_event: recording.capture.main_event().map(String::from),
             errors: count(|cause| cause.is_error()),
             missing_code: count(|cause| matches!(cause, Cause::MissingCode(_))),
-            overflows: count(|&cause| cause == Cause::Overflow),
-            lost_data: count(|&cause| cause == Cause::LostData)
-                + recording.capture.copies.absent_starts,
+            overflows: ledger.gaps_of(Cause::Overflow),
+            lost_data: ledger.gaps_of(Cause::LostData),
             start_ns,
             end_ns,
             warnings: advice::warnings(recording, tally),
-            ledger: Ledger::new(decoder, tally),
+            ledger,
             ..Self::default()
         };
         Ok(stats.updated(decoder))
