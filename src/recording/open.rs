@@ -104,7 +104,7 @@ impl Capture {
             }
         }
 
-        warnings.extend(history_warnings(&history));
+        warnings.extend(history_warnings(&history, &streams));
         let limits = limits(&history, &parameters, &streams);
         warnings.extend(limits.iter().map(|limit| limit.warning.clone()));
         warnings.extend(match header.completeness {
@@ -239,7 +239,7 @@ fn absence_warning(has_lost_all: bool, copies: Copies) -> Option<String> {
     })
 }
 
-fn history_warnings(history: &History) -> Vec<String> {
+fn history_warnings(history: &History, streams: &[Stream]) -> Vec<String> {
     let mut warnings = Vec::new();
     if history.lost_records > 0 {
         warnings.push(format!(
