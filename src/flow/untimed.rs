@@ -140,27 +140,30 @@ impl<'a> Search<'a> {
                 self.images.code(spaces, candidates[index].space, address, 0).location,
             )
         };
-        let (current, next) = (self.current, self.current + 1);
-        let may_exec =
-            candidates.get(next).is_some_and(|next| next.thread == candidates[current].thread);
-        let mut execs = arrives && may_exec && starts_here(next);
-        if execs && !self.has_started && starts_here(current) {
-            (self.had_choice, execs) = (true, self.may_start_at_exec);
+        let is_first = !std::mem::replace(&mut self.has_started, true);
+        let next_of = |index: usize| {
+            let is_same_thread = candidates.get(index + 1)?.thread == candidates[index].thread;
+            Some(index + 1).filter(|&next| arrives && is_same_thread && starts_here(next))
+        };
+        let mut found = self.current;
+        if !maps(found) && !self.unmapped.contains(&(address >> PAGE_BITS)) {
+            let Some(rival) = self.rivals().find(|&index| maps(index)) else {
+                self.unmapped.insert(address >> PAGE_BITS);
+                return;
+            };
+            found = rival;
         }
-        self.has_started = true;
-        if execs {
-            self.move_to(next, time);
-        } else if !maps(current) && !self.unmapped.contains(&(address >> PAGE_BITS)) {
-            match self.rivals().find(|&index| maps(index)) {
-                Some(index) => self.move_to(index, time),
-                None => drop(self.unmapped.insert(address >> PAGE_BITS)),
+        if let Some(next) = next_of(found) {
+            let may_be_own_start = (is_first || found != self.current) && starts_here(found);
+            self.had_choice |= is_first && may_be_own_start;
+            if !may_be_own_start || (is_first && self.may_start_at_exec) {
+                found = next;
             }
         }
-    }
-
-    fn move_to(&mut self, index: usize, since: u64) {
-        let Runner { thread, space } = self.candidates[index];
-        self.current = index;
-        self.residents.push(Resident { since, thread, space });
+        if found != self.current {
+            let Runner { thread, space } = candidates[found];
+            self.current = found;
+            self.residents.push(Resident { since: time, thread, space });
+        }
     }
 }

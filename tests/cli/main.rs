@@ -1,16 +1,23 @@
 //! The product, through its command line and its public API.
 
+mod blame;
 mod browser;
 mod chains;
+mod clocks;
 mod code_files;
+mod configurations;
 mod damage;
 mod debug_info;
 mod decoding;
+mod errata;
 mod explain;
 mod forms;
 mod gaps;
+mod guests;
 mod inputs;
+mod instructions;
 mod jit;
+mod kernels;
 mod ledger;
 mod losses;
 mod manual;

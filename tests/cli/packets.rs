@@ -90,10 +90,61 @@ fn time_never_runs_backwards() {
     assert_eq!((times[0], times[2]), ((400, 900), (700, 700)));
 }
 
+/// A BBP, three BIPs whose first bytes would be TNTs, with a CYC and an MTC among them.
+fn pebs_record(item_size: usize) -> String {
+    let value = "0x02 0xf3 0x59 0x2d ".repeat(item_size / 4);
+    let kind = if item_size == 4 { 0x84 } else { 4 };
+    format!("bytes 2 0x63 {kind} 0x04 {value} 0x0b 0x0c {value} 0x59 1 0x14 {value}")
+}
+
 #[test]
-fn broadwell_may_name_a_place_while_tracing_is_off() {
-    let sample = Sample::build(CALLS, "model 6,61,4; psb g; pge main; tnt 1; tip g; tnt 1; pgd");
-    assert_eq!((&*sample.outline(), sample.slices().1.gaps()), ("main?(f g)", 0));
+fn pebs_records_may_lie_in_the_trace() {
+    for (size, end) in
+        [(8, "bytes 2 0xb3; fup main"), (4, "bytes 2 0x33"), (8, "bytes 2 0x63 1 2 0x33")]
+    {
+        let record = pebs_record(size);
+        let script = format!("psb; pge main; tnt 11; {record}; {end}; tnt 11; tnt 10; pgd");
+        let sample = Sample::build(LOOP, &script);
+        assert_eq!(sample.outline(), "main?(f f f)");
+        sample.run("report --strict").succeeds();
+        let packets = sample.run("dump --packets --fields packet").succeeds().stdout;
+        assert_eq!(["BIP", "BEP", "TNT"].map(|name| packets.matches(name).count()), [3, 1, 3]);
+        sample.run("decode --verify").fails(1, "1 not comparable, 0 different");
+    }
+}
+
+#[test]
+fn an_overflow_ends_a_pebs_record() {
+    let script =
+        format!("psb; pge main; {}; ovf; fup @again; tnt 1; tnt 1; tnt 0; pgd", pebs_record(8));
+    let (_, stats) = Sample::build(LOOP, &script).slices();
+    assert_eq!((stats.overflows, stats.errors, stats.calls), (1, 0, 1));
+}
+
+#[test]
+fn packets_that_only_mark_a_place_leave_the_flow_alone() {
+    for packet in [
+        "bytes 0xd9 0x00 0x1a",               // TRIG
+        "bytes 0xd9 0x60 0x1a 0x06 0x04",     // with an instruction count
+        "bytes 0xd9 0xc0 0x1a 0 0; fup main", // and with an address
+        "bytes 2 0xe2; fup main",             // EXSTOP
+        "bytes 2 0x13 0x82 0; fup main",      // CFE
+        "bytes 2 0x53 0 1 2 3 4 5 6 7 8",     // EVD
+        "bytes 2 0xc2 1 0 0 0 1 0 0 0",       // MWAIT
+        "bytes 2 0xa2 0x11 1 0 0 0",          // PWRX
+        "bytes 2 0xc3 0x88 1 2 3 4 5 6 7 8",  // MNT
+        "bytes 2 0xc8 1 2 3 4 5",             // VMCS
+    ] {
+        let sample = Sample::build(LOOP, &format!("psb; pge main; tnt 11; {packet}; tnt 10; pgd"));
+        assert_eq!((&*sample.outline(), sample.slices().1.gaps()), ("main?(f f)", 0), "{packet}");
+    }
+}
+
+#[test]
+fn a_start_while_tracing_is_on_is_damage_and_its_bytes_are_not_decoded() {
+    let script = "psb; pge main; tnt 11; pge main; tnt 11; tnt 11; tnt 10; pgd";
+    let (_, stats) = Sample::build(LOOP, script).slices();
+    assert!(stats.errors == 1 && stats.decoded_bytes < stats.trace_bytes - 27, "{stats:?}");
 }
 
 #[test]
@@ -107,6 +158,8 @@ fn a_filtered_function_may_call_out_of_its_range() {
         let sample = Sample::build(code, &script);
         assert_eq!(sample.outline(), "hot([filtered out] [filtered out]) [filtered out]");
         assert_eq!(sample.slices().1.gaps(), 0);
+        let targets = sample.run("dump --calls --fields target").succeeds().stdout;
+        assert_eq!(Vec::from_iter(targets.split_whitespace()), ["cold", "cold"]);
     }
 }
 

@@ -193,6 +193,21 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         }
     }
 
+    /// Programs can share an entry point. If tracing starts there again, and not just after a fault
+    /// there, this time it is an earlier program's.
+    fn starts_again_at(&self, address: u64) -> bool {
+        let (mut last_ip, mut is_interrupted) = (self.last_ip, false);
+        self.packets.ahead().any(|packet| {
+            let is_there = packet.follow_ip(&mut last_ip) == Some(address);
+            match packet {
+                Packet::Fup(_) => is_interrupted = is_there,
+                Packet::TipPge(_) => return !std::mem::take(&mut is_interrupted) && is_there,
+                _ => {}
+            }
+            false
+        })
+    }
+
     fn fit(&self, &Candidate { runner, since, is_exec }: &Candidate, address: u64) -> Fit {
         let (history, images) = (&self.trail.capture.history, self.graph.images());
         let spaces = &history.tasks.spaces;
@@ -201,7 +216,8 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         }
         let location = images.code(spaces, runner.space, address, since).location;
         if is_exec {
-            return if images.is_entry_point(location) { Fit::Expected } else { Fit::Unlikely };
+            let is_start = images.is_entry_point(location) && !self.starts_again_at(address);
+            return if is_start { Fit::Expected } else { Fit::Unlikely };
         }
         let has_stayed_here = |left: u64| {
             let Source::Cpu(cpu) = self.trail.source else { return true };

@@ -1,12 +1,14 @@
 //! What the tests share: the binary, the samples, and a builder of small recordings.
 
 mod command;
+mod kernel;
 mod packets;
 mod perf_file;
 mod program;
 mod records;
 mod samples;
 mod script;
+mod setup;
 mod stacks;
 mod timeline;
 

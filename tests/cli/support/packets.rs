@@ -53,3 +53,26 @@ pub fn ptwrite(value: u64) -> Vec<u8> {
 pub fn power_entry(state: u8) -> [u8; 4] {
     [2, 0x22, 0, (state - 1) << 4]
 }
+
+pub fn pip(is_guest: bool) -> [u8; 8] {
+    [2, 0x43, 0x10 | u8::from(is_guest), 0, 0, 0, 0, 0]
+}
+
+pub fn tma(crystal: u64, fast: u64) -> [u8; 7] {
+    [2, 0x73, crystal as u8, (crystal >> 8) as u8, 0, fast as u8, 0]
+}
+
+pub fn mtc(count: u64) -> [u8; 2] {
+    [0x59, count as u8]
+}
+
+/// Five bits, and then seven to a byte, each with a flag that more follow.
+pub fn cyc(cycles: u64) -> Vec<u8> {
+    let mut bytes = vec![(cycles << 3) as u8 | u8::from(cycles >= 32) << 2 | 3];
+    let mut rest = cycles >> 5;
+    while rest != 0 {
+        bytes.push((rest << 1) as u8 | u8::from(rest >= 128));
+        rest >>= 7;
+    }
+    bytes
+}

@@ -1,5 +1,7 @@
 //! A perf.data file, written from perf's own description of the format and not with our writer.
 
+use super::setup::{CRYSTAL_NS, Setup};
+
 const PT_PMU: u64 = 8;
 const TSC: u64 = 1 << 10;
 const PT_ID: u64 = 1;
@@ -21,6 +23,7 @@ pub struct PerfFile {
     pub is_snapshot: bool,
     pub filter: String,
     pub cpu_model: String,
+    pub setup: Setup,
     records: Vec<u8>,
     has_samples: bool,
     has_trace: bool,
@@ -63,6 +66,16 @@ impl PerfFile {
         self.has_samples = true;
     }
 
+    /// The same with a copy of the ring, for a setup with `aux-sample=1`.
+    pub fn sample_with_trace(&mut self, ip: u64, trace: &[u8], stamp: Stamp) {
+        let size = trace.len().next_multiple_of(8);
+        let mut body =
+            [words(&[SAMPLE_ID, ip]), words(&stamp.words()), words(&[1, size as u64])].concat();
+        body.extend(trace.iter().copied().chain([0; 8]).take(size));
+        self.has_trace = true;
+        self.records.extend(record(9, 2, &body));
+    }
+
     pub fn trace(&mut self, bytes: &[u8], ring_offset: u64, stamp: Stamp) {
         let size = bytes.len().next_multiple_of(8);
         let (ring, tid) = stamp.cpu.map_or((stamp.tid, stamp.tid), |cpu| (cpu, u32::MAX));
@@ -77,14 +90,25 @@ impl PerfFile {
         const HEADER: u64 = 104;
         const ATTR: u64 = 128;
         let attr = |pmu: u64, config, id_index: u64| {
-            let mut attr = words(&[pmu | ATTR << 32, config, 1, SAMPLE_TYPE, 0, 1 << 18]);
+            let sample_type = SAMPLE_TYPE | (id_index & self.setup.get("aux-sample")) << 20;
+            let mut attr = words(&[pmu | ATTR << 32, config, 1, sample_type, 0, 1 << 18]);
             attr.resize(ATTR as usize, 0);
             [attr, words(&[HEADER + 8 * id_index, 8])].concat()
         };
-        let attrs = [attr(PT_PMU, TSC | 1, 0), attr(0, 3, 1)].concat();
+        let attrs = [attr(PT_PMU, self.setup.config(), 0), attr(0, 3, 1)].concat();
         // One tick is one nanosecond.
-        let mut info = words(&[1, PT_PMU, 0, 1, 0, 1, TSC, 1 << 11, 3, self.is_snapshot.into()]);
-        info.extend(words(&[1, 1 << 9, 15 << 14, 0, 0, 2, 10, text(&self.filter).len() as u64]));
+        let mut info = words(&[1, PT_PMU, 0, 1, 0, self.setup.get("stable-tsc"), TSC, 1 << 11]);
+        info.extend(words(&[3 * self.setup.get("switch-events"), self.is_snapshot.into()]));
+        info.extend(words(&[
+            1,
+            1 << 9,
+            15 << 14,
+            CRYSTAL_NS,
+            1,
+            2,
+            10,
+            text(&self.filter).len() as u64,
+        ]));
         info.extend(text(&self.filter));
         let is_sampled = self.has_samples && !self.has_trace;
         let info = if is_sampled { Vec::new() } else { record(70, 0, &info) };

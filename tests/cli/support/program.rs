@@ -1,6 +1,6 @@
 //! A program made from a few lines of assembly.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,11 @@ impl Program {
     /// Takes Intel syntax. A label that starts a line begins a function, unless it starts with `@`:
     /// those are places that a script can name, and the decoder never sees them.
     pub fn assemble(path: &Path, assembly: &str) -> Self {
+        Self::assemble_at(path, assembly, &[(".text", TEXT_ADDRESS)])
+    }
+
+    /// The program starts at the first section's address.
+    pub fn assemble_at(path: &Path, assembly: &str, sections: &[(&str, u64)]) -> Self {
         let mut source = String::from(".intel_syntax noprefix\n");
         let mut close = String::new();
         for line in assembly.lines().map(str::trim) {
@@ -31,6 +36,9 @@ impl Program {
                 writeln!(source, "{close}\n.type {name}, @function").unwrap();
                 close = format!(".size {name}, . - {name}");
             }
+            if line.starts_with(".section") {
+                writeln!(source, "{}", std::mem::take(&mut close)).unwrap();
+            }
             writeln!(source, "{}", line.replace('@', "place.")).unwrap();
         }
         writeln!(source, "{close}").unwrap();
@@ -38,7 +46,8 @@ impl Program {
         fs::write(&text, source).unwrap();
         Run::of(Command::new("as").arg("-g").arg(&text).arg("-o").arg(&object)).succeeds();
         let mut link = Command::new("ld");
-        link.args(["-e0", "--build-id", &format!("-Ttext={TEXT_ADDRESS:#x}"), "-o"]);
+        link.args(sections.iter().map(|(name, at)| format!("--section-start={name}={at:#x}")));
+        link.args([&format!("-e{:#x}", sections[0].1), "--build-id", "-o"]);
         Run::of(link.arg(path).arg(&object)).succeeds();
 
         let bytes = fs::read(path).unwrap();
@@ -49,6 +58,22 @@ impl Program {
             .collect();
         Run::of(Command::new("objcopy").args(["-w", "-Nplace.*"]).arg(path)).succeeds();
         Self { path: path.to_owned(), labels }
+    }
+
+    /// In address order, without the linker's own symbols.
+    pub fn functions(&self) -> BTreeSet<(u64, &str)> {
+        let is_function = |name: &str| {
+            !name.is_empty()
+                && !name.contains(['@', '.'])
+                && !["_end", "_edata", "__bss_start"].contains(&name)
+        };
+        let functions = self.labels.iter().filter(|(name, _)| is_function(name));
+        functions.map(|(name, &address)| (address, name.as_str())).collect()
+    }
+
+    /// Lets a script name the places in `other` too.
+    pub fn add_labels(&mut self, other: Self) {
+        self.labels.extend(other.labels);
     }
 
     /// Takes a label or a number, or several with `+` between them.

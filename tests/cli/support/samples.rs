@@ -8,7 +8,7 @@ use ptrace_rs::{DecodeOptions, OpenOptions, Recording, Slice, Stats};
 use tempfile::TempDir;
 
 use super::command::at_home;
-use super::{Program, Run, Timeline, outline, ptrace_rs, script};
+use super::{Program, Run, Timeline, kernel, outline, ptrace_rs, script};
 
 pub struct Sample {
     pub folder: PathBuf,
@@ -34,6 +34,16 @@ impl Sample {
         let program = Program::assemble(&sample.path("program"), assembly);
         let script = script.replace("$DIR", sample.folder.to_str().unwrap());
         sample.write("perf.data", script::compile(&program, &script));
+        sample
+    }
+
+    /// The same with a kernel: see [`kernel::save`].
+    pub fn build_with_kernel(assembly: &str, kernel: &str, script: &str) -> Self {
+        let sample = Self::empty();
+        let mut program = Program::assemble(&sample.path("program"), assembly);
+        program.add_labels(kernel::save(&sample.path("perf.data/kcore_dir"), kernel));
+        let script = script.replace("$DIR", sample.folder.to_str().unwrap());
+        sample.write("perf.data/data", script::compile(&program, &script));
         sample
     }
 

@@ -14,12 +14,18 @@
 //! | `kernel NAME ADDRESS SIZE` | a mapping of the kernel or a module, whose build id is `abab…` |
 //! | `snapshot [FROM]` | the ring, from that byte on; `forget` overwrites it |
 //! | `filter FROM TO`; `model 6,78,3` | how the recording was set up |
+//! | `setup mtc=1 stamps=0` | the same: see [`Setup`](super::setup::Setup) |
+//! | `cyc 40 [in psb]`; `tsc` | that packet, and takes no time. MTCs come by themselves |
+//! | `guest [OFFSET]`; `host` | a PIP. The guest's TSC is that far ahead, or with `-` behind |
+//! | `start` | the record that names the thread with which a CPU's trace starts |
+//! | `aux-sample PLACE` | a sample with the ring so far |
 
 use std::collections::BTreeMap;
 
 use super::packets::{self, FUP, TIP, TIP_PGD, TIP_PGE};
 use super::perf_file::{PerfFile, Stamp, pair, text, words};
 use super::program::{Program, TEXT_ADDRESS, TEXT_OFFSET, number};
+use super::setup::CRYSTAL_NS;
 
 pub const PID: u32 = 100;
 pub const START_TIME: u64 = 1_000_000;
@@ -29,20 +35,35 @@ struct Writer<'a> {
     file: PerfFile,
     stamp: Stamp,
     mode: u64,
+    core_ratio: u8,
+    cycles_in_psb: Option<u64>,
+    /// Set while a guest runs.
+    guest_offset: Option<u64>,
+    /// How many MTC periods the trace has accounted for.
+    periods: u64,
     /// By CPU, or else by thread.
     rings: BTreeMap<(Option<u32>, u32), Vec<u8>>,
 }
 
 pub fn compile(program: &Program, script: &str) -> Vec<u8> {
     let stamp = Stamp { pid: PID, tid: PID, time: START_TIME, cpu: None };
-    let mut writer =
-        Writer { program, file: PerfFile::default(), stamp, mode: 64, rings: BTreeMap::new() };
+    let mut writer = Writer {
+        program,
+        file: PerfFile::default(),
+        stamp,
+        mode: 64,
+        core_ratio: 0,
+        cycles_in_psb: None,
+        guest_offset: None,
+        periods: 0,
+        rings: BTreeMap::new(),
+    };
     writer.run(&["exec", "program"]);
     writer.run(&["map", program.path.to_str().unwrap()]);
     for statement in script.split([';', '\n']) {
         writer.run(&statement.split_whitespace().collect::<Vec<_>>());
     }
-    if !writer.file.is_snapshot {
+    if !writer.file.is_snapshot && !writer.file.setup.has("aux-sample") {
         for ((cpu, tid), bytes) in &writer.rings {
             writer.file.trace(bytes, 0, Stamp { cpu: *cpu, tid: *tid, ..writer.stamp });
         }
@@ -86,6 +107,17 @@ impl Writer<'_> {
                     (from - TEXT_ADDRESS + TEXT_OFFSET, self.program.path.display());
                 self.file.filter = format!("filter {offset:#x}/{:#x}@{path}", to - from);
             }
+            ["setup", ref terms @ ..] => terms.iter().for_each(|term| self.file.setup.set(term)),
+            ["cyc", cycles] => self.ring().extend(packets::cyc(number(cycles))),
+            ["cyc", cycles, "in", "psb"] => self.cycles_in_psb = Some(number(cycles)),
+            ["tsc"] => {
+                let time = self.timestamp();
+                self.ring().extend(time);
+            }
+            ["aux-sample", place] => {
+                let trace = self.ring().clone();
+                self.file.sample_with_trace(self.program.address(place), &trace, self.stamp);
+            }
             ["model", model] => self.file.cpu_model = model.into(),
             ["sample", place] => self.run(&["sample", place, "1"]),
             ["sample", place, period] => {
@@ -105,24 +137,79 @@ impl Writer<'_> {
         }
     }
 
-    fn packets(&self, statement: &[&str]) -> Vec<u8> {
-        let to = |opcode, place: &[&str]| {
-            packets::ip(opcode, place.first().map(|place| self.program.address(place)))
-        };
-        let (time, mode) = (packets::tsc(self.stamp.time), packets::mode(self.mode));
-        let packet = match *statement {
-            ["psb"] => return [&packets::PSB[..], &time, &packets::PSB_END].concat(),
-            ["psb", place] => {
-                return [&packets::PSB[..], &time, &mode, &to(FUP, &[place]), &packets::PSB_END]
-                    .concat();
-            }
+    fn mtc_period(&self) -> u64 {
+        CRYSTAL_NS << self.file.setup.get("mtc_period")
+    }
+
+    /// A TSC, with its TMA.
+    fn timestamp(&mut self) -> Vec<u8> {
+        let (time, setup) = (self.stamp.time, &self.file.setup);
+        let tsc = packets::tsc(time.wrapping_add(self.guest_offset.unwrap_or(0)));
+        let tma = packets::tma(time / CRYSTAL_NS, time % CRYSTAL_NS);
+        self.periods = time / self.mtc_period();
+        match (setup.has("tsc"), setup.has("mtc")) {
+            (false, _) => Vec::new(),
+            (_, false) => tsc,
+            (_, true) => [&tsc[..], &tma].concat(),
+        }
+    }
+
+    fn due_mtcs(&mut self) -> Vec<u8> {
+        let now = self.stamp.time / self.mtc_period();
+        let last = std::mem::replace(&mut self.periods, now);
+        if last == 0 || !self.file.setup.has("mtc") {
+            return Vec::new();
+        }
+        (last + 1..=now).flat_map(packets::mtc).collect()
+    }
+
+    fn psb(&mut self, place: Option<&str>) -> Vec<u8> {
+        let mut bytes = [self.due_mtcs(), packets::PSB.to_vec()].concat();
+        bytes.extend(self.cycles_in_psb.take().into_iter().flat_map(packets::cyc));
+        bytes.extend(self.timestamp());
+        if self.file.setup.has("cyc") {
+            bytes.extend(packets::core_ratio(self.core_ratio));
+        }
+        if self.guest_offset.is_some() {
+            bytes.extend(packets::pip(true));
+        }
+        if let Some(place) = place {
+            bytes.extend(packets::mode(self.mode));
+            bytes.extend(packets::ip(FUP, Some(self.program.address(place))));
+        }
+        [&bytes[..], &packets::PSB_END].concat()
+    }
+
+    fn packets(&mut self, statement: &[&str]) -> Vec<u8> {
+        match *statement {
+            ["psb", ref place @ ..] => return self.psb(place.first().copied()),
             ["ovf"] => return packets::OVERFLOW.to_vec(),
+            _ => {}
+        }
+        let time = if self.file.setup.has("stamps") { self.timestamp() } else { self.due_mtcs() };
+        let (program, mode) = (self.program, packets::mode(self.mode));
+        let to = |opcode, place: &[&str]| {
+            packets::ip(opcode, place.first().map(|place| program.address(place)))
+        };
+        let packet = match *statement {
+            ["guest", ref offset @ ..] => {
+                self.guest_offset =
+                    Some(offset.first().map_or(0, |text| text.parse::<i64>().unwrap() as u64));
+                packets::pip(true).to_vec()
+            }
+            ["host"] => {
+                self.guest_offset = None;
+                packets::pip(false).to_vec()
+            }
             ["pge", place] => [&mode[..], &to(TIP_PGE, &[place])].concat(),
             ["pgd", ref place @ ..] => to(TIP_PGD, place),
             ["tip", place] => to(TIP, &[place]),
             ["fup", place] => to(FUP, &[place]),
             ["tnt", bits] => packets::tnt(bits),
-            ["cbr", ratio] => packets::core_ratio(number(ratio) as u8).to_vec(),
+            ["cbr", ratio] => {
+                self.core_ratio = number(ratio) as u8;
+                packets::core_ratio(self.core_ratio).to_vec()
+            }
             ["ptw", value] => packets::ptwrite(number(value)),
             ["pwre", state] => packets::power_entry(number(state) as u8).to_vec(),
             _ => panic!("no such statement: {statement:?}"),
@@ -142,6 +229,7 @@ impl Writer<'_> {
             )
         };
         Some(match *statement {
+            ["start"] => (12, 0, words(&[task])),
             ["in"] => (14, 0, Vec::new()),
             ["out"] => (14, 1 << 13, Vec::new()),
             ["out", "preempted"] => (14, 3 << 13, Vec::new()),
