@@ -2,10 +2,22 @@
 
 use super::recording::Recording;
 use crate::flow::{Cause, Doubt, Tally};
+use crate::recording::{GUESSED_CODE, GUESSED_THREAD};
 
 /// In order, and without repeats.
 pub fn warnings(recording: &Recording, tally: &Tally) -> Vec<String> {
-    let remedies = tally.gaps.keys().filter_map(|&cause| remedy(recording, cause));
+    let has_guessed = tally.doubts.keys().any(|doubt| !matches!(doubt, Doubt::Rounds(_)))
+        || recording
+            .capture
+            .losses
+            .iter()
+            .any(|(gap, _)| [GUESSED_CODE, GUESSED_THREAD].contains(gap));
+    let remedies = tally.gaps.keys().filter_map(|&cause| match cause {
+        Cause::Mismatch(_) | Cause::UnknownInstruction(_) if has_guessed => {
+            Some("parts of the trace do not fit the code that was guessed for them; see the other warnings".into())
+        }
+        _ => remedy(recording, cause),
+    });
     let doubts = tally.doubts.keys().map(|&doubt| explain(recording, doubt));
     let mut warnings = Vec::from_iter(remedies.chain(doubts));
     warnings.sort();
@@ -18,6 +30,11 @@ fn explain(Recording { images, .. }: &Recording, doubt: Doubt) -> String {
         Doubt::Thread => "the trace's clock is too coarse to place every context switch, so some code may be shown \
             on the wrong thread; record with cyc=1, a smaller mtc_period, or --per-thread"
             .into(),
+        Doubt::Code(image) => format!(
+            "{} was mapped over other code, and the trace's clock is too coarse to tell which of them ran when; \
+             record with cyc=1, or a smaller mtc_period",
+            images.path(image)
+        ),
         Doubt::Rounds(function) => format!(
             "{} has a loop that makes no packets, so its rounds cannot be counted: its time is right, \
              but its instructions are too few",

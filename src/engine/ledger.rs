@@ -11,7 +11,7 @@ use super::decoder::Decoder;
 use super::time_account::{GUEST, NOT_SELECTED, TimeAccount, account_of};
 use crate::calls::Track;
 use crate::flow::{Cause, Doubt, Tally};
-use crate::recording::Stream;
+use crate::recording::{GUESSED_CODE, GUESSED_THREAD, Stream};
 
 pub const ABSENT: &str = "absent";
 pub const UNPLACED: &str = "unplaced";
@@ -64,7 +64,8 @@ impl Ledger {
         capture.losses.iter().for_each(|&(cause, count)| add(gaps, cause, count));
         for (doubt, &count) in &tally.doubts {
             match doubt {
-                Doubt::Thread => add(gaps, "guessed_thread", count),
+                Doubt::Thread => add(gaps, GUESSED_THREAD, count),
+                Doubt::Code(_) => add(gaps, GUESSED_CODE, 1),
                 Doubt::Rounds(_) => add(gaps, "uncounted_loop", 1),
             }
         }

@@ -63,6 +63,11 @@ impl<'a> Attribution<'a> {
         Some(self.switches[index].left)
     }
 
+    /// The trace cannot show the current switch any more.
+    pub fn complete_switch(&mut self) {
+        self.unseen = self.unseen.max(self.current + 1);
+    }
+
     fn move_to(&mut self, index: usize) {
         self.current = index;
         self.thread = self.switches[index].thread;

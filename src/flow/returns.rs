@@ -68,6 +68,11 @@ impl<'a> ReturnStack<'a> {
         caller
     }
 
+    /// In no order.
+    pub fn callers(&self) -> impl Iterator<Item = MappedBlock> {
+        self.callers.iter().filter(|caller| caller.view != NO_VIEW).map(|caller| caller.block())
+    }
+
     pub fn clear(&mut self) {
         while self.pop().is_some() {}
     }

@@ -5,13 +5,15 @@ use std::ops::AddAssign;
 use rustc_hash::FxHashMap;
 
 use super::event::Cause;
-use crate::image::Location;
+use crate::image::{ImageId, Location};
 
 /// Something that the walk went on with, although the trace does not settle it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Doubt {
     /// Which thread ran.
     Thread,
+    /// Whether this image ran, or the one that it was mapped over.
+    Code(ImageId),
     /// How often this function went round a loop that makes no packets.
     Rounds(Location),
 }

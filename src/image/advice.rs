@@ -24,10 +24,17 @@ impl Images {
 
     /// Why the trace ran into code of `image` that could not be read, and what to do about it.
     pub fn explain_missing(&self, image: ImageId) -> String {
+        let for_jit = match self.is_self_contained {
+            true => "have the JIT write a jitdump",
+            false => {
+                "have the JIT write a jitdump, or record with `ptrace-rs record`, which saves such memory"
+            }
+        };
         match self.image(image) {
             Image::Kernel | Image::Generated(_) => self.kernel.explain_missing(),
-            Image::Jit => "JIT code ran that the recording has a name for, but no bytes; have the JIT write a jitdump, \
-                or record with `ptrace-rs record`, which saves such memory".into(),
+            Image::Jit => {
+                format!("JIT code ran that the recording has a name for, but no bytes; {for_jit}")
+            }
             Image::Unmapped if self.is_raw => {
                 "code ran outside every image; add --image FILE@ADDRESS".into()
             }
@@ -35,6 +42,9 @@ impl Images {
                 "code ran at an address that the recording has no mapping for".into()
             }
             Image::File(file) => match self.contents(file) {
+                Contents::Missing(Missing::NoFile) => {
+                    format!("code ran from {}, which is not a file; {for_jit}", self.path(image))
+                }
                 Contents::Missing(missing) => missing.explain(&file.recorded),
                 _ => format!(
                     "{} is shorter than the file that ran; pass --symfs DIR with the right one",

@@ -56,6 +56,7 @@ pub struct Function {
 pub struct Images {
     pub(super) paths: SearchPaths,
     pub(super) is_raw: bool,
+    pub(super) is_self_contained: bool,
     pub(super) files: Vec<File>,
     pub(super) kernel: Kernel,
     /// In address order, then in time order.
@@ -89,6 +90,7 @@ impl Images {
                 })
                 .collect(),
             is_raw: capture.is_raw,
+            is_self_contained: capture.is_self_contained(),
             generated,
             jit: Jit::load(capture, &paths),
             scopes: Scopes::default(),

@@ -137,9 +137,7 @@ impl Missing {
             .as_ref()
             .map_or_else(String::new, |id| format!(" (build id {})", hex(id)));
         match self {
-            Self::NoFile => format!(
-                "code ran from {path}, which is not a file; have the JIT write a jitdump, or record with `ptrace-rs record`, which saves such memory"
-            ),
+            Self::NoFile => format!("{path} is not a file"),
             Self::NotFound if file.path == Path::new(VDSO) => {
                 format!(
                     "{path}{id} was not found; pass --buildid-dir DIR with a copy of the recording machine's ~/.debug"

@@ -5,6 +5,9 @@ use super::parameters::Parameters;
 use super::settings::Branches;
 use super::stream::Stream;
 
+pub const GUESSED_CODE: &str = "guessed_code";
+pub const GUESSED_THREAD: &str = "guessed_thread";
+
 pub struct Limit {
     /// Its name among the ledger's gaps, if it leaves calls or threads unknown.
     pub gap: Option<&'static str>,
@@ -55,12 +58,12 @@ fn of_clock(parameters: &Parameters) -> Option<Limit> {
 
 fn of_mappings(history: &History, parameters: &Parameters) -> Option<Limit> {
     let file =
-        parameters.time_scale.is_none().then(|| history.tasks.spaces.first_replacement())??;
+        parameters.time_scale.is_none().then(|| history.tasks.spaces.any_replacement())??;
     let warning = format!(
         "{} was mapped over other code, and without timestamps there is no telling which of them ran when",
         file.path.display()
     );
-    Some(Limit { gap: Some("guessed_code"), warning })
+    Some(Limit { gap: Some(GUESSED_CODE), warning })
 }
 
 fn of_threads(history: &History, parameters: &Parameters, streams: &[Stream]) -> Option<Limit> {
@@ -80,5 +83,5 @@ fn of_threads(history: &History, parameters: &Parameters, streams: &[Stream]) ->
         }
         Some(_) => return None,
     };
-    Some(Limit { gap: Some("guessed_thread"), warning: warning.into() })
+    Some(Limit { gap: Some(GUESSED_THREAD), warning: warning.into() })
 }

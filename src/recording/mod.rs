@@ -46,6 +46,7 @@ pub use cursor::Cursor;
 pub use history::{History, KernelHistory, KernelSymbol, Patch, Resident};
 pub use input::InputFile;
 pub use intervals::Intervals;
+pub use limits::{GUESSED_CODE, GUESSED_THREAD};
 pub use mapped::{FileVersion, map_file, map_open_file, map_with_version, stable_hash};
 pub use open::RawMapping;
 pub use parameters::{ClockRatios, CpuModel, Parameters};

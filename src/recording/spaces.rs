@@ -1,7 +1,7 @@
 //! Address spaces over time: which file was mapped where.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -109,15 +109,22 @@ impl Spaces {
             .collect()
     }
 
-    /// A file that was mapped where another one had been.
-    pub(super) fn first_replacement(&self) -> Option<&MappedFile> {
-        let replacement = self.spaces.iter().find_map(|space| {
-            space.mappings.iter().enumerate().find(|&(index, mapping)| {
-                let earlier = space.places.last_before(mapping.addresses.start, index);
-                earlier.is_some_and(|earlier| space.mappings[earlier].file != mapping.file)
-            })
-        });
-        replacement.map(|(_, mapping)| &self.files[mapping.file.0 as usize])
+    /// The first file that was mapped during `times` where another one had been.
+    pub fn replacement(&self, space: SpaceId, times: RangeInclusive<u64>) -> Option<FileId> {
+        let space = &self.spaces[space.0 as usize];
+        let first = space.mappings.partition_point(|mapping| mapping.time < *times.start());
+        (first..space.made_by(*times.end())).find_map(|index| {
+            let Mapping { addresses, file, .. } = &space.mappings[index];
+            let earlier = space.places.last_before(addresses.start, index)?;
+            (space.mappings[earlier].file != *file).then_some(*file)
+        })
+    }
+
+    /// The same for any space and any time.
+    pub(super) fn any_replacement(&self) -> Option<&MappedFile> {
+        let mut spaces = (0..self.spaces.len() as u32).map(SpaceId);
+        let file = spaces.find_map(|space| self.replacement(space, 0..=u64::MAX))?;
+        Some(&self.files[file.0 as usize])
     }
 
     /// The times around `time` during which [`Self::find`] gives the same answers.

@@ -41,7 +41,11 @@ fn code_decodes_across_an_exec_whatever_the_clock() {
                 run(address)
             ));
             assert_eq!(calls(&sample), ["100 only_first", "100 only_other"], "{setup} {address:x}");
-            assert!(sample.outline().ends_with("start?([untraced] only_other)"), "{}", sample.outline());
+            assert!(
+                sample.outline().ends_with("start?([untraced] only_other)"),
+                "{}",
+                sample.outline()
+            );
             assert_eq!(sample.slices().1.gaps(), 0);
         }
     }
@@ -64,9 +68,14 @@ fn the_advice_for_a_missing_clock_fits_its_cause() {
 }
 
 #[test]
-fn without_a_clock_code_that_was_mapped_over_is_flagged() {
-    let sample = with_other_program("setup tsc=0; psb; pge first; tnt 1; pgd; map $DIR/other");
-    sample.run("report --strict").fails(3, "other was mapped over other code");
+fn code_that_was_mapped_over_at_an_unknown_time_is_flagged_and_not_blamed() {
+    for setup in COARSE.into_iter().chain(UNTIMED) {
+        let sample = with_other_program(&format!(
+            "{setup}; psb; pge first; tnt 1; pgd; wait 2000; map $DIR/other; pge @after; tip first; tnt 00; psb"
+        ));
+        let run = sample.run("report --strict").fails(3, "other was mapped over other code");
+        assert!(!run.says("guessed code").stderr.contains("does not match"));
+    }
 }
 
 #[test]
@@ -106,21 +115,37 @@ fn a_thread_that_runs_on_to_the_next_mtc_is_no_guess() {
 
 #[test]
 fn a_traced_kernel_shows_each_switch_however_coarse_the_clock() {
-    let kernel = "schedule: jz schedule; jmp __switch_to\n __switch_to: jmp rax";
     let user = "first: call only_first; syscall\n second: call only_second; syscall\n only_first: ret\n only_second: ret";
-    let kernel = format!("{kernel}\n leave: sysretq");
-    let switch = |to: &str, start: &str| {
-        format!(
-            "tip schedule; wait 2000000; out; tnt 0; thread {to}; in; tip leave; tip {start}; tnt 1"
-        )
-    };
-    let script = format!(
-        "setup stamps=0; fork 101 100; cpu 0; in; psb first; tnt 1; {}; {}; pgd; psb",
-        switch("101", "second"),
-        switch("100", "first")
-    );
-    let sample = Sample::build_with_kernel(user, &kernel, &script);
-    assert_eq!(calls(&sample), ["100 only_first", "101 only_second", "100 only_first"]);
+    let kernel = "
+        entry: call __schedule
+        @leave: sysretq
+        __schedule: jz __schedule
+        @prepared: call __switch_to_asm
+        @finish: ret
+        __switch_to_asm: jmp __switch_to
+        __switch_to: ret";
+    // A PSB may fall between a switch's two records, on either side of the switch itself.
+    for (before, after) in [("", ""), ("psb @prepared", ""), ("", "psb @finish")] {
+        let switch = |to: &str, start: &str, before: &str, after: &str| {
+            format!(
+                "tip entry; wait 2000000; out; tnt 0; {before}; tip @finish; {after}; thread {to}; in
+                tip @leave; tip {start}; tnt 1"
+            )
+        };
+        let (there, back) =
+            (switch("101", "second", before, after), switch("100", "first", "", ""));
+        let script = format!(
+            "setup stamps=0; fork 101 100; cpu 0; in; psb first; tnt 1; {there}; {back}; pgd; psb"
+        );
+        let sample = Sample::build_with_kernel(user, kernel, &script);
+        let mut calls = calls(&sample);
+        calls.retain(|call| call.contains("only_"));
+        assert_eq!(
+            calls,
+            ["100 only_first", "101 only_second", "100 only_first"],
+            "{before}{after}"
+        );
+    }
 }
 
 #[test]

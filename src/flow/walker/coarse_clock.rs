@@ -1,7 +1,7 @@
 //! Who runs, and in which program, when the trace's clock is too coarse to say.
 //!
-//! Without CYCs, time stands still from one MTC or TSC to the next. Switches and execs can fall in
-//! between, so a packet that enters user code may belong to any of several *candidates*:
+//! Switches and execs can fall between two timestamps,
+//! so a packet that enters user code may belong to any of several *candidates*:
 //!
 //! ```text
 //! trace      MTC  TIP.PGD  TIP.PGE  TIP.PGD  MTC
@@ -16,7 +16,7 @@ use super::state::{Horizon, Walker};
 use crate::flow::event::{Runner, Trap, TrapKind};
 use crate::flow::sink::FlowSink;
 use crate::flow::tally::Doubt;
-use crate::image::is_kernel_address;
+use crate::image::{ImageId, is_kernel_address};
 use crate::pt::Packet;
 use crate::recording::Source;
 
@@ -33,62 +33,14 @@ struct Candidate {
 /// How well an address fits a candidate, best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
-    Expected,
+    /// A new program's entry point.
+    Start,
     Possible,
     Unlikely,
     Impossible,
 }
 
 impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
-    pub(super) fn has_coarse_clock(&self) -> bool {
-        !self.trail.capture.parameters.settings.has_cyc && self.timing.scale.is_some()
-    }
-
-    /// The latest that the packet in hand can really have been written.
-    pub(super) fn latest_time(&mut self) -> u64 {
-        match self.trail.capture.parameters.mtc_period_ns() {
-            _ if !self.has_coarse_clock() => self.now,
-            Some(period) => self.now.saturating_add(period),
-            None => self.horizon().time.max(self.now),
-        }
-    }
-
-    fn horizon(&mut self) -> Horizon {
-        if self.packets.offset >= self.horizon.offset {
-            self.horizon = self.find_horizon();
-        }
-        self.horizon
-    }
-
-    fn find_horizon(&self) -> Horizon {
-        let (mut clock, mut last_ip, mut last_exit) = (self.clock.clone(), self.last_ip, 0);
-        for (packet, offset) in self.packets.starting_at(self.packets.offset) {
-            let before = clock.ticks();
-            clock.apply(packet);
-            let enters_kernel = packet.follow_ip(&mut last_ip).is_some_and(is_kernel_address);
-            if enters_kernel || matches!(packet, Packet::TipPgd(_) | Packet::Ovf) {
-                last_exit = offset;
-            } else if clock.ticks() != before {
-                return Horizon { offset, time: self.timing.estimate(&clock, offset), last_exit };
-            }
-        }
-        let copied =
-            self.timing.scale.map(|scale| scale.nanoseconds(self.trail.segments.span.reference));
-        let (time, last_exit) = match self.segment.next {
-            Some(_) if self.packets.bytes.len() == self.segment.bytes.len() => {
-                (self.timing.latest, last_exit)
-            }
-            _ => (
-                copied
-                    .filter(|&copied| copied > self.now)
-                    .unwrap_or(u64::MAX)
-                    .min(self.timing.latest),
-                usize::MAX,
-            ),
-        };
-        Horizon { offset: usize::MAX, time, last_exit }
-    }
-
     /// Notes where the running thread will go on.
     pub(super) fn expect_return(&mut self, trap: Trap) {
         if !self.has_coarse_clock() {
@@ -117,16 +69,19 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             Some(last) if last_exit <= self.offset && candidates.len() < MAX_CANDIDATES => {
                 self.now = last.since
             }
-            _ => self.choose(&candidates, address),
+            _ => {
+                self.choose(&candidates, address);
+                self.doubt_code_if_it_is_replaced(time);
+            }
         }
     }
 
     /// The same for a traced kernel's return to user code. Its switches are seen in the trace.
     pub(super) fn place_return_to_user(&mut self, address: u64) {
-        let (_, next_exec) = self.trail.space_at(self.attribution.thread, self.now);
-        if self.has_coarse_clock() && next_exec <= self.timing.latest {
+        if self.has_coarse_clock() && self.may_change_by(self.timing.latest) {
             let until = self.latest_time();
             self.choose(&self.candidates(until, false), address);
+            self.doubt_code_if_it_is_replaced(until);
         }
     }
 
@@ -142,7 +97,24 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     fn may_change_by(&self, time: u64) -> bool {
         let switches = self.attribution.possible_between(self.now, time);
         let thread = switches.first().map_or(self.attribution.thread, |switch| switch.thread);
-        switches.len() > 1 || self.trail.space_at(thread, self.now).1 <= time
+        let (space, next_exec) = self.trail.space_at(thread, self.now);
+        let next_mapping =
+            self.trail.capture.history.tasks.spaces.stable_period(space, self.now).end;
+        switches.len() > 1 || next_exec.min(next_mapping) <= time
+    }
+
+    /// Nothing in the trace says which system call it was that mapped one file over another.
+    fn doubt_code_if_it_is_replaced(&mut self, until: u64) {
+        /// The old code cannot run this shortly before the new one is mapped.
+        const MIN_REMAP_NS: u64 = 2000;
+        self.catch_up_with_switches();
+        let (space, _) = self.trail.space_at(self.attribution.thread, self.now);
+        let spaces = &self.trail.capture.history.tasks.spaces;
+        if until.saturating_sub(self.now) > MIN_REMAP_NS
+            && let Some(file) = spaces.replacement(space, self.now.saturating_add(1)..=until)
+        {
+            self.doubt(Doubt::Code(ImageId::of_file(file)));
+        }
     }
 
     /// In time order, starting with the one that the clock itself suggests.
@@ -217,7 +189,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         let location = images.code(spaces, runner.space, address, since).location;
         if is_exec {
             let is_start = images.is_entry_point(location) && !self.starts_again_at(address);
-            return if is_start { Fit::Expected } else { Fit::Unlikely };
+            return if is_start { Fit::Start } else { Fit::Unlikely };
         }
         let has_stayed_here = |left: u64| {
             let Source::Cpu(cpu) = self.trail.source else { return true };
@@ -227,7 +199,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         match self.resumptions.get(&runner).filter(|&&(_, left)| has_stayed_here(left)) {
             None => Fit::Possible,
             Some((resume, _)) if [0, SYSTEM_CALL_SIZE].contains(&resume.wrapping_sub(address)) => {
-                Fit::Expected
+                Fit::Possible
             }
             // A signal's handler.
             Some(_) if images.function(location, false).start == location => Fit::Unlikely,

@@ -12,6 +12,7 @@ mod fast;
 mod fast_loop;
 mod fred;
 mod guests;
+mod horizon;
 mod path;
 mod queued;
 mod recovery;

@@ -129,6 +129,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     /// Called on entering the kernel function that switches. False if no record says to whom.
     pub(super) fn switch_threads(&mut self, to: Place) -> bool {
+        if self.has_coarse_clock() && self.has_seen_scheduler_called() {
+            self.attribution.complete_switch();
+        }
         let latest = self.latest_time();
         let seen = self.timing.scale.and_then(|_| self.attribution.see_switch(self.now, latest));
         let Some(begun) = seen else { return false };
@@ -136,6 +139,16 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         self.refresh_view();
         self.emit(Event::Switch { runner: self.runner(), to });
         true
+    }
+
+    /// A PSB can fall between a switch's two records, before or after the switch itself. If it is
+    /// before, the only call that is open since then is the scheduler's, to the code that switches.
+    fn has_seen_scheduler_called(&self) -> bool {
+        let functions =
+            self.returns.callers().map(|caller| self.graph.block(caller).start.function);
+        // That code also makes calls that never return, to fill the return predictor.
+        let mut others = functions.filter(|&function| function != self.current().start.function);
+        others.next().is_some_and(|first| others.any(|other| other != first))
     }
 
     pub(super) fn enable(&mut self, address: u64) {
