@@ -63,7 +63,7 @@ fn describe(cause: &str) -> (&str, &str) {
         "missing_code" => ("missing code", "supply the code (--symfs, --buildid-dir)"),
         "decode_error" => ("decode error", "check that the code is what ran"),
         "damage" => ("damaged trace", "copy the recording again"),
-        "overflow" => ("overflow", "record with --timer-resolution low"),
+        "overflow" => ("overflow", "record with --timer-resolution low, or with --filter"),
         "lost_data" => ("lost data", "record with a larger ring, or see the warnings"),
         "unplaced" => ("unexplained", "report this, with the recording"),
         other => (other, "see the warnings"),
@@ -91,7 +91,9 @@ pub fn verdict(ledger: &Ledger) -> String {
             format!("{} {}", grouped(count), describe(cause).0.replace('_', " "))
         };
         let counts = Vec::from_iter(ledger.gaps.iter().map(count));
-        format!("gaps: {}; to try: {}", counts.join(", "), describe(commonest).1)
+        // A wrong guess makes errors, which no other code would cure.
+        let guess = ledger.gaps.keys().find(|cause| cause.starts_with("guessed_"));
+        format!("gaps: {}; to try: {}", counts.join(", "), describe(guess.unwrap_or(commonest)).1)
     });
     match (gaps, not_recorded) {
         (None, None) => "no gaps".into(),

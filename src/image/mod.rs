@@ -32,6 +32,8 @@ pub use debug::SourceLine;
 pub use demangle::demangle;
 pub use elf::ElfFile;
 pub use images::Images;
+#[cfg(recorder)]
+pub use kernel::its_thunks;
 pub use location::{ImageId, Location, is_kernel_address};
 pub use presence::Presence;
 pub use role::{Handled, Role, SPECULATION_TRAP};

@@ -1,5 +1,6 @@
 //! The running kernel's code and symbols. Its file on disk will not do, since it patches itself.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::ops::Range;
@@ -13,7 +14,7 @@ use object::{LittleEndian, ReadCache};
 use super::RecordError;
 use super::machine::Obstacle;
 use super::sys::PAGE_SIZE;
-use crate::image::{demangle, kallsyms};
+use crate::image::{demangle, its_thunks, kallsyms};
 use crate::recording::write::{CodeSegment, DataFile, RecordingDirectory, Synthetic, write_kcore};
 
 const PAGE: u64 = PAGE_SIZE as u64;
@@ -170,8 +171,33 @@ impl RunningKernel {
             }
         }
         others.push(main);
+        if symbols.0.iter().any(|symbol| symbol.name.starts_with(b"__x86_indirect_its_thunk")) {
+            others.extend(self.read_its_thunks(&others));
+        }
         others.sort_by_key(|segment| segment.address);
         Ok(others)
+    }
+
+    /// Their pages have no symbols, so only the branches of the `copied` code lead to them.
+    fn read_its_thunks(&self, copied: &[CodeSegment]) -> Vec<CodeSegment> {
+        let is_copied = |address: u64| {
+            copied.iter().any(|code| address.wrapping_sub(code.address) < code.bytes.len() as u64)
+        };
+        let mut pages = BTreeSet::new();
+        for target in
+            copied.iter().flat_map(|code| its_thunks::possible_targets(code.address, &code.bytes))
+        {
+            let page = target - target % PAGE;
+            let is_thunk = |code: Vec<u8>| its_thunks::is_thunk(target, &code);
+            if !pages.contains(&page)
+                && !is_copied(target)
+                && self.read(target, its_thunks::MAX_SIZE + 1).is_some_and(is_thunk)
+            {
+                pages.insert(page);
+            }
+        }
+        let read = |address| Some(CodeSegment { address, bytes: self.read(address, PAGE)? });
+        pages.into_iter().filter_map(read).collect()
     }
 }
 
@@ -261,6 +287,32 @@ mod tests {
         let copied: Vec<_> =
             kernel.read_code(&symbols, &text).unwrap().iter().map(describe).collect();
         assert_eq!(copied, ["0 TT", "5 MM", "9 BBB", "15 F"]);
+    }
+
+    #[test]
+    fn the_pages_of_its_thunks_are_copied_too() {
+        const THUNKS: u64 = 0xffff_ffff_c000_0000;
+        let proc = fake_proc(
+            b"T",
+            &[(0, "T _text"), (0, "T __x86_indirect_its_thunk_rax"), (1, "T _etext")],
+        );
+        let mut text = vec![INT3; 2 * PAGE_SIZE];
+        for (at, target) in [(16, THUNKS + 32), (21, THUNKS + PAGE + 32)] {
+            let distance = (target - (BASE + at as u64 + 5)) as u32;
+            text[at..at + 5].copy_from_slice(&[&[0xe8][..], &distance.to_le_bytes()].concat());
+        }
+        let mut thunks = vec![INT3; 2 * PAGE_SIZE];
+        thunks[32..34].copy_from_slice(&[0xff, 0xe0]);
+        let memory =
+            [(BASE, text), (THUNKS, thunks)].map(|(address, bytes)| CodeSegment { address, bytes });
+        write_kcore(File::create(proc.path().join("kcore")).unwrap(), &memory).unwrap();
+
+        let kernel = RunningKernel::open_in(proc.path()).unwrap();
+        let kallsyms = kernel.kallsyms().unwrap();
+        let copied =
+            kernel.read_code(&KernelSymbols::parse(&kallsyms), &(BASE..BASE + PAGE)).unwrap();
+        let extents = Vec::from_iter(copied.iter().map(|code| (code.address, code.bytes.len())));
+        assert_eq!(extents, [(BASE, PAGE_SIZE), (THUNKS, PAGE_SIZE)]);
     }
 
     #[test]

@@ -41,6 +41,13 @@ fn a_guests_code_is_a_context_and_the_hosts_stack_outlasts_it() {
 }
 
 #[test]
+fn a_guest_that_is_entered_untraced_is_one_slice() {
+    let sample = host("psb; pge run; pgd; guest; psb; host; pge @exit; tip @handle; tnt 10");
+    assert_eq!(sample.outline(), format!("run?({ROUND}) [untraced]"));
+    sample.run("report --strict").succeeds();
+}
+
+#[test]
 fn a_guests_tsc_is_not_the_hosts() {
     for offset in ["-900000", "77000000000000"] {
         let sample = host(&format!(

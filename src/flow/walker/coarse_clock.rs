@@ -69,11 +69,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             Some(last) if last_exit <= self.offset && candidates.len() < MAX_CANDIDATES => {
                 self.now = last.since
             }
-            _ => {
-                self.choose(&candidates, address);
-                self.doubt_code_if_it_is_replaced(time);
-            }
+            _ => self.choose(&candidates, address),
         }
+        self.doubt_code_if_it_is_replaced(time);
     }
 
     /// The same for a traced kernel's return to user code. Its switches are seen in the trace.

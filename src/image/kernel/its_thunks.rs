@@ -21,3 +21,15 @@ pub fn is_thunk(address: u64, code: &[u8]) -> bool {
 pub fn could_start_at(address: u64) -> bool {
     address >= MODULE_AREA && address % 64 + MAX_SIZE > 32
 }
+
+/// The places where `code` may branch to a thunk. It is not disassembled, so most are none.
+#[cfg(recorder)]
+pub fn possible_targets(address: u64, code: &[u8]) -> impl Iterator<Item = u64> {
+    const CALL: u8 = 0xe8;
+    const JUMP: u8 = 0xe9;
+    let target = move |at: usize| {
+        let distance = i32::from_le_bytes(*code[at + 1..].first_chunk()?);
+        Some(address.wrapping_add(at as u64 + 5).wrapping_add_signed(distance.into()))
+    };
+    memchr::memchr2_iter(CALL, JUMP, code).filter_map(target).filter(|&to| could_start_at(to))
+}

@@ -1,6 +1,6 @@
 //! The kernel's code as it ran: a copy of its memory, and the changes made during the trace.
 
-mod its_thunks;
+pub mod its_thunks;
 mod patches;
 pub(super) mod symbol_table;
 

@@ -7,7 +7,10 @@ use crate::stack::frames::{Frame, Kind, UNKNOWN};
 
 impl Thread<'_, '_> {
     pub fn enter_guest(&mut self) {
-        self.push_context(Kind::Guest, Label::Guest, UNKNOWN);
+        // A guest that began untraced is entered again when its trace comes on.
+        if self.top_kind() != Some(Kind::Guest) {
+            self.push_context(Kind::Guest, Label::Guest, UNKNOWN);
+        }
     }
 
     /// False if no guest was running.
