@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::libipt::PacketDecoder;
+use super::newer_packets;
 use super::{
     BranchQueue, Clock, Errata, Packet, PacketStream, Packets, QueuePosition, Scanner, Segments,
     Timing,
@@ -71,10 +72,14 @@ impl Reading {
 /// Gives how many of the bytes went through the queue.
 fn assert_all_agree(bytes: &[u8], errata: Errata, clock: &Clock, timing: Timing) -> usize {
     let (libipt, mut expected) = (PacketDecoder::new(bytes, errata), Reading::new(clock, timing));
-    let mut offset = 0;
-    while let Ok((packet, end)) = libipt.decode(offset) {
+    let (mut offset, mut items) = (0, None);
+    // libipt has no say on the packets that are newer than it.
+    while let Ok((packet, end)) = match newer_packets::read(&bytes[offset..], items) {
+        Some(newer) => newer.map(|(packet, size)| (packet, offset + size)),
+        None => libipt.decode(offset),
+    } {
         expected.take_packet(packet, end);
-        offset = end;
+        (offset, items) = (end, newer_packets::items_after(packet, items));
     }
 
     let queued = Scanner::available().map(|scanner| {
@@ -153,12 +158,14 @@ fn packet_run() -> impl Strategy<Value = Vec<u8>> {
             payload(5)
                 .prop_map(|outcomes| [&[0x02, 0xa3], &outcomes[..], &[0x95]].concat())
                 .boxed(),
-            // A CYC of three bytes, a TIP without an address, a FUP, and a CYC that an OVF cuts short.
+            // A CYC of three bytes, a TIP without an address, a FUP, a CYC that an OVF cuts short,
+            // and a PEBS record whose items look like TNTs.
             prop::sample::select(vec![
                 vec![0x0f, 0x01, 0x02],
                 vec![0x0d],
                 vec![0x3d, 0x59, 0x2d],
                 vec![0x0f, 0x02, 0xf3],
+                vec![0x02, 0x63, 0x84, 0x04, 6, 6, 6, 6, 0x0b, 0x0c, 6, 6, 6, 6, 0x02, 0x33],
             ])
             .boxed(),
             // CBR.
