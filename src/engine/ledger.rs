@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::decoder::Decoder;
-use super::time_account::{NOT_SELECTED, TimeAccount, account_of};
+use super::time_account::{GUEST, NOT_SELECTED, TimeAccount, account_of};
 use crate::calls::Track;
-use crate::flow::{Cause, Tally};
-use crate::recording::Stream;
+use crate::flow::{Cause, Doubt, Tally};
+use crate::recording::{GUESSED_CODE, GUESSED_THREAD, Stream};
 
 pub const ABSENT: &str = "absent";
 pub const UNPLACED: &str = "unplaced";
@@ -62,8 +62,16 @@ impl Ledger {
         let Self { bytes, gaps, .. } = &mut ledger;
         tally.gaps.iter().for_each(|(&cause, &count)| add(gaps, account_of(cause), count));
         capture.losses.iter().for_each(|&(cause, count)| add(gaps, cause, count));
+        for (doubt, &count) in &tally.doubts {
+            match doubt {
+                Doubt::Thread => add(gaps, GUESSED_THREAD, count),
+                Doubt::Code(_) => add(gaps, GUESSED_CODE, 1),
+                Doubt::Rounds(_) => add(gaps, "uncounted_loop", 1),
+            }
+        }
 
         add(bytes, "decoded", tally.decoded_bytes);
+        add(bytes, GUEST, tally.guest_bytes);
         for (&cause, &lost) in &tally.undecoded_bytes {
             let is_overwritten = cause == Cause::NotRecorded;
             add(bytes, if is_overwritten { "before_first_psb" } else { account_of(cause) }, lost);

@@ -41,7 +41,7 @@ impl Place {
 }
 
 /// Who is running. A thread gets a new address space at each exec.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Runner {
     pub thread: ThreadId,
     pub space: SpaceId,
@@ -125,8 +125,17 @@ pub enum Cause {
     MissingCode(ImageId),
     /// The packets cannot have come from this image's code.
     Mismatch(ImageId),
+    /// An instruction in this image cannot be decoded.
+    UnknownInstruction(ImageId),
     /// The bytes are no packets, or are packets in an impossible order.
     Damage,
+}
+
+impl Cause {
+    /// The trace is there, but could not be decoded.
+    pub fn is_error(self) -> bool {
+        !matches!(self, Self::Overflow | Self::LostData | Self::NotRecorded)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -157,10 +166,16 @@ pub enum Event {
         runner: Runner,
         to: Place,
     },
+    /// A guest runs, until the next [`Self::Enter`] or [`Self::GuestExit`].
+    GuestEntry(Runner),
+    /// To host code that is not traced.
+    GuestExit,
     TransactionBegin,
     /// All since the transaction began was undone.
     TransactionAbort(Place),
     Note(Note),
+    /// A value from a PTWRITE whose code is not being followed.
+    WrittenBy(Runner, u64),
     /// A value begins, which an emulated PTWRITE sends as 64 branches.
     WriteBegins,
     WrittenBit(bool),
@@ -185,6 +200,8 @@ impl Event {
             Self::Sync { runner, .. }
             | Self::Enter { runner, .. }
             | Self::TrapReturn { runner, .. }
+            | Self::GuestEntry(runner)
+            | Self::WrittenBy(runner, _)
             | Self::Switch { runner, .. } => Some(runner),
             _ => None,
         }

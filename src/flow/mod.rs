@@ -6,7 +6,9 @@ mod block_cache;
 mod classify;
 mod event;
 mod graph;
+mod instructions;
 mod mapped;
+mod newer_instructions;
 mod planner;
 mod recent_targets;
 mod returns;
@@ -15,6 +17,7 @@ mod sink;
 mod tally;
 mod terminator;
 mod trail;
+mod untimed;
 mod verify;
 mod walker;
 
@@ -25,8 +28,10 @@ pub use event::{
     Trap, TrapKind,
 };
 pub use graph::Graph;
+pub use instructions::Decoded;
 pub use sink::{FastSink, FlowSink};
-pub use tally::Tally;
+pub use tally::{Doubt, Tally};
 pub use trail::{END_OF_TIME, Selected, Trail};
+pub use untimed::place_records_in_trace;
 pub use verify::{Verdict, verify};
 pub use walker::walk;

@@ -9,6 +9,7 @@ use super::gather::{Gathered, gather, map_input};
 use super::header::{Completeness, Header};
 use super::history::{History, Patch};
 use super::input::InputFile;
+use super::limits::limits;
 use super::mapped::stable_hash;
 use super::records::Records;
 use super::spaces::MappedFile;
@@ -103,7 +104,9 @@ impl Capture {
             }
         }
 
-        warnings.extend(history_warnings(&history, &parameters, &streams));
+        warnings.extend(history_warnings(&history, &streams));
+        let limits = limits(&history, &parameters, &streams);
+        warnings.extend(limits.iter().map(|limit| limit.warning.clone()));
         warnings.extend(match header.completeness {
             Completeness::Unfinished => Some(
                 "the recording was not finished, so its end is missing: the recorder was killed, \
@@ -130,7 +133,7 @@ impl Capture {
              use the file as the recorder wrote it"
                 .into()
         }));
-        let losses = vec![
+        let mut losses = vec![
             ("damage", u64::from(has_excess)),
             (UNFINISHED, u64::from(!is_whole || records.broken_at.is_some())),
             ("lost_data", copies.absent_starts + u64::from(has_lost_all)),
@@ -139,6 +142,7 @@ impl Capture {
             ("throttled", history.throttles * u64::from(streams.is_empty())),
             ("paused_for_guests", u64::from(history.is_partial)),
         ];
+        losses.extend(limits.iter().filter_map(|limit| Some((limit.gap?, 1))));
         let clocks = directory.as_deref().and_then(Clocks::read).or_else(|| {
             let (perf_ns, unix_ns) = features::wall_clock(&file, &header)?;
             Some(Clocks { perf_ns, unix_ns, monotonic_ns: None })
@@ -235,7 +239,7 @@ fn absence_warning(has_lost_all: bool, copies: Copies) -> Option<String> {
     })
 }
 
-fn history_warnings(history: &History, parameters: &Parameters, streams: &[Stream]) -> Vec<String> {
+fn history_warnings(history: &History, streams: &[Stream]) -> Vec<String> {
     let mut warnings = Vec::new();
     if history.lost_records > 0 {
         warnings.push(format!(
@@ -260,12 +264,6 @@ fn history_warnings(history: &History, parameters: &Parameters, streams: &[Strea
         warnings.push(
             "the trace has holes, because this CPU cannot trace while KVM runs a guest".into(),
         );
-    }
-    if parameters.time_scale.is_none() && !streams.is_empty() {
-        warnings.push("the trace has no usable timestamps, so each byte of it counts as 1 ns; record with tsc=1".into());
-        if streams.iter().any(|stream| stream.cpu().is_some()) {
-            warnings.push("without timestamps, a CPU's trace cannot be tied to threads; record with --per-thread".into());
-        }
     }
     warnings
 }
