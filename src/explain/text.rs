@@ -178,6 +178,9 @@ fn cause(slow: &SlowCall, explanation: &Explanation) -> String {
         Subject::Label(Label::Untraced) => format!(
             "an interrupt or a page fault in {caller}, {more}; to tell which, record with --events page-faults/period=1/"
         ),
+        Subject::Label(Label::Guest) => {
+            format!("a virtual machine ran under {caller}, {more} more")
+        }
         Subject::Label(Label::Gap(_)) => {
             format!("unknown; {more} of it are in a gap, {}", name(last))
         }

@@ -84,23 +84,27 @@ fn find_loops(
         _ => 1,
     };
     let weights = Vec::from_iter(events.keys.iter().map(weight_of));
-    let (mut loops, mut unpacked) = (Vec::new(), Vec::new());
-    let (mut index, mut first, mut weight) = (body.start, body.start, 0);
+    // Which events are kept is hard to predict, so each is noted as the end of a candidate, and
+    // the note is written over unless it is one.
+    let (mut candidates, mut count) = (vec![(0, 0); body.len() / 2 + 1], 0);
+    let (mut index, mut first, mut weight) = (body.start as u32, body.start as u32, 0);
     for block in events.blocks(body) {
-        for ((_, key), &level) in block.zip(&levels[index..]) {
-            // Which events are kept is hard to predict, so only the rare candidates take a branch.
+        for ((_, key), &level) in block.zip(&levels[index as usize..]) {
             let is_kept = level > highest_dropped;
-            if weight & u64::from(is_kept).wrapping_neg() >= LOOP_EVENTS {
-                unpacked.clear();
-                events.unpack(first..index, &mut unpacked);
-                loops.extend(sum_up(&unpacked).map(|calls| (first, calls)));
-            }
+            candidates[count] = (first, index);
+            count += usize::from(is_kept & (weight >= LOOP_EVENTS));
             index += 1;
-            weight = select_unpredictable(is_kept, 0, weight + weights[key]);
+            weight = (weight + weights[key]) & u64::from(is_kept).wrapping_sub(1);
             first = select_unpredictable(is_kept, index, first);
         }
     }
-    loops
+    let mut unpacked = Vec::new();
+    let as_loop = |&(first, end): &(u32, u32)| {
+        unpacked.clear();
+        events.unpack(first as usize..end as usize, &mut unpacked);
+        Some((first as usize, sum_up(&unpacked)?))
+    };
+    candidates[..count].iter().filter_map(as_loop).collect()
 }
 
 /// `None` unless these whole slices are a loop.
