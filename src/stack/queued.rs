@@ -63,7 +63,8 @@ impl QueuedChunk {
     /// `has_moves` says that it follows inlined functions. `will_wait` packs its events, because a
     /// chunk of every stream is held until the stitch has got past it.
     pub fn new(chunk: SettledChunk, number: usize, has_moves: bool, will_wait: bool) -> Self {
-        let SettledChunk { settled: SettledEvents { events, mut work }, open, residue } = chunk;
+        let SettledChunk { settled: SettledEvents { events, mut work }, mut open, mut residue } =
+            chunk;
         let mut lasting = Vec::new();
         let extent = |residue: &Residue| {
             let (events, start) = (&events[residue.events.clone()], lasting.len());
@@ -82,6 +83,8 @@ impl QueuedChunk {
         let extents = residue.iter().map(extent).collect();
         let events = if will_wait {
             work = work.to_vec();
+            open = open.to_vec();
+            residue = Vec::from_iter(residue.drain(..));
             Events::Packed(PackedEvents::pack(&events))
         } else {
             Events::Plain(events)

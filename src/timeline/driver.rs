@@ -68,7 +68,9 @@ pub fn write_timeline(
                 let held = make_room(&collector, joiner, &mut writer)?;
                 collector.held_slices.store(held, Ordering::Relaxed);
                 // What cannot be dropped must not be looked at again after every run.
-                due_at = first_due.max(held + held / 5);
+                let limit = shape.max_slices.map(|budget| collector.thinner.prunes_at(budget));
+                let limit = limit.filter(|&limit| limit > held + held / 20).unwrap_or(u64::MAX);
+                due_at = first_due.max(limit.min(held + held / 5));
             }
             Ok(())
         };
@@ -89,9 +91,7 @@ fn make_room(collector: &Collector, joiner: &mut Joiner<Held>, writer: &mut Writ
         joiner.parts().map(|(track, held)| (track, &mut held.pieces)).unzip();
     if let Some(budget) = collector.shape.max_slices {
         collector.thinner.raise_threshold(&mut lists);
-        // Pruning costs as much as all that is held, so it waits as long as memory allows.
-        let percent = if collector.thinner.decoder.has_many_streams() { 130 } else { 200 };
-        if collector.held_slices.load(Ordering::Relaxed) >= (budget / 100).saturating_mul(percent) {
+        if collector.held_slices.load(Ordering::Relaxed) >= collector.thinner.prunes_at(budget) {
             collector.thinner.prune(lists);
         }
     } else {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::extra::Extra;
 use super::loops::DroppedCalls;
-use super::rank::{Level, NEVER_DRAWN, Rank, count_below, level_of};
+use super::rank::{Level, NEVER_DRAWN, Rank, level_of};
 use super::ranking::{RankedEvent, RankedEvents, Ranking, rank};
 use crate::calls::FrameEvent;
 
@@ -91,16 +91,10 @@ impl Filtered<'_> {
         kept.truncate(count);
         self.kept = kept;
 
-        let ranks = &mut self.ranking.ranks;
-        let (dropped, highest) = count_below(ranks, min_rank);
+        self.ranking.forget_below(min_rank);
+        let (dropped, highest) = self.ranking.take_forgotten();
         self.dropped += dropped;
         self.highest_dropped = self.highest_dropped.max(highest);
-        let mut count = 0;
-        for index in 0..ranks.len() {
-            ranks[count] = ranks[index];
-            count += usize::from(ranks[index] >= min_rank);
-        }
-        ranks.truncate(count);
     }
 
     /// `inside` holds whole slices, whose parent is kept.

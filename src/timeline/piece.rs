@@ -16,7 +16,7 @@ pub struct Piece {
     pub slices: u64,
     /// Worked out only once the timeline may be over its budget.
     pub ranking: Option<Ranking>,
-    /// By event, once there is a ranking.
+    /// By event, for the sieve. Empty until there is a ranking, or if memory is short.
     pub levels: Vec<Level>,
     pub loops: Vec<DroppedCalls>,
 }
@@ -27,17 +27,20 @@ impl Piece {
     }
 
     /// One that may be filtered again.
-    pub fn ranked(filtered: Filtered) -> Self {
+    pub fn ranked(filtered: Filtered, has_levels: bool) -> Self {
         let (events, slices) =
             (filtered.events(filtered.all()), filtered.slices_in(filtered.all()));
-        let (levels, mut ranking) = (filtered.levels(), filtered.ranking);
+        let (levels, mut ranking) =
+            (if has_levels { filtered.levels() } else { Vec::new() }, filtered.ranking);
         ranking.ranks = ranking.ranks.to_vec();
         Self { ranking: Some(ranking), levels, ..Self::new(&events, slices) }
     }
 
-    pub fn rank(&mut self) {
+    pub fn rank(&mut self, has_levels: bool) {
         let ranked = rank(&unpack(std::slice::from_ref(self)), 0);
-        self.levels = ranked.events.iter().map(|event| level_of(event.rank)).collect();
+        if has_levels {
+            self.levels = ranked.events.iter().map(|event| level_of(event.rank)).collect();
+        }
         self.ranking = Some(ranked.ranking);
     }
 

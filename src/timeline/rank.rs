@@ -49,15 +49,6 @@ pub fn parts_levels(rank: Rank) -> bool {
     rank.is_multiple_of(1 << BITS_BELOW_LEVEL) && rank >> BITS_BELOW_LEVEL < TOP_LEVEL
 }
 
-/// How many ranks are below `min_rank` and would else be drawn, and the highest of those.
-pub fn count_below(ranks: &[Rank], min_rank: Rank) -> (u64, Rank) {
-    let below = ranks.iter().map(|&rank| if rank < min_rank { rank } else { NEVER_DRAWN });
-    (
-        below.clone().filter(|&rank| rank != NEVER_DRAWN).count() as u64,
-        below.fold(NEVER_DRAWN, Rank::max),
-    )
-}
-
 /// Every slice that is at least this long ranks higher.
 pub fn duration_above(rank: Rank) -> u64 {
     shortest_in((rank >> HASH_BITS) as u16 + 1)

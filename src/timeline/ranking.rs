@@ -21,7 +21,36 @@ pub struct Edges {
 pub struct Ranking {
     /// Of the instants, and of the slices that lie wholly within the events, as they end.
     pub ranks: Vec<Rank>,
+    /// How many have been left out of those, and the highest of them.
+    forgotten: (u64, Rank),
     pub edges: Edges,
+}
+
+impl Ranking {
+    /// How many ranks are below `min_rank` and would else be drawn, and the highest of those.
+    pub fn count_below(&self, min_rank: Rank) -> (u64, Rank) {
+        let below = self.ranks.iter().map(|&rank| if rank < min_rank { rank } else { NEVER_DRAWN });
+        let count = below.clone().filter(|&rank| rank != NEVER_DRAWN).count() as u64;
+        (self.forgotten.0 + count, below.fold(self.forgotten.1, Rank::max))
+    }
+
+    /// Keeps only a count of the ranks below `min_rank`.
+    pub fn forget_below(&mut self, min_rank: Rank) {
+        self.forgotten = self.count_below(min_rank);
+        let mut count = 0;
+        // Which are kept is hard to predict, so this does not branch on it.
+        for index in 0..self.ranks.len() {
+            let rank = self.ranks[index];
+            self.ranks[count] = rank;
+            count += usize::from(rank >= min_rank);
+        }
+        self.ranks.truncate(count);
+    }
+
+    /// For when those slices have been dropped.
+    pub fn take_forgotten(&mut self) -> (u64, Rank) {
+        std::mem::take(&mut self.forgotten)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +90,7 @@ struct Ranker<'a> {
 pub fn rank(input: &[FrameEvent], min_duration: u64) -> RankedEvents {
     let result = RankedEvents {
         events: vec![RankedEvent { rank: NEVER_DRAWN, partner: 0 }; input.len()],
-        ranking: Ranking { ranks: Vec::with_capacity(input.len() / 2), edges: Edges::default() },
+        ranking: Ranking { ranks: Vec::with_capacity(input.len() / 2), ..Ranking::default() },
         crowded: Vec::new(),
     };
     let (top, below) = Default::default();

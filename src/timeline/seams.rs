@@ -85,7 +85,7 @@ pub fn settle(
         if is_last {
             settled.push(Piece::settled(&last, last.all()));
         } else if !seam.is_empty() {
-            list.push(Piece::ranked(last));
+            list.push(Piece::ranked(last, false));
         }
         settled
     };

@@ -10,7 +10,7 @@ use super::duration_filter::{Threshold, filter};
 use super::extra::Extra;
 use super::loops::{DroppedCalls, MIN_LOOP_CALLS};
 use super::piece::Piece;
-use super::rank::{ESSENTIAL, Level, NEVER_DRAWN, Rank, count_below, level_of, parts_levels};
+use super::rank::{ESSENTIAL, Level, NEVER_DRAWN, Rank, level_of, parts_levels};
 use crate::calls::{FrameEvent, PackedEvents};
 
 /// Smaller pieces are filtered together, so that they make fewer seams.
@@ -47,7 +47,7 @@ pub fn body_of(piece: &Piece, threshold: Threshold) -> Option<Range<usize>> {
 /// Also gives how many slices it dropped, and the highest rank of those.
 pub fn sieve(piece: Piece, body: Range<usize>, threshold: Threshold) -> (Sieved, (u64, Rank)) {
     let Piece { mut events, mut levels, ranking, slices, .. } = piece;
-    let (dropped, highest) = count_below(&ranking.unwrap_or_default().ranks, threshold.min_rank);
+    let (dropped, highest) = ranking.unwrap_or_default().count_below(threshold.min_rank);
     let mut slices = slices - dropped;
     let [head, tail] = [0..body.start, body.end..events.len()].map(|part| {
         let mut unpacked = Vec::with_capacity(part.len());
@@ -168,7 +168,7 @@ mod tests {
             }
             let at = |half_buckets: u32| Threshold { min_rank: half_buckets << 18, folds_loops: true, ..Threshold::default() };
             let (events, threshold) = (track(&steps), at(earlier + rise));
-            let piece = Piece::ranked(filter(&events, at(earlier)));
+            let piece = Piece::ranked(filter(&events, at(earlier)), true);
             let mut held = Vec::new();
             piece.events.unpack(0..piece.events.len(), &mut held);
             let part = body_of(&piece, threshold).unwrap();

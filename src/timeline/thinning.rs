@@ -61,7 +61,7 @@ impl<'a, 'r> Thinner<'a, 'r> {
     /// `slices` is how many begin among the events.
     pub fn hold(&self, events: &[FrameEvent], slices: u64) -> Piece {
         match self.threshold() {
-            Some(threshold) => Piece::ranked(self.apply(events, threshold)),
+            Some(threshold) => Piece::ranked(self.apply(events, threshold), self.keeps_levels()),
             None => Piece::new(events, slices),
         }
     }
@@ -69,7 +69,9 @@ impl<'a, 'r> Thinner<'a, 'r> {
     fn rank_all(&self, lists: &mut [&mut Vec<Piece>]) {
         let pieces = lists.iter_mut().flat_map(|list| list.iter_mut());
         let unranked = pieces.filter(|piece| piece.ranking.is_none()).collect();
-        self.decoder.workers.map(&self.decoder.stages.map, unranked, Piece::rank);
+        self.decoder.workers.map(&self.decoder.stages.map, unranked, |piece: &mut Piece| {
+            piece.rank(self.keeps_levels())
+        });
     }
 
     /// `None` if the ranks are within the budget, and none has been dropped.
@@ -90,8 +92,32 @@ impl<'a, 'r> Thinner<'a, 'r> {
             Vec::from_iter(pieces.filter_map(|piece| Some(&piece.ranking.as_ref()?.ranks[..])));
         let most = self.budget.map_or(0, |budget| budget - budget / 20);
         if let Some(band) = self.band(&ranks, |band| band.above + band.inside <= most) {
-            self.min_rank.fetch_max(band.lowest, Ordering::Relaxed);
+            let min_rank = self.min_rank.fetch_max(band.lowest, Ordering::Relaxed).max(band.lowest);
+            let pieces = lists.iter_mut().flat_map(|list| list.iter_mut());
+            let rankings = pieces.filter_map(|piece| piece.ranking.as_mut()).collect();
+            let groups = in_groups(rankings, |ranking: &&mut Ranking| ranking.ranks.len());
+            self.decoder.workers.map(&self.decoder.stages.map, groups, |group| {
+                for ranking in group {
+                    ranking.forget_below(min_rank);
+                    ranking.ranks = ranking.ranks.to_vec();
+                }
+            });
         }
+    }
+
+    fn keeps_levels(&self) -> bool {
+        self.budget.is_some() && !self.decoder.has_many_streams()
+    }
+
+    /// How many slices may be held. Pruning costs as much as all of them, so it waits for as long
+    /// as memory allows. Many streams and inlined functions leave less of that.
+    pub fn prunes_at(&self, budget: u64) -> u64 {
+        let percent = match (self.decoder.has_many_streams(), self.decoder.detail.inlines) {
+            (true, _) => 125,
+            (false, true) => 140,
+            (false, false) => 200,
+        };
+        (budget / 100).saturating_mul(percent)
     }
 
     /// Drops the held slices that the threshold has risen past. Each list is consecutive pieces.
@@ -102,7 +128,7 @@ impl<'a, 'r> Thinner<'a, 'r> {
             groups.into_iter().map(move |group| (index, group))
         });
         let filter = |(index, group): (usize, Vec<Piece>)| {
-            (index, Piece::ranked(self.apply(&unpack(&group), threshold)))
+            (index, Piece::ranked(self.apply(&unpack(&group), threshold), self.keeps_levels()))
         };
         for (index, piece) in
             self.decoder.workers.map(&self.decoder.stages.map, groups.collect(), filter)
