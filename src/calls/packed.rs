@@ -92,6 +92,7 @@ impl PackedEvents {
         for &place in places {
             self.words[place] = self.words[place] >> KEY_BITS << KEY_BITS | self.keys.len() as u32;
         }
+        self.keys.reserve_exact(1);
         self.keys.push(key);
     }
 
