@@ -74,9 +74,11 @@ fn describe(cause: &str) -> (&str, &str) {
 pub fn verdict(ledger: &Ledger) -> String {
     let not_recorded = match (ledger.not_recorded_ns(), ledger.breaks) {
         (0, 0) => None,
-        (0, breaks) => {
-            Some(format!("not recorded: the time in {} breaks between snapshots", grouped(breaks)))
-        }
+        (0, breaks) => Some(format!(
+            "not recorded: the time in {} breaks between snapshots{}",
+            grouped(breaks),
+            if ledger.has_pauses { " or in pauses" } else { "" }
+        )),
         (time, _) if ledger.is_continuous => Some(format!(
             "not recorded: up to {} of a thread's time, while the CPUs started or stopped tracing",
             duration(time)

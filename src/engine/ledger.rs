@@ -34,6 +34,9 @@ pub struct Ledger {
     /// after another, so a little can go unrecorded even then.
     #[serde(skip)]
     pub is_continuous: bool,
+    /// The recorder says that it stopped the trace and started it again.
+    #[serde(skip)]
+    pub has_pauses: bool,
     /// Empty for an answer that needs no stacks.
     pub threads: Vec<ThreadTime>,
 }
@@ -90,6 +93,10 @@ impl Ledger {
         // Within a window, the threads' time says whether it has a break.
         ledger.breaks =
             selected.filter(|_| !decoder.selection.has_window()).map(Stream::breaks).sum();
+        if !decoder.selection.has_window() {
+            ledger.breaks = ledger.breaks.max(capture.history.pauses.breaks());
+        }
+        ledger.has_pauses = capture.history.pauses.breaks() > 0;
         ledger.is_continuous = capture.is_continuous();
         ledger
     }

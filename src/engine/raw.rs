@@ -60,6 +60,7 @@ impl Recording {
             is_snapshot: false,
             psb_period: None,
             is_kernel_only: false,
+            traces_kernel: false,
         };
         let mut capture =
             Capture::open_raw(path, parameters, mappings.into_iter().flatten().collect())?;

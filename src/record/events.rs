@@ -126,7 +126,9 @@ impl EventPlan<'_> {
     ) -> Result<Events, RingError> {
         let options = self.options;
         let window = options.aux_sample.map_or(sizes.trace, u64::from);
-        let choose = |pmu| PtConfig::choose(pmu, options.resolution, &options.pt_terms, window);
+        let is_filtered = !options.filters.is_empty();
+        let choose =
+            |pmu| PtConfig::choose(pmu, options.resolution, is_filtered, &options.pt_terms, window);
         let config = self.pmu.map(choose).transpose()?;
         let trace = self.pmu.zip(config.as_ref()).map(|(pmu, config)| self.trace_kind(pmu, config));
         let inherit = matches!(self.layout, Layout::SharedPerCpu);

@@ -124,6 +124,10 @@ impl CodeRange {
         self.range.start = self.range.start.max(first_usable);
     }
 
+    pub fn file(&self) -> Option<Rc<TargetFile>> {
+        self.binary.clone()
+    }
+
     pub fn is_in_a_file(&self) -> bool {
         self.binary.is_some()
     }

@@ -13,6 +13,7 @@ use object::{LittleEndian, ReadCache};
 use super::RecordError;
 use super::machine::Obstacle;
 use super::sys::PAGE_SIZE;
+use super::thunk_pages;
 use crate::image::{demangle, kallsyms};
 use crate::recording::write::{CodeSegment, DataFile, RecordingDirectory, Synthetic, write_kcore};
 
@@ -130,7 +131,7 @@ impl RunningKernel {
         write().map_err(RecordError::Write)
     }
 
-    /// The main text, and the pages of every other function: modules, BPF and trampolines.
+    /// The main text, and the pages of every other function: modules, BPF, trampolines and thunks.
     fn read_code(
         &self,
         symbols: &KernelSymbols<'_>,
@@ -170,6 +171,8 @@ impl RunningKernel {
             }
         }
         others.push(main);
+        let read = |address, length| self.read(address, length);
+        others.extend(thunk_pages::find(&others, read));
         others.sort_by_key(|segment| segment.address);
         Ok(others)
     }

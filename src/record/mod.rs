@@ -11,6 +11,7 @@
 //! the user should know goes to an [`Observer`].
 
 mod attrs;
+mod birth_race;
 mod code_query;
 mod control;
 mod cpu_rings;
@@ -18,6 +19,7 @@ mod destination;
 mod error;
 mod events;
 mod filter;
+mod filter_watch;
 mod image_saver;
 mod jit_saver;
 mod kernel;
@@ -37,6 +39,7 @@ mod sys;
 mod target;
 #[cfg(test)]
 mod tests;
+mod thunk_pages;
 mod tracer;
 mod tracker;
 mod trigger;

@@ -44,6 +44,13 @@ pub(crate) enum Notice {
         name: String,
         error: RecordError,
     },
+    /// This kernel may never match a filter on this file.
+    FilterOnOverlay(PathBuf),
+    /// A child process has mapped a filter's file, and has now started a thread or a process.
+    FilterInChild {
+        file: PathBuf,
+        pid: u32,
+    },
     /// Everything that runs from now on is traced, unless tracing is paused.
     Ready {
         rings: usize,
@@ -87,6 +94,8 @@ pub(crate) enum EndReason {
 #[derive(Debug, Default)]
 pub(crate) struct Summary {
     pub trace_bytes: u64,
+    /// Whether the trace is more than timing packets.
+    pub has_instructions: bool,
     pub samples: u64,
     pub trigger_hits: u32,
     /// How often a full ring stopped the trace.

@@ -28,6 +28,9 @@ const LISTED_VALUES: [(&str, &str); 3] = [
 /// Terms that mean nothing without another.
 const NEEDED_TERMS: [(&str, &str); 2] = [("branch", "pt"), ("fup_on_ptw", "ptw")];
 
+/// About 21 µs with a 24 MHz crystal, and the slowest that most CPUs offer.
+const SLOWEST_MTC_PERIOD: u64 = 9;
+
 pub(super) struct PtConfig<'a> {
     pmu: &'a Pmu,
     pub bits: u64,
@@ -40,11 +43,12 @@ impl<'a> PtConfig<'a> {
     pub fn choose(
         pmu: &'a Pmu,
         resolution: TimerResolution,
+        is_filtered: bool,
         raw_terms: &str,
         ring_size: u64,
     ) -> Result<Self, ConfigError> {
         let mut config = Self { pmu, bits: 0, fallbacks: Vec::new() };
-        config.apply_resolution(resolution, ring_size);
+        config.apply_resolution(resolution, is_filtered, ring_size);
         for term in raw_terms.split(',').filter(|term| !term.is_empty()) {
             config.apply_term(term.trim())?;
         }
@@ -52,7 +56,7 @@ impl<'a> PtConfig<'a> {
         Ok(config)
     }
 
-    fn apply_resolution(&mut self, resolution: TimerResolution, ring_size: u64) {
+    fn apply_resolution(&mut self, resolution: TimerResolution, is_filtered: bool, ring_size: u64) {
         let fine = resolution != TimerResolution::Low;
         for term in ["pt", "branch", "tsc"] {
             self.set(term, 1);
@@ -62,7 +66,14 @@ impl<'a> PtConfig<'a> {
         let has_mtc = self.pmu.capability("mtc") != 0 && self.pmu.capability("mtc_periods") != 0;
         if has_mtc {
             self.set("mtc", 1);
-            self.set_nearest("mtc_period", "mtc_periods", if fine { 0 } else { 3 }, fine);
+            // MTCs keep coming outside a filter, and would be all that the ring holds. Inside it,
+            // cycle counts fill in between them.
+            let period = match (is_filtered, fine) {
+                (true, _) => SLOWEST_MTC_PERIOD,
+                (false, true) => 0,
+                (false, false) => 3,
+            };
+            self.set_nearest("mtc_period", "mtc_periods", period, fine && !is_filtered);
         }
         if self.pmu.capability("psb_cyc") != 0 {
             // Decoding starts at a PSB, which comes every 2^(period + 11) bytes. Sixteen to a ring
@@ -208,7 +219,7 @@ mod tests {
     fn resolutions_on_skylake() {
         let skylake = with_lists(0x249, 0x3fff);
         let bits = |resolution, terms, size| {
-            let config = PtConfig::choose(&skylake, resolution, terms, size).unwrap();
+            let config = PtConfig::choose(&skylake, resolution, false, terms, size).unwrap();
             assert!(config.fallbacks.is_empty());
             config.bits
         };
@@ -222,12 +233,12 @@ mod tests {
     #[test]
     fn a_lesser_cpu_gets_a_stated_fallback() {
         let broadwell = pmu(&[]);
-        let config = PtConfig::choose(&broadwell, Normal, "", 4 << 20).unwrap();
+        let config = PtConfig::choose(&broadwell, Normal, false, "", 4 << 20).unwrap();
         assert_eq!(config.terms(), "branch=1,pt=1,tsc=1");
         assert!(matches!(config.fallbacks[..], [Notice::NoCycleTiming { source: "TSC" }]));
 
         let coarse = with_lists(0b1000, 0b1);
-        let config = PtConfig::choose(&coarse, Normal, "", 4 << 20).unwrap();
+        let config = PtConfig::choose(&coarse, Normal, false, "", 4 << 20).unwrap();
         assert_eq!((config.get("mtc_period"), config.get("cyc_thresh")), (3, 0));
         assert_eq!(config.fallbacks.len(), 2);
     }
@@ -235,8 +246,9 @@ mod tests {
     #[test]
     fn bad_terms_are_explained() {
         let skylake = with_lists(0x249, 0x3fff);
-        let error =
-            |terms| PtConfig::choose(&skylake, Low, terms, 4 << 20).err().unwrap().to_string();
+        let error = |terms| {
+            PtConfig::choose(&skylake, Low, false, terms, 4 << 20).err().unwrap().to_string()
+        };
         assert!(error("mtc_period=2").contains("Choose from 0, 3, 6, 9."));
         assert!(error("cyc=2").contains("0 to 1"));
         assert!(error("ptw").contains("ptwrite"));

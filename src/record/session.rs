@@ -4,8 +4,10 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::birth_race::BirthRace;
 use super::control::{Control, ControlCommand};
 use super::destination::Destination;
+use super::filter_watch::FilterWatch;
 use super::kernel::RunningKernel;
 use super::sys::{self, Request, Signals};
 use super::target::{LaunchedCommand, Target};
@@ -43,6 +45,8 @@ pub(super) struct Session<'a> {
     pub tracer: Tracer,
     pub tracker: Tracker,
     pub triggers: Option<Triggers>,
+    pub birth_race: BirthRace,
+    pub filter_watch: FilterWatch,
     pub kernel: Option<RunningKernel>,
     pub target: Target,
     pub control: Option<Control>,
@@ -145,7 +149,20 @@ impl Session<'_> {
     fn update_triggers(&mut self) -> Result<(), RecordError> {
         self.state.last_hit.take_if(|hit| hit.elapsed() >= self.options.cooldown);
         let enabled = !self.state.is_paused && self.state.last_hit.is_none();
-        self.triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(enabled))
+        self.switch_triggers(enabled)
+    }
+
+    fn switch_triggers(&mut self, enabled: bool) -> Result<(), RecordError> {
+        let Some(triggers) = &mut self.triggers else { return Ok(()) };
+        if triggers.set_enabled(enabled)? {
+            self.note_switch();
+        }
+        Ok(())
+    }
+
+    /// Follows every enabling or disabling of events that threads inherit.
+    fn note_switch(&mut self) {
+        self.birth_race.note_switch(self.tracer.clock());
     }
 
     /// A command that ends the recording is answered only when the recording is complete.
@@ -175,6 +192,7 @@ impl Session<'_> {
         } else {
             self.tracer.enable()?
         }
+        self.note_switch();
         self.update_triggers()
     }
 
@@ -185,10 +203,19 @@ impl Session<'_> {
         if let Some(triggers) = &mut self.triggers {
             changes.iter().for_each(|change| triggers.follow(change, self.observer));
         }
+        changes.iter().for_each(|change| self.filter_watch.follow(change, self.observer));
+        self.birth_race.repair(&changes, || {
+            self.tracer.switch_again()?;
+            self.triggers.iter_mut().try_for_each(Triggers::switch_again)?;
+            Ok::<_, RecordError>(self.tracer.clock())
+        })?;
         let before = output.summary.trace_bytes;
-        self.tracer.drain(&mut output.file, &mut output.summary, !self.state.is_paused)?;
+        let has_restarted = self.tracer.drain(&mut output.file, &mut output.summary)?;
         if output.summary.trace_bytes > before {
             output.images.copy_held();
+        }
+        if has_restarted {
+            self.note_switch();
         }
         Ok(())
     }
@@ -203,30 +230,29 @@ impl Session<'_> {
             None => hit.is_some(),
             Some(limit) => self.state.snapshots + 1 == limit,
         };
-        self.tracer.disable(hit.map(Hit::moment))?;
-        self.save_stopped_trace(
-            cause,
-            hit,
-            if is_last { Afterwards::End } else { Afterwards::GoOn },
-        )?;
+        self.save_trace(cause, hit, if is_last { Afterwards::End } else { Afterwards::GoOn })?;
         Ok(is_last.then_some(EndReason::SnapshotLimit))
     }
 
     fn take_final_snapshot(&mut self) -> Result<(), RecordError> {
         // Twice, because the first call keeps back hits that arrive while it reads the rings.
         let hit = self.take_hit().or_else(|| self.take_hit());
-        self.tracer.disable(hit.as_ref().map(Hit::moment))?;
         let cause = hit.as_ref().map_or(SnapshotCause::End, Hit::cause);
-        self.save_stopped_trace(cause, hit.as_ref(), Afterwards::End)
+        self.save_trace(cause, hit.as_ref(), Afterwards::End)
     }
 
-    /// Tracing is off only while the rings are copied to memory, not while they are written.
-    fn save_stopped_trace(
+    /// Tracing is off only while the rings are copied to memory, not while they are written. A full
+    /// recording has nothing to copy, and is not interrupted.
+    fn save_trace(
         &mut self,
         cause: SnapshotCause,
         hit: Option<&Hit>,
         afterwards: Afterwards,
     ) -> Result<(), RecordError> {
+        let stops = self.options.mode == TraceMode::Snapshot || afterwards == Afterwards::End;
+        if stops {
+            self.tracer.disable(hit.map(Hit::moment))?;
+        }
         if afterwards == Afterwards::End {
             self.state.is_paused = true;
         }
@@ -234,11 +260,12 @@ impl Session<'_> {
             self.state.last_hit = Some(Instant::now());
         }
         if hit.is_some() || afterwards == Afterwards::End {
-            self.triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(false))?;
+            self.switch_triggers(false)?;
         }
         let (copies, now) = (self.tracer.copy(), self.tracer.now());
-        if !self.state.is_paused {
+        if stops && !self.state.is_paused {
             self.tracer.enable()?;
+            self.note_switch();
         }
         let before = self.output.summary.trace_bytes;
         self.drain()?;

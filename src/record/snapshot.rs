@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use memchr::memmem;
 
-use crate::pt::{Clock, Errata, Psb};
+use crate::pt::{Clock, Errata, Packet, Packets, Psb};
 use crate::recording::{ClockRatios, PSB};
 
 /// What a snapshot adds to the saved trace of its ring.
@@ -67,6 +67,17 @@ pub(super) fn sync_times(trace: &[u8], now: u64) -> impl Iterator<Item = u64> {
         Some(last + 2 + finder.find(&trace[last + 2..])?)
     });
     starts.filter_map(move |start| Psb::parse(&trace[start..], errata, clock.clone())?.tsc)
+}
+
+/// False if `trace`, which starts with a whole packet, shows that no traced code ran.
+pub(super) fn has_instructions(trace: &[u8]) -> bool {
+    let mut packets = Packets::new(trace, Errata::of(None));
+    while let Ok(packet) = packets.read() {
+        if matches!(packet, Packet::TipPge(_) | Packet::Fup(_) | Packet::Ovf) {
+            return true;
+        }
+    }
+    packets.offset < trace.len()
 }
 
 /// The context switches or the samples of one ring, held back until a snapshot needs them, so that

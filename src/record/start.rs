@@ -4,16 +4,19 @@
 //! the two. The kernel is copied after that and before tracing starts. The directory gets its name
 //! last, so that a failure leaves earlier recordings as they were.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use nix::sys::resource::Resource;
 
 use super::attrs::EventKind;
+use super::birth_race::BirthRace;
 use super::control::Control;
 use super::destination::Destination;
 use super::events::{EventPlan, Events, Layout};
 use super::filter::{self, CodeRange};
+use super::filter_watch::FilterWatch;
 use super::image_saver::ImageSaver;
 use super::kernel::RunningKernel;
 use super::machine::{Obstacle, Pmu, describe_host, online_cpus};
@@ -26,7 +29,7 @@ use super::tracker::{write_existing_mappings, write_existing_threads};
 use super::trigger::{Probes, Purposes, Reach, Triggers};
 use super::wall_clock::read_clocks;
 use super::{CodeQuery, Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
-use crate::recording::format::entry;
+use crate::recording::format::{VERSION, entry};
 use crate::recording::write::{DataFile, PtDescription, RecordingDirectory};
 
 /// Without a `pmu`, everything but the trace itself is recorded.
@@ -62,6 +65,8 @@ pub(super) fn start<'a>(
         pids: &target.pids,
         starts_at_exec,
     };
+    let name_version = |mut file: File| writeln!(file, "{VERSION}");
+    directory.create_file(entry::VERSION).and_then(name_version).map_err(RecordError::Write)?;
     if let Some(clocks) = read_clocks() {
         let save = |file| Ok(serde_json::to_writer(file, &clocks)?);
         directory.create_file(entry::CLOCKS).and_then(save).map_err(RecordError::Write)?;
@@ -71,6 +76,8 @@ pub(super) fn start<'a>(
         found = lookup.run_in_command(&mut target, &signals, &mut events.tracer, observer)?;
     }
     apply_filters(&found.ranges, pmu, &layout, &events.tracer)?;
+    let filtered_files = found.ranges.iter().filter_map(CodeRange::file).collect();
+    let filter_watch = FilterWatch::new(filtered_files, &target.pids, observer);
 
     let mut output = open_output(options, pmu, &layout, &events, &found.ranges, &directory)
         .map_err(RecordError::Write)?;
@@ -91,10 +98,14 @@ pub(super) fn start<'a>(
     if let Some(triggers) = &mut triggers {
         triggers.arm(&all_pids, observer)?;
     }
-    if !options.start_paused && !starts_at_exec {
+    let mut birth_race = BirthRace::default();
+    if starts_at_exec {
+        events.tracer.expect_start_at_exec();
+    } else if !options.start_paused {
         events.tracer.enable()?;
+        triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(true).map(drop))?;
+        birth_race.note_switch(events.tracer.clock());
     }
-    triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(!options.start_paused))?;
     target.launch.iter_mut().try_for_each(|launch| launch.release())?;
 
     if let Some(earlier) = directory.publish()? {
@@ -114,6 +125,8 @@ pub(super) fn start<'a>(
         tracer: events.tracer,
         tracker: events.tracker,
         triggers,
+        birth_race,
+        filter_watch,
         kernel,
         target,
         control,
@@ -207,7 +220,10 @@ impl<'a> Lookup<'a> {
             tracer.enable()?;
         }
         launch.run_to_entry(signals)?;
-        tracer.disable(None)?;
+        // The command is held, so only whole CPUs would fill their rings during the look-up.
+        if self.options.cpus.is_some() {
+            tracer.disable(None)?;
+        }
         self.run(&target.pids, false, observer)
     }
 }

@@ -13,8 +13,14 @@ use super::{RecordError, procfs};
 use crate::recording::write::{DataFile, EventDescription, ProcessMapping, Synthetic};
 use crate::recording::{RingRecord, Sideband};
 
-/// A change to an address space, which may move a trigger.
-pub(super) enum MappingChange {
+#[derive(Clone, Copy)]
+pub(super) struct Creator {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+/// A change to the target that triggers, filters or inherited events must keep up with.
+pub(super) enum TaskChange {
     Mapped {
         pid: u32,
         mapping: ProcessMapping,
@@ -22,6 +28,12 @@ pub(super) enum MappingChange {
     /// The process ran `exec`, and has lost all its mappings.
     Replaced {
         pid: u32,
+    },
+    /// A new thread or process.
+    Born {
+        tid: u32,
+        creator: Creator,
+        time: u64,
     },
 }
 
@@ -76,7 +88,7 @@ impl Tracker {
         &mut self,
         Destination { file, images, summary }: &mut Destination,
         kernel: Option<&RunningKernel>,
-    ) -> io::Result<Vec<MappingChange>> {
+    ) -> io::Result<Vec<TaskChange>> {
         let mut drained = Vec::new();
         self.rings.rings().for_each(|ring| ring.drain(&mut drained));
         let mut in_order: Vec<_> = self.task_kind.parser().records(&drained).collect();
@@ -89,11 +101,16 @@ impl Tracker {
                 Some(Sideband::UserMap(map)) => {
                     let (pid, mapping) = (id.pid, ProcessMapping::from(&map));
                     replacement = Some(Synthetic(id).mapping(&mapping, images.note(pid, &mapping)));
-                    changes.push(MappingChange::Mapped { pid, mapping });
+                    changes.push(TaskChange::Mapped { pid, mapping });
                 }
                 Some(Sideband::Name { is_exec: true, .. }) => {
-                    changes.push(MappingChange::Replaced { pid: id.pid });
+                    changes.push(TaskChange::Replaced { pid: id.pid });
                 }
+                Some(Sideband::Fork { child, parent, .. }) => changes.push(TaskChange::Born {
+                    tid: child.tid,
+                    creator: Creator { pid: parent.pid, tid: parent.tid },
+                    time: id.time,
+                }),
                 // The kernel announces a new BPF program by name only, so its code is read here.
                 Some(Sideband::KernelSymbol { address, size, name, is_bpf: true }) => {
                     let code = kernel.and_then(|kernel| kernel.read(address, size.into()));

@@ -11,14 +11,15 @@ use nix::fcntl::{Flock, FlockArg};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::recording::format::MAGIC;
-use crate::recording::format::entry::{BUILD_IDS, CLOCKS, DATA, KCORE_DIR, MEMORY, SYMFS};
+use crate::recording::format::entry::{BUILD_IDS, CLOCKS, DATA, KCORE_DIR, MEMORY, SYMFS, VERSION};
 use crate::recording::under;
 
 const OWNER_ONLY_DIRECTORY: u32 = 0o700;
 const OWNER_ONLY_FILE: u32 = 0o600;
 /// Where the recording before last waits to be deleted, so that deleting does not delay the start.
 const DISCARDED: &str = ".discarded";
-const OWN_ENTRIES: [&str; 7] = [DATA, KCORE_DIR, SYMFS, BUILD_IDS, MEMORY, CLOCKS, DISCARDED];
+const OWN_ENTRIES: [&str; 8] =
+    [DATA, VERSION, KCORE_DIR, SYMFS, BUILD_IDS, MEMORY, CLOCKS, DISCARDED];
 
 #[derive(Debug, thiserror::Error)]
 pub enum DirectoryError {

@@ -4,6 +4,8 @@ pub const MAGIC: &[u8; 8] = b"PERFILE2";
 pub const HEADER_SIZE: u64 = 104;
 pub const PIPE_HEADER_SIZE: u64 = 16;
 pub const TYPE_BREAKPOINT: u32 = 5;
+/// Of the directory that `record` writes. Version 1 does not name itself.
+pub const VERSION: u32 = 2;
 
 /// What a recording directory holds.
 pub mod entry {
@@ -13,6 +15,7 @@ pub mod entry {
     pub const BUILD_IDS: &str = "buildid";
     pub const MEMORY: &str = "memory";
     pub const CLOCKS: &str = "clocks.json";
+    pub const VERSION: &str = "version";
 }
 
 /// `PERF_RECORD_*`.
@@ -130,6 +133,15 @@ pub mod aux_flag {
     pub const TRUNCATED: u64 = 1;
     pub const OVERWRITE: u64 = 2;
     pub const PARTIAL: u64 = 4;
+
+    // Ours, in AUX records of size 0, which perf passes over. The kernel uses the low 16 bits.
+    /// The recorder began to stop every ring.
+    pub const STOPPED: u64 = 1 << 63;
+    /// It had started them all. The offset is the time at which it began to.
+    pub const STARTED: u64 = 1 << 62;
+    /// It had started one ring again, which had filled up at this offset.
+    #[cfg(recorder)]
+    pub const RESTARTED: u64 = 1 << 61;
 }
 
 /// The index of each word in an Intel PT `AUXTRACE_INFO` record.

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use rustc_hash::FxHashMap;
 
 use super::attr::{Stamp, Task};
+use super::pauses::Pauses;
 use super::sample::Sample;
 use super::schedule::Schedule;
 use super::sideband::{Mmap, Sideband};
@@ -53,6 +54,7 @@ pub struct History {
     pub tasks: Tasks,
     pub schedule: Schedule,
     pub kernel: KernelHistory,
+    pub pauses: Pauses,
     pub triggers: Vec<Trigger>,
     /// In time order.
     pub samples: Vec<Sample>,
@@ -62,6 +64,7 @@ pub struct History {
     pub(super) lost_records: u64,
     pub(super) is_partial: bool,
     file_ids: FxHashMap<MappedFile, FileId>,
+    traces_kernel: bool,
 }
 
 type BuildIds<'a> = FxHashMap<&'a [u8], &'a [u8]>;
@@ -70,8 +73,9 @@ impl History {
     pub(super) fn replay<'a>(
         sideband: impl Iterator<Item = (Stamp, Sideband<'a>)>,
         build_ids: &BuildIds,
+        traces_kernel: bool,
     ) -> Self {
-        let mut history = Self::default();
+        let mut history = Self { traces_kernel, ..Self::default() };
         for (stamp, record) in sideband {
             history.apply(stamp, record, build_ids);
         }
@@ -119,8 +123,16 @@ impl History {
                     self.tasks.exec(time, thread);
                 }
             }
-            Sideband::Fork { child, existed: true, .. } | Sideband::Exit(child) => {
+            Sideband::Fork { child, existed: true, .. } => {
                 self.tasks.thread(child, None);
+            }
+            // A thread's own events end with it, so no record says that it left its CPU. The next
+            // thread's trace in the kernel begins before the record that says that it arrived.
+            Sideband::Exit(task) => {
+                let thread = self.tasks.thread(task, None);
+                if self.traces_kernel {
+                    self.schedule.vacate(time, cpu, thread);
+                }
             }
             Sideband::Fork { child, parent, .. } => self.tasks.fork(time, parent, child),
             Sideband::TraceStart(task) => {
@@ -150,6 +162,8 @@ impl History {
                 self.truncations.extend(truncated_at.map(|offset| (stamp, offset)));
                 self.is_partial |= has_holes;
             }
+            Sideband::Stopped => self.pauses.stop(time),
+            Sideband::Started { began } => self.pauses.start(began, time),
             Sideband::Lost { records } => {
                 self.lost_records = self.lost_records.saturating_add(records)
             }

@@ -18,6 +18,7 @@ mod mapped;
 pub mod memory;
 mod open;
 mod parameters;
+mod pauses;
 mod records;
 mod ring_extents;
 mod ring_joiner;
@@ -103,7 +104,9 @@ impl Capture {
     pub fn is_continuous(&self) -> bool {
         let is_whole = |stream: &Stream| matches!(&stream.spans[..], [only] if only.start == SpanStart::FirstByte);
         let has_ring = |cpu| self.streams.iter().any(|stream| stream.cpu() == Some(cpu));
-        self.streams.iter().all(is_whole) && self.history.schedule.cpus().all(has_ring)
+        self.history.pauses.breaks() == 0
+            && self.streams.iter().all(is_whole)
+            && self.history.schedule.cpus().all(has_ring)
     }
 
     /// It has samples, and no trace.

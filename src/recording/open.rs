@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::attr::Task;
 use super::file_kind::{self, FileKind};
+use super::format::{VERSION, entry};
 use super::gather::{Gathered, gather, map_input};
 use super::header::{Completeness, Header};
 use super::history::{History, Patch};
 use super::input::InputFile;
-use super::mapped::stable_hash;
+use super::mapped::{map_file, stable_hash};
 use super::records::Records;
 use super::spaces::MappedFile;
 use super::span::Span;
@@ -54,8 +55,14 @@ impl Capture {
             }
             None => Parameters::without_trace(),
         };
-        let mut history =
-            History::replay(records.sideband(&header.attrs), &features::build_ids(&file, &header));
+        let mut history = History::replay(
+            records.sideband(&header.attrs),
+            &features::build_ids(&file, &header),
+            parameters.traces_kernel,
+        );
+        if parameters.time_scale.is_none() {
+            history.pauses.forget_times();
+        }
         if let Some(problem) = history.exceeded_limit() {
             return Err(refuse(&problem));
         }
@@ -117,6 +124,7 @@ impl Capture {
                 "the record at byte {offset} is damaged or cut short; decoding what comes before it"
             )),
         });
+        warnings.extend(directory.as_deref().and_then(version_warning));
         let has_lost_all = records.trace_info.is_some() && streams.is_empty();
         warnings.extend(absence_warning(has_lost_all, copies));
         let is_whole = header.completeness == Completeness::Whole && is_unpacked;
@@ -217,6 +225,17 @@ fn add_bpf_code(history: &mut History, functions: Vec<(u64, &[u8])>) {
         kernel.patches.push(Patch { time, address, old: Vec::new(), new: code.to_vec() });
     }
     kernel.patches.sort_by_key(|patch| patch.time);
+}
+
+fn version_warning(directory: &Path) -> Option<String> {
+    let path = Some(directory.join(entry::VERSION)).filter(|path| path.is_file())?;
+    let version: u32 = str::from_utf8(&map_file(&path).ok()?).ok()?.trim().parse().ok()?;
+    (version > VERSION).then(|| {
+        format!(
+            "the recording's format is version {version}, and this release knows up to {VERSION}, \
+             so a loss could go unnoticed; use a newer ptrace-rs"
+        )
+    })
 }
 
 fn absence_warning(has_lost_all: bool, copies: Copies) -> Option<String> {

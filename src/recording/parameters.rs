@@ -70,6 +70,7 @@ pub struct Parameters {
     pub psb_period: Option<usize>,
     /// User code was not traced.
     pub is_kernel_only: bool,
+    pub traces_kernel: bool,
     pub filters: Vec<Filter>,
 }
 
@@ -97,6 +98,7 @@ impl Parameters {
             is_snapshot: false,
             psb_period: None,
             is_kernel_only: false,
+            traces_kernel: false,
             filters: Vec::new(),
         }
     }
@@ -158,6 +160,7 @@ impl Parameters {
                 .filter(|&power| power > 0)
                 .map(|power| 2048 << power),
             is_kernel_only: attr.excludes_user(),
+            traces_kernel: !attr.excludes_kernel(),
             filters: filters.unwrap_or_default(),
         })
     }

@@ -61,6 +61,18 @@ impl Schedule {
         around.min_by_key(|stay| stay.times.end.abs_diff(time)).is_some_and(|stay| stay.preempted)
     }
 
+    /// If the thread was off the CPU for all of `times`, give or take `slack` at each end: whether
+    /// it had been preempted.
+    pub fn absence(&self, thread: ThreadId, times: Range<u64>, slack: u64) -> Option<bool> {
+        let middle = times.start.midpoint(times.end);
+        let stays = self.stays.get(thread.0 as usize)?;
+        let next = stays.partition_point(|stay| stay.times.start <= middle);
+        let (before, after) = (stays.get(next.checked_sub(1)?)?, stays.get(next)?);
+        let is_whole = before.times.end <= middle.min(times.start.saturating_add(slack))
+            && after.times.start >= times.end.saturating_sub(slack);
+        is_whole.then_some(before.preempted)
+    }
+
     /// Who had `cpu` during `times`, and when.
     pub fn occupants(
         &self,
@@ -95,6 +107,13 @@ impl Schedule {
                 cpu.switches.push(Switch { left: left.unwrap_or(time), arrived: time, thread })
             }
             None => cpu.switches.push(Switch { left: 0, arrived: 0, thread }),
+        }
+    }
+
+    /// Notes that any later trace on `cpu` may be another thread's.
+    pub(super) fn vacate(&mut self, time: u64, cpu: Option<u32>, thread: ThreadId) {
+        if let Some(cpu) = cpu.filter(|_| self.occupant(cpu) == Some(thread)) {
+            self.cpus.entry(cpu).or_default().vacated.get_or_insert(time);
         }
     }
 

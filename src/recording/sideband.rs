@@ -58,6 +58,12 @@ pub enum Sideband<'a> {
         /// This CPU cannot trace while it runs virtual machines, and it ran one.
         has_holes: bool,
     },
+    /// Our recorder began to stop the trace.
+    Stopped,
+    /// It had started the trace, which it began to do at the time `began`.
+    Started {
+        began: u64,
+    },
     Lost {
         records: u64,
     },
@@ -125,8 +131,12 @@ pub fn parse<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<
             let (offset, size, aux) = (fields.u64()?, fields.u64()?, fields.u64()?);
             let truncated_at = offset.checked_add(size).filter(|_| aux & aux_flag::TRUNCATED != 0);
             let has_holes = aux & aux_flag::PARTIAL != 0;
-            (truncated_at.is_some() || has_holes)
-                .then_some(Sideband::TraceLoss { truncated_at, has_holes })?
+            match aux {
+                aux_flag::STOPPED => Sideband::Stopped,
+                aux_flag::STARTED => Sideband::Started { began: offset },
+                _ => (truncated_at.is_some() || has_holes)
+                    .then_some(Sideband::TraceLoss { truncated_at, has_holes })?,
+            }
         }
         record::LOST => Sideband::Lost { records: Cursor::at(body, 8)?.u64()? },
         record::LOST_SAMPLES => Sideband::LostSamples(fields.u64()?),

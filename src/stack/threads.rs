@@ -71,7 +71,10 @@ impl<'a> Threads<'a> {
         }
         let forks = &self.common.capture.history.tasks.forks[self.state.forks..];
         for fork in forks.iter().take_while(|fork| fork.time < residue.time) {
-            let frames = self.thread(fork.parent).bequeath();
+            let mut frames = self.thread(fork.parent).bequeath();
+            if self.common.capture.history.pauses.contains(fork.time) {
+                frames.clear();
+            }
             self.thread(fork.child).inherit(frames, fork.time);
             self.state.forks += 1;
         }
@@ -203,6 +206,8 @@ impl<'a> Threads<'a> {
         {
             thread.disinherit();
             thread.lose(Label::Gap(cause));
+        } else {
+            thread.pass_pauses(cpu, time);
         }
         thread.arrive(time, runner, to)
     }

@@ -41,6 +41,7 @@ static int *volatile nowhere;
 static char **next_step;
 static pthread_t background;
 static pthread_barrier_t release;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static inline __attribute__((always_inline)) void inlined_away(long number)
 {
@@ -62,6 +63,13 @@ FUNCTION void repeat(void (*function)(long, long), long count)
 }
 
 FUNCTION void read_clock(long number, long seven) { sink = ptrace_rs_now(); }
+
+FUNCTION void contend(long number, long seven)
+{
+    pthread_mutex_lock(&mutex);
+    pthread_mutex_unlock(&mutex);
+    sink = seven;
+}
 
 /* Called only to fill rings. */
 EMPTY(filler)
@@ -106,13 +114,24 @@ FUNCTION void serve_requests(long slow_one)
     }
 }
 
-FUNCTION void run_on_cpu(int cpu)
+/* Keeps its CPU busy, and makes hardly any trace. */
+FUNCTION void spin(long milliseconds)
+{
+    uint64_t end = ptrace_rs_now() + milliseconds * 1000000;
+
+    while (ptrace_rs_now() < end)
+        for (int i = 0; i < 20; i++)
+            __asm__ volatile(".rept 2000; nop; .endr");
+}
+
+/* `pid` 0 is this thread. */
+FUNCTION void run_on_cpu(pid_t pid, int cpu)
 {
     cpu_set_t set;
 
     CPU_ZERO(&set);
     CPU_SET(cpu, &set);
-    REQUIRE(sched_setaffinity(0, sizeof set, &set) == 0);
+    REQUIRE(sched_setaffinity(pid, sizeof set, &set) == 0);
 }
 
 FUNCTION void use_plugin(const char *step, const char *value)
@@ -136,7 +155,7 @@ FUNCTION void ping_pong(long rounds)
     REQUIRE(pipe(there) == 0 && pipe(back) == 0);
     int is_child = fork() == 0;
 
-    run_on_cpu(is_child);
+    run_on_cpu(0, is_child);
     for (long round = 0; round < rounds; round++) {
         if (is_child)
             REQUIRE(read(there[0], &byte, 1) == 1);
@@ -197,6 +216,19 @@ static void spawn_threads(long count)
         REQUIRE(pthread_create(&thread, NULL, call_beta_when_released, NULL) == 0);
         usleep(100);
     }
+}
+
+static void *do_nothing(void *unused) { return unused; }
+
+/* Creates and joins threads one after another, and says how long each took. */
+static void churn(long count)
+{
+    uint64_t start = ptrace_rs_now();
+    pthread_t thread;
+
+    for (long number = 0; number < count; number++)
+        REQUIRE(pthread_create(&thread, NULL, do_nothing, NULL) == 0 && !pthread_join(thread, NULL));
+    fprintf(stderr, "a thread took %ld ns\n", (long)(ptrace_rs_now() - start) / count);
 }
 
 static void run_step(char *step);
@@ -263,7 +295,21 @@ static void run_step(char *value)
     else if (IS("exec"))
         REQUIRE(execvp(*next_step, next_step) == 0);
     else if (IS("cpu"))
-        run_on_cpu(number);
+        run_on_cpu(0, number);
+    else if (IS("parent-cpu"))
+        run_on_cpu(getppid(), number);
+    else if (IS("realtime"))
+        REQUIRE(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0);
+    else if (IS("spin-ms"))
+        spin(number);
+    else if (IS("lock"))
+        REQUIRE(pthread_mutex_lock(&mutex) == 0);
+    else if (IS("unlock"))
+        REQUIRE(pthread_mutex_unlock(&mutex) == 0);
+    else if (IS("contend"))
+        repeat(contend, number);
+    else if (IS("churn"))
+        churn(number);
     else if (IS("cd"))
         REQUIRE(chdir(value) == 0);
     else if (IS("user"))

@@ -7,7 +7,8 @@ use std::os::unix::process::ExitStatusExt;
 use super::picker;
 use crate::cli::outcome::say;
 use crate::record::{
-    ByteSize, EndReason, Notice, Observer, Options, Recorded, SnapshotCause, TraceMode,
+    ByteSize, EndReason, Notice, Observer, Options, Recorded, SnapshotCause, TargetChoice,
+    TraceMode,
 };
 
 const MAX_LISTED_FILES: usize = 5;
@@ -64,6 +65,17 @@ impl Reporter<'_> {
             Notice::TriggerNotArmed { name, error } => {
                 format!("warning: cannot arm {name}: {error}")
             }
+            Notice::FilterOnOverlay(file) => format!(
+                "warning: {} is on overlayfs, where most kernels before 6.18 never match a filter\n\
+                 Run it from another file system, such as a container's volume, or leave out --filter.",
+                file.display()
+            ),
+            Notice::FilterInChild { file, pid } => format!(
+                "warning: the filter will miss the threads and processes that process {pid} starts, \
+                 because that child mapped {} by itself\n\
+                 Launch the program directly or with `exec`, or attach with -p once it runs.",
+                file.display()
+            ),
             Notice::Ready { rings, ring_size } => {
                 let state = if self.options.start_paused { "Paused" } else { "Recording" };
                 let (rings, pid) = (count(rings as u64, "ring"), std::process::id());
@@ -121,6 +133,24 @@ fn describe_end(end_reason: EndReason) -> String {
     }
 }
 
+/// The likeliest cause, and its remedy.
+fn why_no_instructions(options: &Options) -> &'static str {
+    if !options.filters.is_empty() {
+        "the code in --filter did not run, or ran longer ago than the ring reaches\n\
+         Check that it is not inlined, or end the recording sooner with --trigger, or use --full."
+    } else if options.start_paused {
+        "the target did not run between `resume` and `pause`\nSend `resume` before its work begins."
+    } else if options.cpus.is_some() {
+        "nothing within --scope ran on those CPUs\nCheck which CPUs the program uses, or use -a."
+    } else if matches!(options.subject, TargetChoice::Command(_)) {
+        "the command is probably setuid or setgid, has capabilities or cannot be read, and the \
+         kernel stops tracing such a program\n\
+         Record as root with -a, or record a copy that has no such privileges."
+    } else {
+        "the target was asleep or in the kernel throughout\nRecord for longer, or use --scope both."
+    }
+}
+
 pub fn summarise(recorded: &Recorded, options: &Options) {
     let summary = &recorded.summary;
     if options.has_triggers() && summary.trigger_hits == 0 {
@@ -162,10 +192,12 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
             "warning: {files} could not be saved, so decoding needs the originals (--symfs):{listed}"
         ));
     }
-    if summary.trace_bytes == 0 && summary.samples == 0 && recorded.error.is_none() {
-        say(
-            "warning: nothing was recorded: the target was too brief, idle, paused, filtered out or setuid",
-        );
+    if recorded.error.is_none() {
+        if options.is_mainly_samples() && summary.samples == 0 {
+            say("warning: nothing was recorded: the target was too brief, idle, paused or setuid");
+        } else if !options.is_mainly_samples() && !summary.has_instructions {
+            say(format!("warning: no instruction was traced: {}", why_no_instructions(options)));
+        }
     }
     let (trace, samples) =
         (format!("{} of trace", ByteSize(summary.trace_bytes)), count(summary.samples, "sample"));

@@ -5,7 +5,7 @@ mod trace_ring;
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::attrs::{EventKind, ids_of};
 use super::cpu_rings::RingError;
@@ -14,7 +14,7 @@ use super::sampler::Sampler;
 use super::sys::AuxMode;
 use super::{RecordError, Summary};
 use crate::recording::TscConversion;
-use crate::recording::write::{DataFile, EventDescription, SampleId};
+use crate::recording::write::{DataFile, EventDescription, SampleId, Synthetic};
 pub(super) use trace_ring::{Collected, RingCopy, Storage};
 use trace_ring::{RingWriters, TraceRing};
 
@@ -30,8 +30,9 @@ pub(super) struct Tracer {
     saves_trace: bool,
     storage: Storage,
     rings: Vec<TraceRing>,
-    /// When inherited events were enabled, until that has been repeated.
-    enabled_at: Option<Instant>,
+    is_on: bool,
+    /// Records of the stops and starts since the last drain.
+    log: Vec<u8>,
 }
 
 impl Tracer {
@@ -61,7 +62,8 @@ impl Tracer {
             samplers,
             storage,
             rings: Vec::new(),
-            enabled_at: None,
+            is_on: false,
+            log: Vec::new(),
         }
     }
 
@@ -109,9 +111,12 @@ impl Tracer {
 
     /// The time on perf's clock, if there is a trace whose code may need saving.
     pub fn now(&self) -> Option<u64> {
-        self.trace_kind
-            .and(self.rings.first()?.time_scale())
-            .map(|clock| clock.nanoseconds(super::sys::read_tsc()))
+        self.trace_kind.and(self.rings.first()?.now())
+    }
+
+    /// The time on perf's clock, or 0 where that cannot be read.
+    pub fn clock(&self) -> u64 {
+        self.rings.first().and_then(TraceRing::now).unwrap_or(0)
     }
 
     fn writers(&self) -> impl Iterator<Item = &RingWriters> {
@@ -139,32 +144,37 @@ impl Tracer {
         result.map_err(|error| Obstacle::Refused { what, error })
     }
 
-    /// The kernel's `inherit_event` reads the parent's state before it links the copy, so a thread
-    /// that is being created may miss this for good. It is therefore repeated: at once, and again
-    /// in [`Tracer::drain`], in case the creator was preempted.
+    /// Starts tracing, and notes the moment for the recording.
     pub fn enable(&mut self) -> Result<(), RecordError> {
-        self.enable_once()?;
-        if self.switch_kind.attr.inherit() != 0 {
-            // A pass can lose the race too, but only if every one before it did.
-            const REPEATS: usize = 3;
-            (0..REPEATS).try_for_each(|_| self.enable_once())?;
-            self.enabled_at = Some(Instant::now());
+        let began = self.clock();
+        self.rings.iter().try_for_each(TraceRing::enable)?;
+        if !std::mem::replace(&mut self.is_on, true) {
+            self.log.extend(Synthetic::by_recorder(self.clock()).trace_started(began));
         }
         Ok(())
     }
 
-    fn enable_once(&self) -> Result<(), RecordError> {
-        self.rings.iter().try_for_each(TraceRing::enable)
+    /// The kernel itself enables the events when the command runs `exec`.
+    pub fn expect_start_at_exec(&mut self) {
+        self.is_on = true;
     }
 
     /// Stops tracing. With thousands of events that takes a while, so the thread and the CPU of
     /// the `urgent` hit are stopped first, before their ring moves on.
-    pub fn disable(&self, urgent: Option<SampleId>) -> Result<(), RecordError> {
+    pub fn disable(&mut self, urgent: Option<SampleId>) -> Result<(), RecordError> {
+        if std::mem::take(&mut self.is_on) {
+            self.log.extend(Synthetic::by_recorder(self.clock()).trace_stopped());
+        }
         let tid = urgent.map(|hit| hit.tid);
         let is_urgent = |ring: &&TraceRing| urgent.is_some_and(|hit| ring.holds(hit));
         let first = self.rings.iter().filter(is_urgent);
         let rest = self.rings.iter().filter(|ring| !is_urgent(ring));
         first.chain(rest).try_for_each(|ring| ring.disable(tid))
+    }
+
+    /// Brings any event that has missed the last switch into line.
+    pub fn switch_again(&mut self) -> Result<(), RecordError> {
+        if self.is_on { self.enable() } else { self.disable(None) }
     }
 
     /// One descriptor for each ring that may still be written to.
@@ -187,23 +197,25 @@ impl Tracer {
 
     /// Whether [`Tracer::drain`] must be called again soon, even if no ring asks for it.
     pub fn may_have_stalled(&self) -> bool {
-        self.enabled_at.is_some() || self.rings.iter().any(|ring| ring.may_have_stalled)
+        self.rings.iter().any(TraceRing::may_have_stalled)
     }
 
-    /// Empties the rings that must not fill up. With `restart`, enables the trace again if a full
-    /// ring has stopped it.
+    /// Empties the rings that must not fill up. True if a full one had stopped the trace, which has
+    /// been started again.
     pub fn drain(
         &mut self,
         file: &mut DataFile,
         summary: &mut Summary,
-        restart: bool,
-    ) -> Result<(), RecordError> {
-        self.rings.iter_mut().try_for_each(|ring| match self.storage.mode {
-            AuxMode::Overwrite => ring.drain_records(file, summary),
-            AuxMode::Consume => ring.drain_trace(file, summary, restart),
-        })?;
-        let is_due = self.enabled_at.take_if(|time| time.elapsed() >= STALL_RECHECK).is_some();
-        if is_due && restart { self.enable_once() } else { Ok(()) }
+    ) -> Result<bool, RecordError> {
+        file.append(&std::mem::take(&mut self.log)).map_err(RecordError::Write)?;
+        let mut has_restarted = false;
+        for ring in &mut self.rings {
+            match self.storage.mode {
+                AuxMode::Overwrite => ring.drain_records(file, summary)?,
+                AuxMode::Consume => has_restarted |= ring.drain_trace(file, summary, self.is_on)?,
+            }
+        }
+        Ok(has_restarted)
     }
 
     /// Copies the rings of a snapshot recording to memory. Tracing must be disabled.

@@ -57,9 +57,8 @@ impl Breakpoints {
     pub fn set_enabled(&mut self, enabled: bool) -> Result<(), RecordError> {
         self.is_enabled = enabled;
         let switch = if enabled { Event::enable } else { Event::disable };
-        let events = self.armed.iter().flat_map(|armed| &armed.events);
-        // Twice, since a thread that is being created may inherit the old state.
-        let result = events.clone().chain(events).try_for_each(|(_, event)| switch(event));
+        let mut events = self.armed.iter().flat_map(|armed| &armed.events);
+        let result = events.try_for_each(|(_, event)| switch(event));
         result.map_err(RecordError::while_trying_to("switch a breakpoint"))
     }
 

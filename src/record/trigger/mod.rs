@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::attrs::EventKind;
 use super::cpu_rings::CpuRings;
-use super::tracker::MappingChange;
+use super::tracker::TaskChange;
 use super::{Notice, Observer, RecordError, SnapshotCause, Summary, procfs};
 use crate::recording::Sideband;
 use crate::recording::write::{EventDescription, SampleId, Synthetic};
@@ -107,10 +107,11 @@ impl Triggers {
     }
 
     /// A failure here costs one trigger in one process, so the recording goes on.
-    pub fn follow(&mut self, change: &MappingChange, observer: &mut dyn Observer) {
+    pub fn follow(&mut self, change: &TaskChange, observer: &mut dyn Observer) {
         let (pid, mapping) = match change {
-            MappingChange::Mapped { pid, mapping } => (*pid, mapping),
-            MappingChange::Replaced { pid } => return self.breakpoints.note_exec(*pid),
+            TaskChange::Mapped { pid, mapping } => (*pid, mapping),
+            TaskChange::Replaced { pid } => return self.breakpoints.note_exec(*pid),
+            TaskChange::Born { .. } => return,
         };
         self.may_have_missed_wakeup = true;
         for probe in self.probes.iter().enumerate() {
@@ -120,17 +121,22 @@ impl Triggers {
         }
     }
 
-    /// Enabling starts afresh: hits and open spans from before are dropped.
-    pub fn set_enabled(&mut self, enabled: bool) -> Result<(), RecordError> {
+    /// Enabling starts afresh: hits and open spans from before are dropped. False if nothing changed.
+    pub fn set_enabled(&mut self, enabled: bool) -> Result<bool, RecordError> {
         if enabled == self.breakpoints.is_enabled() {
-            return Ok(());
+            return Ok(false);
         }
         if enabled {
             self.rings.rings().for_each(|ring| ring.drain(&mut Vec::new()));
             self.judge.forget_open_spans();
         }
         self.unjudged.clear();
-        self.breakpoints.set_enabled(enabled)
+        self.breakpoints.set_enabled(enabled).map(|()| true)
+    }
+
+    /// Brings any breakpoint that has missed the last switch into line.
+    pub fn switch_again(&mut self) -> Result<(), RecordError> {
+        self.breakpoints.set_enabled(self.breakpoints.is_enabled())
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

@@ -113,6 +113,11 @@ impl Synthetic {
         Self(SampleId { pid, tid, ..SampleId::default() })
     }
 
+    /// For what the recorder did, on behalf of no thread or CPU.
+    pub fn by_recorder(time: u64) -> Self {
+        Self(SampleId { pid: u32::MAX, tid: u32::MAX, time, cpu: u32::MAX, event: 0 })
+    }
+
     fn end(&self, record: Encoder) -> Vec<u8> {
         let id = self.0;
         let record = record.align(8).u32(id.pid).u32(id.tid);
@@ -179,7 +184,25 @@ impl Synthetic {
 
     /// An AUX record that says that trace was lost after `offset`.
     pub fn truncation(&self, offset: u64) -> Vec<u8> {
-        self.end(Encoder::record(record::AUX, 0).u64s([offset, 0, aux_flag::TRUNCATED]))
+        self.empty_aux(offset, aux_flag::TRUNCATED)
+    }
+
+    /// The ring that filled up at `offset` is being traced into again.
+    pub fn restart(&self, offset: u64) -> Vec<u8> {
+        self.empty_aux(offset, aux_flag::RESTARTED)
+    }
+
+    pub fn trace_stopped(&self) -> Vec<u8> {
+        self.empty_aux(0, aux_flag::STOPPED)
+    }
+
+    /// The first event was enabled after the time `began`, and the last one by now.
+    pub fn trace_started(&self, began: u64) -> Vec<u8> {
+        self.empty_aux(began, aux_flag::STARTED)
+    }
+
+    fn empty_aux(&self, offset: u64, flag: u64) -> Vec<u8> {
+        self.end(Encoder::record(record::AUX, 0).u64s([offset, 0, flag]))
     }
 
     /// A breakpoint's sample, with the two registers that hold the first arguments.

@@ -7,6 +7,7 @@ use super::Thread;
 use super::state::{Gap, Layer, Presence, UnknownCallers};
 use crate::calls::{FrameEvent, Label, Track};
 use crate::flow::{Cause, Place, Runner};
+use crate::recording::History;
 use crate::stack::batch::Entry;
 use crate::stack::frames::{Frame, count_slices};
 
@@ -30,6 +31,31 @@ impl Thread<'_, '_> {
         }
         self.stack.transaction = None;
         self.stack.presence = Presence::Lost(Gap { label, since: self.now() });
+    }
+
+    /// The thread turns up on `cpu` at `time`, and may have run while the recorder was not tracing.
+    pub fn pass_pauses(&mut self, cpu: Option<u32>, time: u64) {
+        let History { pauses, schedule, .. } = &self.common.capture.history;
+        let last_seen = self.now();
+        let Some(since) = pauses.first_unrecorded(schedule, self.id, cpu, last_seen..time) else {
+            return;
+        };
+        self.disinherit();
+        match self.stack.presence {
+            Presence::Followed if self.top_kind().is_some_and(|kind| kind.is_context()) => {
+                for event in self.off_cpu_events(last_seen, since) {
+                    self.common.batch.push(Track::Thread(self.id), event);
+                }
+            }
+            // A traced kernel was seen to turn the trace off.
+            Presence::Lost(Gap { label: Label::Untraced, since: off }) if off == since => {
+                self.stack.presence = Presence::Followed;
+            }
+            Presence::Followed | Presence::Lost(Gap { label: Label::Untraced, .. }) => {}
+            _ => return,
+        }
+        self.advance(since);
+        self.lose(Label::Gap(Cause::NotRecorded));
     }
 
     pub fn is_lost(&self) -> bool {
@@ -151,6 +177,11 @@ impl Thread<'_, '_> {
     pub(super) fn fill_hole(&mut self, hole: &UnknownCallers) {
         let mut events = Vec::new();
         if let Some(Gap { label, since }) = hole.gap {
+            let label = if label == Label::Untraced {
+                self.explain_silence(since..hole.time)
+            } else {
+                label
+            };
             events.resize(hole.ended, FrameEvent::cut(since));
             events.push(FrameEvent::begin(since, label.into(), label.category()));
             if label == Label::Untraced {

@@ -1,5 +1,7 @@
 //! The kernel: traps into it and back, context switches, and forks.
 
+use std::ops::Range;
+
 use super::Thread;
 use crate::calls::Track;
 use crate::calls::{Category, FrameEvent, Label};
@@ -103,6 +105,11 @@ impl Thread<'_, '_> {
     pub fn enter(&mut self, time: u64, to: Place) {
         let away_since = self.now();
         self.advance(time);
+        // It left through a switch that was traced, and is back through one that was not.
+        if self.top_kind() == Some(Kind::OffCpu) {
+            self.pop();
+            return self.skip_to(to);
+        }
         let top = self.frames().last().copied();
         if top.is_some_and(|top| top.kind.is_context()) {
             for event in self.off_cpu_events(away_since, self.now()) {
@@ -120,6 +127,16 @@ impl Thread<'_, '_> {
             Some(Kind::Trap { .. }) if self.frames().len() > 1 => self.reopen(Frame::around(to)),
             _ => self.skip_to(to),
         }
+    }
+
+    /// A kernel that traces a thread and not a CPU turns the trace off just after the record that
+    /// says that the thread left, and on just before the one that says that it is back.
+    pub(super) fn explain_silence(&self, times: Range<u64>) -> Label {
+        const CLOCK_ERROR_NS: u64 = 25_000;
+        let capture = self.common.capture;
+        let is_switch = capture.parameters.traces_kernel && !times.is_empty();
+        let absence = capture.history.schedule.absence(self.id, times, CLOCK_ERROR_NS);
+        absence.filter(|_| is_switch).map_or(Label::Untraced, Label::off_cpu)
     }
 
     pub(super) fn off_cpu_events(&self, from: u64, to: u64) -> Vec<FrameEvent> {

@@ -1,16 +1,18 @@
 //! One trace ring, with the events that write to it.
 
+mod streaming;
+
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Duration;
 
 use crate::record::cpu_rings::RingError;
 use crate::record::machine::RingSizes;
-use crate::record::snapshot::{Backlog, SnapshotHistory, sync_times};
+use crate::record::snapshot::{Backlog, SnapshotHistory, has_instructions, sync_times};
 use crate::record::sys::{AuxMode, Event, Ring, read_tsc};
 use crate::record::{RecordError, Summary};
 use crate::recording::format::record;
-use crate::recording::write::{DataFile, SampleId, Synthetic, TraceHeader};
+use crate::recording::write::{DataFile, SampleId, TraceHeader};
 use crate::recording::{RingParser, RingRecord, Sideband, TimeScale, TscConversion};
+use streaming::Progress;
 
 /// The backlog of switches is pruned when it outgrows both this and the trace ring.
 const MIN_BACKLOG_LIMIT: usize = 256 << 10;
@@ -78,15 +80,7 @@ pub(super) struct TraceRing {
     /// The time of the last sample that was dropped to make room, since the last snapshot.
     samples_lost_until: Option<u64>,
 
-    /// How much of a full trace has been written.
-    consumed: u64,
-    /// The latest AUX record, whose time and thread a made-up truncation record takes.
-    last_aux: SampleId,
-    last_truncated_offset: Option<u64>,
-    /// When a full ring stopped the trace, until it is started again.
-    stopped_since: Option<u64>,
-    /// A full ring disables its event a moment after it wakes us, which may undo our restart.
-    pub may_have_stalled: bool,
+    progress: Progress,
 }
 
 impl TraceRing {
@@ -120,11 +114,7 @@ impl TraceRing {
             storage,
             samples: Backlog::default(),
             samples_lost_until: None,
-            consumed: 0,
-            last_aux: SampleId::default(),
-            last_truncated_offset: None,
-            stopped_since: None,
-            may_have_stalled: false,
+            progress: Progress::default(),
         })
     }
 
@@ -141,8 +131,13 @@ impl TraceRing {
         self.writers[0].tid.filter(|_| self.cpu.is_none())
     }
 
-    pub fn time_scale(&self) -> Option<TimeScale> {
+    fn time_scale(&self) -> Option<TimeScale> {
         self.tsc_conversion?.scale()
+    }
+
+    /// The time on perf's clock, if that can be read.
+    pub fn now(&self) -> Option<u64> {
+        Some(self.time_scale()?.nanoseconds(read_tsc()))
     }
 
     /// Whether this ring has the trace of that CPU or thread.
@@ -277,75 +272,25 @@ impl TraceRing {
             return Ok(Collected::default());
         };
         let header = self.header(added.offset, copy.tsc);
-        file.append_trace(&header, added.trace).map_err(RecordError::Write)?;
-        summary.trace_bytes += added.trace.len() as u64;
+        write_trace(&header, added.trace, file, summary)?;
         let start = sync_times(added.trace, copy.tsc).next();
         let start = start.filter(|_| added.follows_loss).zip(self.time_scale());
         let lost_before = start.map(|(tsc, clock)| clock.nanoseconds(tsc));
         lost_before.into_iter().for_each(|time| self.samples.forget_before(time));
         Ok(Collected { lost_before })
     }
+}
 
-    /// Full mode: writes out the records and the new trace, and makes room for more.
-    pub fn drain_trace(
-        &mut self,
-        file: &mut DataFile,
-        summary: &mut Summary,
-        restart: bool,
-    ) -> Result<(), RecordError> {
-        // An AUX record is written before its head is published, so all up to `head` are seen.
-        let head = self.ring.aux_head();
-        let mut bytes = self.take_records();
-        for record in self.parser.records(&bytes) {
-            count_damage(&record, summary);
-            summary.samples += u64::from(record.kind == record::SAMPLE);
-            if record.kind == record::AUX {
-                self.last_aux = record.id;
-            }
-            if let Some(Sideband::TraceLoss { truncated_at: Some(offset), .. }) = record.content {
-                self.note_truncation(offset, summary);
-            }
-        }
-        let (offset, length) = (self.consumed, head - self.consumed);
-        // A ring that is exactly full stops the trace without any record.
-        let is_full = length > 0 && length + 1 >= self.ring.aux_size() as u64;
-        if is_full && self.note_truncation(head, summary) {
-            bytes.extend(Synthetic(self.last_aux).truncation(head));
-        }
-        file.append(&bytes).map_err(RecordError::Write)?;
-
-        bytes.clear();
-        self.ring.copy_aux(offset, length, &mut bytes);
-        self.ring.release_aux(head);
-        self.consumed = head;
-        let made_room = length > 0 || self.stopped_since.is_some();
-        if restart && (made_room || self.may_have_stalled) {
-            self.enable()?;
-        }
-        self.may_have_stalled = restart && made_room;
-        let tsc = read_tsc();
-        if let (Some(since), Some(clock)) = (self.stopped_since.take(), self.time_scale()) {
-            let stopped_for = clock.nanoseconds(tsc).saturating_sub(since);
-            summary.truncated_time += Duration::from_nanos(stopped_for);
-        }
-        if length > 0 {
-            let header = self.header(offset, tsc);
-            file.append_trace(&header, &bytes).map_err(RecordError::Write)?;
-            summary.trace_bytes += length;
-        }
-        self.scratch = bytes;
-        Ok(())
-    }
-
-    /// Counts a stop at `offset`, and returns false if it has been counted before.
-    fn note_truncation(&mut self, offset: u64, summary: &mut Summary) -> bool {
-        let is_new = self.last_truncated_offset.replace(offset) != Some(offset);
-        if is_new {
-            summary.truncations += 1;
-            self.stopped_since.get_or_insert(self.last_aux.time);
-        }
-        is_new
-    }
+fn write_trace(
+    header: &TraceHeader,
+    trace: &[u8],
+    file: &mut DataFile,
+    summary: &mut Summary,
+) -> Result<(), RecordError> {
+    file.append_trace(header, trace).map_err(RecordError::Write)?;
+    summary.trace_bytes += trace.len() as u64;
+    summary.has_instructions = summary.has_instructions || has_instructions(trace);
+    Ok(())
 }
 
 fn redirect(event: &Event, owner: &Event) -> Result<(), RecordError> {

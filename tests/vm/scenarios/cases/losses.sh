@@ -1,0 +1,170 @@
+# shellcheck shell=sh disable=SC2154 # guest.sh sets `target` and `recorder`
+# Wherever the trace could go missing: it does not, or the recording says so.
+
+# The most microseconds that any thread has in this account of the ledger.
+time_in() {
+    sed -n '/"time_ns"/,/}/p' stats.json |
+        awk -v name="\"$1\":" '$1 == name && $2 + 0 > most { most = $2 + 0 } END { print int(most / 1000) }'
+}
+
+# within WHAT FOUND LEAST MOST
+within() {
+    [ "$2" -ge "$3" ] && [ "$2" -le "$4" ] && return
+    fail "$1: found $2, expected $3 to $4"
+}
+
+# trust_says PATTERN: so ends the trust line, and --strict is content.
+trust_says() {
+    ptrace-rs report --strict >report.txt 2>trust.txt || fail "--strict: $(cat trust.txt)"
+    grep -qE "; $1" trust.txt || fail "the trust line is: $(cat trust.txt)"
+}
+
+record_full_with_trigger() {
+    record --full --snapshots 0 --cooldown 0s --trigger outer -- \
+        workload cpu=0 parent-cpu=1 outer=1000 spin-ms=5 signal-parent=12 spin-ms=5 beta=20
+}
+check_full_with_trigger() {
+    said "Mark 1: .* hit outer"
+    said "Mark [0-9]+: SIGUSR2"
+    decodes_like_perf
+    called outer=1000 beta=20
+    trust_says 'no gaps$'
+}
+
+# The thread never leaves its CPU, so only the recorder can get the trace going again.
+record_stalled_ring() {
+    for cpu in 0 1; do
+        for whole in "" "-C$cpu"; do
+            ptrace-rs record --full --ring-size 256K --timer-resolution low $whole -o "$cpu$whole" -- \
+                workload parent-cpu=$((1 - cpu)) cpu=$cpu realtime alpha=10 freeze-parent \
+                filler=150000 spin-ms=10 signal-parent=18 spin-ms=15 beta=20 2>"log$cpu$whole"
+        done
+    done
+}
+check_stalled_ring() {
+    for name in 0 1 0-C0 1-C1; do
+        reported=$(awk '/lost 1 time to a full ring/ { print int($11 * 1000) }' "log$name")
+        within "microseconds reported lost in $name" "${reported:-0}" 10000 20000
+        (
+            look_at $name
+            decodes
+            called alpha=10 beta=20
+            # Decoding goes on only at the first PSB after the restart.
+            within "microseconds drawn as lost" "$(time_in lost_data)" $((reported - 200)) $((reported + 5000))
+        )
+    done
+}
+
+# One thread is computing when the trace stops, and stays on its CPU until after it has started.
+record_pause() {
+    for way in --scope=user --per-thread --scope=both -a; do
+        workload cpu=0 background cpu=1+tell=told+await=go2+spin-ms=45+beta=20 await=go \
+            sleep-ms=5 control=pause sleep-ms=20 control=resume join &
+        read -r _ <told
+        start_recorder --timer-resolution low $way -p $! -o "pause$way"
+        go go2 && go
+        wait "$recorder"
+    done
+}
+check_pause() {
+    for way in --scope=user --per-thread --scope=both -a; do
+        (
+            look_at "pause$way"
+            decodes_like_perf
+            called beta=20
+            within "microseconds not recorded with $way" "$(time_in not_recorded)" 20000 25000
+            within "microseconds in the kernel with $way" "$(time_in kernel)" 0 10000
+            trust_says "nothing lost; not recorded"
+            equal "the format's version" "$(cat perf.data/version)" 2
+        )
+    done
+}
+
+# The ring does not go round, so the two snapshots join up, with a moment missing between them.
+record_snapshot_edge() {
+    record --timer-resolution low -- workload parent-cpu=0 cpu=1 signal-parent=12 spin-ms=30 beta=20
+}
+check_snapshot_edge() {
+    decodes
+    called beta=20
+    within "microseconds not recorded" "$(time_in not_recorded)" 1 30000
+    trust_says "nothing lost; not recorded"
+}
+
+record_filter_looks_back() {
+    ptrace-rs record --snapshot-size 256K --filter beta -- workload beta=5 spin-ms=100
+}
+check_filter_looks_back() {
+    never_said warning
+    decodes_like_perf
+    called beta=5
+}
+
+record_filter_in_child() {
+    ptrace-rs record --filter beta@/job/workload -o child -- \
+        sh -c 'workload beta=5 thread beta=7; true' 2>child-log
+    ptrace-rs record --filter beta@/job/workload -- sh -c 'exec workload beta=5 thread beta=7'
+}
+check_filter_in_child() {
+    grep "warning: the filter will miss the threads .* mapped /job/workload" child-log
+    never_said warning
+    decodes
+    called beta=12
+}
+
+record_filter_on_overlay() {
+    insmod /job/overlay.ko
+    mkdir empty merged
+    mount -t overlay -o lowerdir=/job:empty overlay merged
+    ptrace-rs record --filter beta -- merged/workload beta=5 thread beta=7
+    umount merged
+}
+check_filter_on_overlay() {
+    decodes
+    if [ "$(calls beta)" = 0 ]; then
+        said "merged/workload is on overlayfs"
+    else
+        called beta=12
+        never_said warning
+    fi
+}
+
+record_nothing_traced() {
+    cp /job/workload /job/setuid
+    chown 65534 /job/setuid
+    chmod u+s /job/setuid
+    ptrace-rs record -- setuid beta=5
+    ptrace-rs record --filter beta -- workload alpha=5
+}
+check_nothing_traced() {
+    said "no instruction was traced: the command is probably setuid"
+    said "no instruction was traced: the code in --filter did not run"
+}
+
+# A thread waits 10 ms for a lock, and is woken on the CPU that the holder has just exited from.
+record_wait_in_every_scope() {
+    for way in --scope=user --scope=both "--scope=both -a"; do
+        # shellcheck disable=SC2086 # the last is two flags
+        ptrace-rs record --full --timer-resolution low $way -o "wait$(echo $way | tr -d ' ')" -- \
+            workload cpu=1 parent-cpu=0 realtime background lock+sleep-ms=11+unlock sleep-ms=1 contend \
+            thread alpha sleep-ms=1
+    done
+}
+check_wait_in_every_scope() {
+    for name in wait--scope=user wait--scope=both wait--scope=both-a; do
+        (
+            look_at $name
+            decodes
+            ptrace-rs explain contend --json >explained.json
+            tr -d ' \n' <explained.json | grep -o '"cause":{"kind":"blocked"'
+            ptrace-rs report --format folded >folded
+            # shellcheck disable=SC2016 # an awk program
+            weigh='$0 ~ pattern { sum += $NF } END { print int(sum / 1000) }'
+            within "microseconds blocked in $name" \
+                "$(awk -v pattern='contend;.*blocked' "$weigh" folded)" 9000 11000
+            within "microseconds untraced in $name" \
+                "$(awk -v pattern='__schedule;.*untraced' "$weigh" folded)" 0 50
+            ! grep 'do_exit.*futex_wait' folded || fail "a thread woke up after its exit"
+        )
+    done
+}
