@@ -101,6 +101,12 @@ impl EventKind {
         kind
     }
 
+    /// For [`Event::time_running`].
+    pub fn timed(mut self) -> Self {
+        self.attr.read_format = abi::PERF_FORMAT_TOTAL_TIME_RUNNING.into();
+        self
+    }
+
     pub fn inherited(mut self, inherit: bool) -> Self {
         self.attr.set_inherit(inherit.into());
         self

@@ -34,6 +34,11 @@ pub(crate) enum RecordError {
          Ask for fewer, or run `sudo sysctl kernel.perf_event_max_sample_rate={wanted}`."
     )]
     SampleRate { event: String, wanted: u64, limit: u64 },
+    #[error(
+        "{threads} threads on {cpus} CPUs need over {needed} file descriptors, and the limit is {limit}\n\
+         Raise the hard limit (`ulimit -Hn`), pin the target to fewer CPUs, or use --per-thread, -t or -C."
+    )]
+    TooManyEvents { threads: usize, cpus: usize, needed: u64, limit: u64 },
     #[error("CPU {0} is not online\n/sys/devices/system/cpu/online lists those that are.")]
     CpuOffline(u32),
     #[error("cannot run {command}: {error}\nCheck its name, its permissions and PATH.")]

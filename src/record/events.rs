@@ -2,45 +2,16 @@
 
 use super::attrs::EventKind;
 use super::cpu_rings::{CpuRings, RingError, Wake};
+use super::layout::Layout;
 use super::machine::{Obstacle, Pmu, RingCounts, RingSizes, locked_memory_allowance};
 use super::pt_config::PtConfig;
 use super::sampler::Sampler;
 use super::sampling::MAX_SAMPLE_PAYLOAD;
 use super::sys::AuxMode;
-use super::target::{Arrival, Target, for_each_thread};
+use super::target::{Arrival, for_each_thread};
 use super::tracer::{Storage, Tracer};
-use super::tracker::Tracker;
+use super::tracker::{Tracker, Watch};
 use super::{ByteSize, Notice, Observer, Options, PrivilegeLevels, RecordError, TraceMode, procfs};
-
-/// What each trace ring belongs to.
-pub(super) enum Layout {
-    /// One for each of these CPUs, with whatever runs there.
-    WholeCpus(Vec<u32>),
-    /// One for each CPU, shared by the target's threads and all that they create.
-    SharedPerCpu,
-    /// One for each of these threads. The kernel cannot make such a ring follow new threads.
-    PerThread(Vec<u32>),
-}
-
-impl Layout {
-    pub fn choose(options: &Options, target: &Target, online: &[u32]) -> Result<Self, RecordError> {
-        Ok(match &options.cpus {
-            Some(cpus) if cpus.is_empty() => Self::WholeCpus(online.to_vec()),
-            Some(cpus) => match cpus.iter().find(|cpu| !online.contains(cpu)) {
-                Some(&cpu) => return Err(RecordError::CpuOffline(cpu)),
-                None => Self::WholeCpus(cpus.clone()),
-            },
-            None if options.per_thread || target.tids.is_some() => {
-                Self::PerThread(target.existing_threads())
-            }
-            None => Self::SharedPerCpu,
-        })
-    }
-
-    pub fn is_cpu_wide(&self) -> bool {
-        matches!(self, Self::WholeCpus(_))
-    }
-}
 
 pub(super) struct EventPlan<'a> {
     pub options: &'a Options,
@@ -48,6 +19,10 @@ pub(super) struct EventPlan<'a> {
     pub online: &'a [u32],
     pub layout: &'a Layout,
     pub pids: &'a [u32],
+    /// How many descriptors this process may have open.
+    pub descriptor_limit: u64,
+    /// Whether this user may open events on whole CPUs.
+    pub may_watch_cpus: bool,
     /// The kernel starts the trace at the held command's `exec`.
     pub starts_at_exec: bool,
 }
@@ -78,7 +53,7 @@ impl EventPlan<'_> {
             options.ring_size.filter(|_| options.is_mainly_samples()).map_or(usual, |size| size.0);
         // Samples travel in the ring of records, so that is then the large one.
         let swapped = RingSizes {
-            records: sizes.trace,
+            records: sizes.trace.max(sizes.records),
             trace: sizes.records.max(2 * MAX_SAMPLE_PAYLOAD.0.next_power_of_two()),
         };
         Storage {
@@ -88,13 +63,53 @@ impl EventPlan<'_> {
         }
     }
 
+    /// The CPUs on which the target's threads get events.
+    fn target_cpus(&self) -> &[u32] {
+        match self.layout {
+            Layout::SharedPerCpu(cpus) => cpus,
+            Layout::WholeCpus(_) | Layout::PerThread(_) => self.online,
+        }
+    }
+
+    fn leaves_cpus_out(&self) -> bool {
+        self.target_cpus().len() < self.online.len()
+    }
+
+    /// Each event on a thread is copied to every thread that it creates, so whole CPUs are cheaper.
+    fn watch(&self) -> Watch<'_> {
+        match self.layout {
+            Layout::WholeCpus(_) => Watch::Everything,
+            _ if self.may_watch_cpus => Watch::FromCpus(self.pids),
+            _ => Watch::Threads,
+        }
+    }
+
+    /// The kernel's code can be changed from any CPU.
+    fn tracked_cpus(&self) -> &[u32] {
+        if self.options.traces_kernel() { self.online } else { self.target_cpus() }
+    }
+
     fn ring_counts(&self) -> RingCounts {
-        let trace = match self.layout {
-            Layout::WholeCpus(each) | Layout::PerThread(each) => each.len(),
-            Layout::SharedPerCpu => self.online.len(),
-        };
-        let sets_per_cpu = 1 + usize::from(self.options.has_triggers());
-        RingCounts { trace, records: trace + sets_per_cpu * self.online.len() }
+        let trace = self.layout.ring_count();
+        let triggers = if self.options.has_triggers() { self.target_cpus().len() } else { 0 };
+        RingCounts { trace, records: trace + self.tracked_cpus().len() + triggers }
+    }
+
+    /// Refuses before the target is disturbed, if even the events that are certain do not fit.
+    fn check_descriptors(&self) -> Result<(), RecordError> {
+        let Layout::SharedPerCpu(cpus) = self.layout else { return Ok(()) };
+        let threads: usize = self.pids.iter().map(|&pid| procfs::threads(pid).len()).sum();
+        // The trace or the clock that is sampled, and the switches.
+        let each = 2
+            + self.options.events.len()
+            + usize::from(!self.may_watch_cpus)
+            + usize::from(self.options.has_triggers());
+        let per_thread = each * cpus.len() + usize::from(self.leaves_cpus_out());
+        let (needed, limit) = ((threads * per_thread) as u64, self.descriptor_limit);
+        if needed > limit {
+            return Err(RecordError::TooManyEvents { threads, cpus: cpus.len(), needed, limit });
+        }
+        Ok(())
     }
 
     pub fn open(&self, observer: &mut dyn Observer) -> Result<Events, RecordError> {
@@ -105,10 +120,16 @@ impl EventPlan<'_> {
         {
             observer.notice(Notice::SizeRounded { requested, used });
         }
+        self.check_descriptors()?;
         let counts = self.ring_counts();
         let allowance = locked_memory_allowance(self.online.len());
         let mut obstacle = Obstacle::NoMemory(ByteSize(0));
-        for sizes in RingSizes::candidates(rounded, self.aux_mode(), counts, allowance) {
+        let mut candidates = RingSizes::candidates(rounded, self.aux_mode(), counts, allowance);
+        if let Some(size) = self.options.sideband_size {
+            candidates.iter_mut().for_each(|sizes| sizes.records = size.rounded_for_ring().0);
+            candidates.dedup();
+        }
+        for sizes in candidates {
             obstacle = match self.open_with(sizes, observer) {
                 Ok(events) => return Ok(events),
                 Err(RingError::Other(error)) => return Err(error),
@@ -131,14 +152,14 @@ impl EventPlan<'_> {
             |pmu| PtConfig::choose(pmu, options.resolution, is_filtered, &options.pt_terms, window);
         let config = self.pmu.map(choose).transpose()?;
         let trace = self.pmu.zip(config.as_ref()).map(|(pmu, config)| self.trace_kind(pmu, config));
-        let inherit = matches!(self.layout, Layout::SharedPerCpu);
+        let inherit = matches!(self.layout, Layout::SharedPerCpu(_));
         let mut samplers = Sampler::all(options, self.online);
         samplers
             .iter_mut()
             .for_each(|sampler| sampler.kind.attr.set_enable_on_exec(self.starts_at_exec.into()));
         let storage = self.storage(sizes);
         let mut tracer = Tracer::new(trace, samplers, inherit, storage);
-        let mut tracker = Tracker::new(self.online, sizes.records, self.layout.is_cpu_wide())?;
+        let mut tracker = Tracker::new(self.tracked_cpus(), sizes.records, self.watch())?;
         if options.traces_kernel() {
             // First, because opening the other events itself patches the kernel.
             tracker.follow_kernel_code()?;
@@ -147,7 +168,8 @@ impl EventPlan<'_> {
         if tracer.ring_count() == 0 {
             return Err(RecordError::TargetGone.into());
         }
-        let map_trigger_rings = || CpuRings::map(self.online, sizes.records, Wake::WhenAsked);
+        let map_trigger_rings =
+            || CpuRings::map(self.target_cpus(), sizes.records, Wake::WhenAsked);
         let trigger_rings = options.has_triggers().then(map_trigger_rings).transpose()?;
 
         let modifiers = match options.scope {
@@ -189,16 +211,15 @@ impl EventPlan<'_> {
     fn attach(&self, tracer: &mut Tracer, tracker: &mut Tracker) -> Result<(), RingError> {
         match self.layout {
             Layout::WholeCpus(cpus) => {
-                tracker.keep(tracker.open(None)?);
                 cpus.iter().try_for_each(|&cpu| tracer.attach(None, Some(cpu)))
             }
             Layout::PerThread(tids) => {
                 for tid in self.pids.iter().flat_map(|&pid| procfs::threads(pid)) {
-                    tracker.keep(tracker.open(Some(tid))?);
+                    tracker.keep(tracker.open(tid)?);
                 }
                 tids.iter().try_for_each(|&tid| tracer.attach(Some(tid), None))
             }
-            Layout::SharedPerCpu => self.pids.iter().try_for_each(|&pid| {
+            Layout::SharedPerCpu(_) => self.pids.iter().try_for_each(|&pid| {
                 for_each_thread(pid, |tid, arrival| {
                     self.attach_thread(tid, arrival, tracer, tracker)
                 })
@@ -213,19 +234,25 @@ impl EventPlan<'_> {
         tracer: &mut Tracer,
         tracker: &mut Tracker,
     ) -> Result<(), RingError> {
-        let mut tracking = tracker.open(Some(tid))?;
-        for &cpu in self.online {
+        let tracking = tracker.open(tid)?;
+        let mut has_inherited = false;
+        for &cpu in self.target_cpus() {
             match tracer.attach(Some(tid), Some(cpu)) {
                 // It has inherited this PT event, and so the tracking that was opened before it.
                 Err(RingError::Other(RecordError::Machine(Obstacle::Busy)))
                     if arrival == Arrival::Late =>
                 {
-                    tracking.clear();
+                    has_inherited = true;
                 }
                 result => result?,
             }
         }
-        tracker.keep(tracking);
+        if !has_inherited {
+            tracker.keep(tracking);
+            if self.leaves_cpus_out() {
+                tracer.time_everywhere(tid)?;
+            }
+        }
         Ok(())
     }
 }

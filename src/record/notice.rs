@@ -102,6 +102,8 @@ pub(crate) struct Summary {
     pub truncations: u64,
     /// From each of those stops until tracing was restarted, added up over the rings.
     pub truncated_time: Duration,
+    /// For how long the target ran on CPUs that it had no events on.
+    pub time_elsewhere: Duration,
     /// Whether a virtual machine ran on a CPU that cannot trace meanwhile.
     pub has_holes: bool,
     /// Records of mappings, threads and switches that the kernel had no room for.

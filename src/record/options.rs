@@ -50,10 +50,14 @@ pub(crate) struct Options {
     /// Trace whatever runs on these CPUs, instead of the subject's threads. Empty means all.
     pub cpus: Option<Vec<u32>>,
     pub per_thread: bool,
+    /// Give the subject events on every CPU, and not just on those that it may use now.
+    pub ignore_affinity: bool,
     pub scope: PrivilegeLevels,
 
     pub mode: TraceMode,
     pub ring_size: Option<ByteSize>,
+    /// Of each ring of records.
+    pub sideband_size: Option<ByteSize>,
     pub resolution: TimerResolution,
     pub pt_terms: String,
     /// Take samples instead of a trace.

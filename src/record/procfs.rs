@@ -1,6 +1,7 @@
 //! What /proc says about processes.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -34,6 +35,14 @@ pub(crate) fn status(tid: u32) -> io::Result<Status> {
         })
     };
     parse().ok_or_else(|| io::ErrorKind::InvalidData.into())
+}
+
+/// The affinity of a thread, given by its id or as `thread-self`.
+pub(super) fn allowed_cpus(thread: impl Display) -> Option<Vec<u32>> {
+    let bytes = fs::read(format!("/proc/{thread}/status")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let list = text.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?;
+    Some(crate::units::parse_ids(list.trim()).ok()?.0)
 }
 
 fn numbered_entries(directory: &str) -> Vec<u32> {

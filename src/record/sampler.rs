@@ -4,11 +4,11 @@ use perf_event_open_sys::bindings as abi;
 
 use super::attrs::EventKind;
 use super::error::RecordError;
-use super::machine::Obstacle;
-use super::options::{Options, PrivilegeLevels};
+use super::machine::{CoreKinds, Obstacle};
+use super::options::{Options, PrivilegeLevels, TargetChoice};
 use super::procfs;
 use super::sampled_event::{DEFAULT_FREQUENCY, Rate, SampledEvent};
-use super::sampling::{CallGraph, Sampling, max_frequency};
+use super::sampling::{CallGraph, max_frequency};
 use super::sys::Event;
 use crate::recording::event_names::{HARDWARE, SOFTWARE};
 
@@ -19,6 +19,7 @@ const GENERAL_REGISTERS: u64 = 0xff_0fff;
 pub(super) struct Sampler {
     pub name: String,
     pub kind: EventKind,
+    cores: CoreKinds,
 }
 
 impl Sampler {
@@ -26,16 +27,37 @@ impl Sampler {
     pub fn all(options: &Options, online: &[u32]) -> Vec<Self> {
         let needs_clock = options.sampling.is_some()
             || (options.aux_sample.is_some() && options.events.is_empty());
-        let clock = needs_clock.then(|| clock(options.sampling.unwrap_or_default(), online));
-        clock.iter().chain(&options.events).map(|event| Self::new(event, options)).collect()
+        let cores = CoreKinds::find();
+        let clock = needs_clock.then(|| clock(options, online, &cores));
+        clock
+            .iter()
+            .chain(&options.events)
+            .map(|event| Self::new(event, options, cores.clone()))
+            .collect()
     }
 
     pub fn carries_trace(&self) -> bool {
         self.kind.attr.aux_sample_size > 0
     }
 
+    /// One event for each kind of core that the thread can meet there. None if it has exited.
+    pub fn open(
+        &self,
+        tid: Option<u32>,
+        cpu: Option<u32>,
+        leader: Option<&Event>,
+    ) -> Result<Vec<Event>, RecordError> {
+        let (mut kind, mut events) = (self.kind, Vec::new());
+        for attr in self.cores.bind(self.kind.attr, cpu) {
+            kind.attr = attr;
+            let opened = kind.open_in_group(tid, cpu, leader);
+            events.extend(opened.map_err(|obstacle| self.explain(obstacle))?);
+        }
+        Ok(events)
+    }
+
     /// The kernel says only "no" to an event that the CPU lacks.
-    pub fn explain(&self, obstacle: Obstacle) -> RecordError {
+    fn explain(&self, obstacle: Obstacle) -> RecordError {
         let Obstacle::Refused { error, .. } = obstacle else { return obstacle.into() };
         let attr = &self.kind.attr;
         let too_low = |&limit: &u64| attr.freq() == 1 && attr.sample_period > limit;
@@ -53,7 +75,7 @@ impl Sampler {
         RecordError::CannotSample { event: self.name.clone(), error, remedy }
     }
 
-    fn new(event: &SampledEvent, options: &Options) -> Self {
+    fn new(event: &SampledEvent, options: &Options, cores: CoreKinds) -> Self {
         let mut kind = EventKind::sampled(event, options.scope);
         let attr = &mut kind.attr;
         if let Some(size) = options.aux_sample {
@@ -86,12 +108,13 @@ impl Sampler {
             }
             _ => {}
         }
-        Self { name: event.name.clone(), kind }
+        Self { name: event.name.clone(), kind, cores }
     }
 }
 
 /// Cycles if every CPU can count them, and else the kernel's timer.
-fn clock(sampling: Sampling, online: &[u32]) -> SampledEvent {
+fn clock(options: &Options, online: &[u32], cores: &CoreKinds) -> SampledEvent {
+    let sampling = options.sampling.unwrap_or_default();
     let rate = Rate::Frequency(sampling.frequency.unwrap_or(DEFAULT_FREQUENCY));
     let event = |name: &str, pmu| SampledEvent {
         name: name.into(),
@@ -102,8 +125,14 @@ fn clock(sampling: Sampling, online: &[u32]) -> SampledEvent {
         modes: None,
     };
     let probe = EventKind::sampled(&event("cycles", HARDWARE), PrivilegeLevels::User);
-    let has_cycles =
-        || online.iter().all(|&cpu| Event::open(&probe.attr, Some(0), Some(cpu), None).is_ok());
+    let counts_on = |&cpu: &u32| {
+        let attrs = cores.bind(probe.attr, Some(cpu));
+        attrs.iter().all(|attr| Event::open(attr, Some(0), Some(cpu), None).is_ok())
+    };
+    // A sample that carries trace is in the trace's group, which cannot hold two cores' PMUs.
+    let is_per_thread = options.per_thread || matches!(options.subject, TargetChoice::Threads(_));
+    let mixes_pmus = cores.is_hybrid() && is_per_thread && options.aux_sample.is_some();
+    let has_cycles = || !mixes_pmus && online.iter().all(counts_on);
     if sampling.call_graph == CallGraph::Lbr || has_cycles() {
         event("cycles", HARDWARE)
     } else {

@@ -267,6 +267,9 @@ impl Session<'_> {
             self.tracer.enable()?;
             self.note_switch();
         }
+        if afterwards == Afterwards::End {
+            self.tracer.note_time_elsewhere(&mut self.output.summary)?;
+        }
         let before = self.output.summary.trace_bytes;
         self.drain()?;
 

@@ -14,11 +14,12 @@ use super::attrs::EventKind;
 use super::birth_race::BirthRace;
 use super::control::Control;
 use super::destination::Destination;
-use super::events::{EventPlan, Events, Layout};
+use super::events::{EventPlan, Events};
 use super::filter::{self, CodeRange};
 use super::filter_watch::FilterWatch;
 use super::image_saver::ImageSaver;
 use super::kernel::RunningKernel;
+use super::layout::Layout;
 use super::machine::{Obstacle, Pmu, describe_host, online_cpus};
 use super::session::{Session, SessionState};
 use super::symbols::Search;
@@ -47,7 +48,7 @@ pub(super) fn start<'a>(
     // Forked before any limit is raised or lock taken, since it would inherit them.
     let mut target = Target::acquire(&options.subject, &signals, options.needs_symbols())?;
     let mut directory = RecordingDirectory::stage(&options.output)?;
-    sys::raise_limit(Resource::RLIMIT_NOFILE);
+    let descriptor_limit = sys::raise_limit(Resource::RLIMIT_NOFILE);
 
     let mut lookup = Lookup::new(options, kernel.as_ref());
     let mut found = ResolvedQueries::default();
@@ -63,6 +64,8 @@ pub(super) fn start<'a>(
         online: &online,
         layout: &layout,
         pids: &target.pids,
+        descriptor_limit,
+        may_watch_cpus: EventKind::dummy().open(None, Some(online[0])).is_ok(),
         starts_at_exec,
     };
     let name_version = |mut file: File| writeln!(file, "{VERSION}");
@@ -251,7 +254,7 @@ fn trigger_reach(layout: Layout, target: &Target) -> Reach {
     match layout {
         Layout::PerThread(tids) => Reach::Threads(tids),
         Layout::WholeCpus(_) if !target.pids.is_empty() => Reach::Processes(target.pids.clone()),
-        Layout::WholeCpus(_) | Layout::SharedPerCpu => Reach::Everything,
+        Layout::WholeCpus(_) | Layout::SharedPerCpu(_) => Reach::Everything,
     }
 }
 

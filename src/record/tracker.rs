@@ -6,6 +6,7 @@ use std::os::fd::BorrowedFd;
 use super::attrs::{EventKind, ids_of};
 use super::cpu_rings::{CpuRings, RingError, Wake};
 use super::destination::Destination;
+use super::family::Family;
 use super::image_saver::ImageSaver;
 use super::kernel::RunningKernel;
 use super::sys::Event;
@@ -43,22 +44,40 @@ pub(super) struct Tracker {
     task_kind: EventKind,
     task_events: Vec<Event>,
     kernel_events: Vec<Event>,
+    /// Set if whole CPUs are watched, and only these processes are wanted.
+    family: Option<Family>,
+}
+
+/// Whose mappings and threads are followed, and how.
+#[derive(Clone, Copy)]
+pub(super) enum Watch<'a> {
+    Everything,
+    /// These processes and their descendants, with one event for each CPU. It takes privileges.
+    FromCpus(&'a [u32]),
+    /// Those given to [`Tracker::open`], with an event for each CPU that every new thread inherits.
+    Threads,
 }
 
 impl Tracker {
-    pub fn new(cpus: &[u32], ring_size: u64, is_cpu_wide: bool) -> Result<Self, RingError> {
-        Ok(Self {
-            rings: CpuRings::map(cpus, ring_size, Wake::OnEveryRecord)?,
-            task_kind: EventKind::mappings_and_threads().inherited(!is_cpu_wide),
-            task_events: Vec::new(),
-            kernel_events: Vec::new(),
-        })
+    pub fn new(cpus: &[u32], ring_size: u64, watch: Watch) -> Result<Self, RingError> {
+        let rings = CpuRings::map(cpus, ring_size, Wake::OnEveryRecord)?;
+        let is_inherited = matches!(watch, Watch::Threads);
+        let task_kind = EventKind::mappings_and_threads().inherited(is_inherited);
+        let task_events = if is_inherited { Vec::new() } else { rings.open(&task_kind, None)? };
+        let family = match watch {
+            Watch::FromCpus(pids) => Some(Family::new(pids)),
+            Watch::Everything | Watch::Threads => None,
+        };
+        Ok(Self { rings, task_kind, task_events, kernel_events: Vec::new(), family })
     }
 
-    /// Opens events for a thread and its descendants, or for every thread. They stay open only if
-    /// they are given to [`Tracker::keep`].
-    pub fn open(&self, tid: Option<u32>) -> Result<Vec<Event>, RecordError> {
-        self.rings.open(&self.task_kind, tid)
+    /// Opens any events that a thread and its descendants need. They stay open only if they are
+    /// given to [`Tracker::keep`].
+    pub fn open(&self, tid: u32) -> Result<Vec<Event>, RecordError> {
+        if self.task_kind.attr.inherit() == 0 {
+            return Ok(Vec::new());
+        }
+        self.rings.open(&self.task_kind, Some(tid))
     }
 
     pub fn keep(&mut self, events: Vec<Event>) {
@@ -89,13 +108,19 @@ impl Tracker {
         Destination { file, images, summary }: &mut Destination,
         kernel: Option<&RunningKernel>,
     ) -> io::Result<Vec<TaskChange>> {
+        let undecided = self.family.as_mut().map(Family::take_undecided).unwrap_or_default();
         let mut drained = Vec::new();
         self.rings.rings().for_each(|ring| ring.drain(&mut drained));
-        let mut in_order: Vec<_> = self.task_kind.parser().records(&drained).collect();
-        in_order.sort_by_key(|record| record.id.time);
+        let parser = self.task_kind.parser();
+        let mut in_order = Vec::from_iter(parser.records(&undecided).map(|record| (record, true)));
+        in_order.extend(parser.records(&drained).map(|record| (record, false)));
+        in_order.sort_by_key(|(record, _)| record.id.time);
+        if let Some(family) = &mut self.family {
+            in_order.retain(|(record, is_old)| family.admits(record, *is_old));
+        }
 
         let mut changes = Vec::new();
-        for RingRecord { bytes, id, content, .. } in in_order {
+        for (RingRecord { bytes, id, content, .. }, _) in in_order {
             let mut replacement = None;
             match content {
                 Some(Sideband::UserMap(map)) => {

@@ -142,6 +142,8 @@ pub mod aux_flag {
     /// It had started one ring again, which had filled up at this offset.
     #[cfg(recorder)]
     pub const RESTARTED: u64 = 1 << 61;
+    /// The target ran on CPUs that had no events. The offset is for how many nanoseconds.
+    pub const RAN_ELSEWHERE: u64 = 1 << 60;
 }
 
 /// The index of each word in an Intel PT `AUXTRACE_INFO` record.

@@ -63,6 +63,7 @@ pub struct History {
     pub(super) truncations: Vec<(Stamp, u64)>,
     pub(super) lost_records: u64,
     pub(super) is_partial: bool,
+    pub(super) elsewhere_ns: u64,
     file_ids: FxHashMap<MappedFile, FileId>,
     traces_kernel: bool,
 }
@@ -162,6 +163,7 @@ impl History {
                 self.truncations.extend(truncated_at.map(|offset| (stamp, offset)));
                 self.is_partial |= has_holes;
             }
+            Sideband::RanElsewhere(time) => self.elsewhere_ns = time,
             Sideband::Stopped => self.pauses.stop(time),
             Sideband::Started { began } => self.pauses.start(began, time),
             Sideband::Lost { records } => {

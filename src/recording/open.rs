@@ -143,6 +143,7 @@ impl Capture {
             (UNFINISHED, u64::from(!is_whole || records.broken_at.is_some())),
             ("lost_data", copies.absent_starts + u64::from(has_lost_all)),
             ("lost_records", u64::from(history.lost_records > 0)),
+            ("ran_elsewhere", u64::from(history.elsewhere_ns > 0)),
             ("lost_samples", u64::from(history.lost_samples > 0)),
             ("throttled", history.throttles * u64::from(streams.is_empty())),
             ("paused_for_guests", u64::from(history.is_partial)),
@@ -259,8 +260,15 @@ fn history_warnings(history: &History, parameters: &Parameters, streams: &[Strea
     if history.lost_records > 0 {
         warnings.push(format!(
             "the kernel dropped {} records, so code or samples may be missing and threads may be mixed up; \
-             record with a larger data ring",
+             record with a larger data ring (--sideband-size, or perf's -m)",
             history.lost_records
+        ));
+    }
+    if history.elsewhere_ns > 0 {
+        warnings.push(format!(
+            "the target ran for {} on CPUs that were not recorded, and that time may show as waiting; \
+             record with --ignore-affinity",
+            crate::units::duration(history.elsewhere_ns)
         ));
     }
     if history.lost_samples > 0 {

@@ -64,6 +64,8 @@ pub enum Sideband<'a> {
     Started {
         began: u64,
     },
+    /// The target ran for so many nanoseconds on CPUs that our recorder did not watch.
+    RanElsewhere(u64),
     Lost {
         records: u64,
     },
@@ -132,6 +134,7 @@ pub fn parse<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<
             let truncated_at = offset.checked_add(size).filter(|_| aux & aux_flag::TRUNCATED != 0);
             let has_holes = aux & aux_flag::PARTIAL != 0;
             match aux {
+                aux_flag::RAN_ELSEWHERE => Sideband::RanElsewhere(offset),
                 aux_flag::STOPPED => Sideband::Stopped,
                 aux_flag::STARTED => Sideband::Started { began: offset },
                 _ => (truncated_at.is_some() || has_holes)

@@ -79,6 +79,9 @@ pub struct Arguments {
     /// One ring for each existing thread instead of each CPU. Later threads are not traced
     #[arg(long, help_heading = TARGET)]
     per_thread: bool,
+    /// Be ready for the target on every CPU, and not only on those that it is pinned to now
+    #[arg(long, conflicts_with_all = ["whole_cpus", "tid", "per_thread"], help_heading = TARGET)]
+    ignore_affinity: bool,
     /// Whose code to trace
     #[arg(long, default_value = "user", help_heading = TARGET)]
     scope: ScopeFlag,
@@ -92,6 +95,9 @@ pub struct Arguments {
     /// The size of each ring [default: 4M, 16M with --full, or 64M of samples; less if memory is short]
     #[arg(long, visible_alias = "ring-size", value_name = "SIZE", value_parser = parse_ring_size, help_heading = TRACE)]
     snapshot_size: Option<ByteSize>,
+    /// The size of each ring of mappings, switches or trigger hits [default: 512K, or less if memory is short]
+    #[arg(long, value_name = "SIZE", value_parser = parse_ring_size, help_heading = TRACE)]
+    sideband_size: Option<ByteSize>,
     /// How finely the trace is timed [default: normal]
     #[arg(long, value_name = "LEVEL", help_heading = TRACE)]
     timer_resolution: Option<Resolution>,
@@ -190,6 +196,7 @@ impl Arguments {
             subject,
             cpus: self.cpu.clone().map(|list| list.0).or(self.all_cpus.then(Vec::new)),
             per_thread: self.per_thread,
+            ignore_affinity: self.ignore_affinity,
             scope: match self.scope {
                 ScopeFlag::User => record::PrivilegeLevels::User,
                 ScopeFlag::Kernel => record::PrivilegeLevels::Kernel,
@@ -201,6 +208,7 @@ impl Arguments {
                 TraceMode::Snapshot
             },
             ring_size: self.snapshot_size,
+            sideband_size: self.sideband_size,
             resolution: match self.timer_resolution.unwrap_or(Resolution::Normal) {
                 Resolution::Low => record::TimerResolution::Low,
                 Resolution::Normal => record::TimerResolution::Normal,

@@ -166,6 +166,13 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
             summary.truncated_time
         ));
     }
+    if !summary.time_elsewhere.is_zero() {
+        say(format!(
+            "warning: the target moved to other CPUs than it had at the start, and ran there \
+             unrecorded for {:.1?}\nRecord with --ignore-affinity.",
+            summary.time_elsewhere
+        ));
+    }
     if summary.has_holes {
         say(
             "warning: the trace has holes, because this CPU cannot trace while virtual machines run",
@@ -174,7 +181,7 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
     if summary.lost_records > 0 {
         say(format!(
             "warning: the kernel dropped {} of mappings, switches or samples, so some trace may not \
-             decode or may show in the wrong thread\nGive the recorder an idle CPU, or allow more locked memory.",
+             decode or may show in the wrong thread\nRaise --sideband-size, as in `--sideband-size 4M`, or give the recorder an idle CPU.",
             count(summary.lost_records, "record")
         ));
     }

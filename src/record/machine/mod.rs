@@ -2,6 +2,7 @@
 
 mod byte_size;
 mod checkup;
+mod core_kinds;
 mod cpu;
 mod memory;
 mod obstacle;
@@ -10,6 +11,7 @@ mod privileges;
 
 pub(crate) use byte_size::ByteSize;
 pub(crate) use checkup::{Finding, TRIGGERS, checkup};
+pub(super) use core_kinds::CoreKinds;
 pub(crate) use cpu::parse_cpu_list;
 pub(super) use cpu::{describe_host, online_cpus};
 pub(crate) use memory::MAX_TRACE_RING;

@@ -64,6 +64,14 @@ impl Event {
         Ok(id)
     }
 
+    /// For how many nanoseconds it and its inherited copies have been on a CPU. Its `read_format`
+    /// must ask for that and nothing else.
+    pub fn time_running(&self) -> io::Result<u64> {
+        let mut words = [[0; 8]; 2];
+        nix::unistd::read(&self.0, words.as_flattened_mut())?;
+        Ok(u64::from_ne_bytes(words[1]))
+    }
+
     /// Sends this event's output to the ring that is mapped on `owner`.
     pub fn redirect_to(&self, owner: &Event) -> io::Result<()> {
         // SAFETY: the request takes no pointer.

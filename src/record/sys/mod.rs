@@ -42,6 +42,15 @@ pub(super) fn vdso(length: usize) -> io::Result<Vec<u8>> {
     Ok(image)
 }
 
+/// Widens the calling thread's affinity as far as its cpuset lets it.
+pub(super) fn allow_every_cpu() -> io::Result<()> {
+    // A bit for each of the 8,192 CPUs that a kernel can have.
+    let mask = [u64::MAX; 128];
+    // SAFETY: the kernel only reads the mask, and no more of it than the size given.
+    let result = unsafe { libc::sched_setaffinity(0, size_of_val(&mask), mask.as_ptr().cast()) };
+    Ok(Errno::result(result).map(drop)?)
+}
+
 /// Raises a soft limit as far as it may go, and returns the limit then in force.
 pub(super) fn raise_limit(resource: Resource) -> u64 {
     match getrlimit(resource) {

@@ -11,7 +11,7 @@ use super::attrs::{EventKind, ids_of};
 use super::cpu_rings::RingError;
 use super::machine::Obstacle;
 use super::sampler::Sampler;
-use super::sys::AuxMode;
+use super::sys::{AuxMode, Event};
 use super::{RecordError, Summary};
 use crate::recording::TscConversion;
 use crate::recording::write::{DataFile, EventDescription, SampleId, Synthetic};
@@ -30,6 +30,8 @@ pub(super) struct Tracer {
     saves_trace: bool,
     storage: Storage,
     rings: Vec<TraceRing>,
+    /// Count all the time that the threads run, if there are CPUs without a ring.
+    timers: Vec<Event>,
     is_on: bool,
     /// Records of the stops and starts since the last drain.
     log: Vec<u8>,
@@ -58,10 +60,11 @@ impl Tracer {
         Self {
             saves_trace: trace.is_some() && !samplers.iter().any(Sampler::carries_trace),
             trace_kind: trace.map(with_watermark),
-            switch_kind: switch_kind.inherited(inherit),
+            switch_kind: switch_kind.inherited(inherit).timed(),
             samplers,
             storage,
             rings: Vec::new(),
+            timers: Vec::new(),
             is_on: false,
             log: Vec::new(),
         }
@@ -80,12 +83,7 @@ impl Tracer {
         let mut samplers = Vec::new();
         for sampler in &self.samplers {
             let leader = trace.as_ref().filter(|_| sampler.carries_trace());
-            samplers.extend(
-                sampler
-                    .kind
-                    .open_in_group(tid, cpu, leader)
-                    .map_err(|obstacle| sampler.explain(obstacle))?,
-            );
+            samplers.push(sampler.open(tid, cpu, leader)?);
         }
         let writer = RingWriters { tid, trace, switches, samplers };
         let shared = |ring: &&mut TraceRing| cpu.is_some() && ring.cpu == cpu;
@@ -97,6 +95,33 @@ impl Tracer {
                 let ring = TraceRing::map(index, cpu, writer, self.storage, layout.parser())?;
                 self.rings.push(ring);
             }
+        }
+        Ok(())
+    }
+
+    /// Lets [`Tracer::note_time_elsewhere`] count this thread and its descendants. It comes after
+    /// the thread's other events, so that it counts no time that they could not.
+    pub fn time_everywhere(&mut self, tid: u32) -> Result<(), Obstacle> {
+        self.timers.extend(EventKind::dummy().inherited(true).timed().open(Some(tid), None)?);
+        Ok(())
+    }
+
+    /// Records it if threads have run on CPUs that have no ring, which nothing else would show.
+    pub fn note_time_elsewhere(&mut self, summary: &mut Summary) -> Result<(), RecordError> {
+        /// The kernel reads its clock anew for some events.
+        const CLOCK_ERROR_NS: u64 = 20_000;
+        if self.timers.is_empty() {
+            return Ok(());
+        }
+        let failed = RecordError::while_trying_to("read an event");
+        // In this order, what runs between the readings makes the difference smaller.
+        let all: io::Result<u64> = self.timers.iter().map(Event::time_running).sum();
+        let here: io::Result<u64> =
+            self.writers().map(|writer| writer.switches.time_running()).sum();
+        let elsewhere = all.map_err(&failed)?.saturating_sub(here.map_err(&failed)?);
+        if elsewhere > CLOCK_ERROR_NS {
+            summary.time_elsewhere = Duration::from_nanos(elsewhere);
+            self.log.extend(Synthetic::by_recorder(self.clock()).ran_elsewhere(elsewhere));
         }
         Ok(())
     }
@@ -130,7 +155,8 @@ impl Tracer {
         let switches = self.switch_kind.describe("dummy:u", switch_ids);
         let mut descriptions = Vec::from_iter(trace);
         for (index, sampler) in self.samplers.iter().enumerate() {
-            let ids = ids_of(self.writers().filter_map(|writer| writer.samplers.get(index)))?;
+            let events = self.writers().flat_map(|writer| writer.samplers.get(index)).flatten();
+            let ids = ids_of(events)?;
             descriptions.push(sampler.kind.describe(&sampler.name, ids));
         }
         descriptions.push(switches);

@@ -201,6 +201,10 @@ impl Synthetic {
         self.empty_aux(began, aux_flag::STARTED)
     }
 
+    pub fn ran_elsewhere(&self, nanoseconds: u64) -> Vec<u8> {
+        self.empty_aux(nanoseconds, aux_flag::RAN_ELSEWHERE)
+    }
+
     fn empty_aux(&self, offset: u64, flag: u64) -> Vec<u8> {
         self.end(Encoder::record(record::AUX, 0).u64s([offset, 0, flag]))
     }

@@ -22,13 +22,14 @@ pub(super) struct RingWriters {
     pub tid: Option<u32>,
     pub trace: Option<Event>,
     pub switches: Event,
-    pub samplers: Vec<Event>,
+    /// For each sampler, its event on each kind of core.
+    pub samplers: Vec<Vec<Event>>,
 }
 
 impl RingWriters {
     /// The events that are enabled and disabled. Switches are recorded all the time.
     fn producers(&self) -> impl Iterator<Item = &Event> {
-        self.trace.iter().chain(&self.samplers)
+        self.trace.iter().chain(self.samplers.iter().flatten())
     }
 
     fn ring_owner(&self) -> &Event {
@@ -99,7 +100,7 @@ impl TraceRing {
             mapped.map_err(RingError::from_mmap)?;
             redirect(&writer.switches, trace)?;
         }
-        writer.samplers.iter().try_for_each(|sampler| redirect(sampler, owner))?;
+        writer.samplers.iter().flatten().try_for_each(|sampler| redirect(sampler, owner))?;
         Ok(Self {
             index,
             cpu,

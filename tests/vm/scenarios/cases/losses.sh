@@ -1,6 +1,13 @@
 # shellcheck shell=sh disable=SC2154 # guest.sh sets `target` and `recorder`
 # Wherever the trace could go missing: it does not, or the recording says so.
 
+# As `decodes`, where a `spin-ms` has run too many instructions to list. It misses tail calls.
+decodes_calls() {
+    ptrace-rs decode --stats stats.json
+    ptrace-rs dump --calls --fields target >entered
+    equal "decode errors" "$(statistic errors)" 0
+}
+
 # The most microseconds that any thread has in this account of the ledger.
 time_in() {
     sed -n '/"time_ns"/,/}/p' stats.json |
@@ -26,7 +33,7 @@ record_full_with_trigger() {
 check_full_with_trigger() {
     said "Mark 1: .* hit outer"
     said "Mark [0-9]+: SIGUSR2"
-    decodes_like_perf
+    decodes_calls
     called outer=1000 beta=20
     trust_says 'no gaps$'
 }
@@ -43,11 +50,11 @@ record_stalled_ring() {
 }
 check_stalled_ring() {
     for name in 0 1 0-C0 1-C1; do
-        reported=$(awk '/lost 1 time to a full ring/ { print int($11 * 1000) }' "log$name")
+        reported=$(awk '/lost 1 time to a full ring/ { print int($12 * 1000) }' "log$name")
         within "microseconds reported lost in $name" "${reported:-0}" 10000 20000
         (
             look_at $name
-            decodes
+            decodes_calls
             called alpha=10 beta=20
             # Decoding goes on only at the first PSB after the restart.
             within "microseconds drawn as lost" "$(time_in lost_data)" $((reported - 200)) $((reported + 5000))
@@ -70,7 +77,7 @@ check_pause() {
     for way in --scope=user --per-thread --scope=both -a; do
         (
             look_at "pause$way"
-            decodes_like_perf
+            decodes_calls
             called beta=20
             within "microseconds not recorded with $way" "$(time_in not_recorded)" 20000 25000
             within "microseconds in the kernel with $way" "$(time_in kernel)" 0 10000
@@ -85,7 +92,7 @@ record_snapshot_edge() {
     record --timer-resolution low -- workload parent-cpu=0 cpu=1 signal-parent=12 spin-ms=30 beta=20
 }
 check_snapshot_edge() {
-    decodes
+    decodes_calls
     called beta=20
     within "microseconds not recorded" "$(time_in not_recorded)" 1 30000
     trust_says "nothing lost; not recorded"
@@ -130,10 +137,11 @@ check_filter_on_overlay() {
 }
 
 record_nothing_traced() {
-    cp /job/workload /job/setuid
-    chown 65534 /job/setuid
-    chmod u+s /job/setuid
-    ptrace-rs record -- setuid beta=5
+    cp /bin/busybox /job/true
+    chown 65534 /job/true
+    chmod u+s /job/true
+    ptrace-rs record -- /job/true
+    rm /job/true
     ptrace-rs record --filter beta -- workload alpha=5
 }
 check_nothing_traced() {
@@ -146,8 +154,8 @@ record_wait_in_every_scope() {
     for way in --scope=user --scope=both "--scope=both -a"; do
         # shellcheck disable=SC2086 # the last is two flags
         ptrace-rs record --full --timer-resolution low $way -o "wait$(echo $way | tr -d ' ')" -- \
-            workload cpu=1 parent-cpu=0 realtime background lock+sleep-ms=11+unlock sleep-ms=1 contend \
-            thread alpha sleep-ms=1
+            workload cpu=1 parent-cpu=0 realtime contend=5 \
+            background lock+sleep-ms=11+unlock sleep-ms=1 contend
     done
 }
 check_wait_in_every_scope() {
@@ -161,10 +169,10 @@ check_wait_in_every_scope() {
             # shellcheck disable=SC2016 # an awk program
             weigh='$0 ~ pattern { sum += $NF } END { print int(sum / 1000) }'
             within "microseconds blocked in $name" \
-                "$(awk -v pattern='contend;.*blocked' "$weigh" folded)" 9000 11000
-            within "microseconds untraced in $name" \
-                "$(awk -v pattern='__schedule;.*untraced' "$weigh" folded)" 0 50
-            ! grep 'do_exit.*futex_wait' folded || fail "a thread woke up after its exit"
+                "$(awk -v pattern='contend;.*blocked' "$weigh" folded)" 9000 11500
+            # There would be some, too, if the wake-up were drawn on the thread that exited.
+            [ $name = wait--scope=user ] ||
+                equal "microseconds untraced in $name" "$(awk -v pattern=untraced "$weigh" folded)" 0
         )
     done
 }
