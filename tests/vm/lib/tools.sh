@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Unpacks QEMU, perf, busybox and a kernel from Debian's packages into a cache, installing nothing.
+# Unpacks QEMU, perf, busybox, a kernel and its PT driver from Debian's packages into a cache,
+# installing nothing.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ptrace-rs-tools
 tools=$cache/tools
@@ -67,6 +68,28 @@ fetch_kernel() {
     unpack_downloads "$2"
     sed -i "s| /usr/src/| $2/usr/src/|" "$2/usr/src/$headers/Makefile"
     echo "${image#linux-image-}" >"$2/release"
+}
+
+# fetch_driver RELEASE DESTINATION: unpacks the source of the PT driver that this kernel was built
+# with, and the private headers that it includes.
+fetch_driver() {
+    local package version
+    [ ! -e "$2" ] || return 0
+    package=linux-source-$(cut -d. -f1,2 <<<"$1")
+    echo "Unpacking the PT driver from Debian's $package into $2" >&2
+    if ! version=$(private_apt apt-cache show "linux-image-$1" | awk '$1 == "Version:" { print $2 }') ||
+        ! (cd "$cache/apt/archives" && private_apt apt-get -qq download "$package=$version"); then
+        echo "The source of Linux $1 is not to be had. To move to a newer one, delete $cache" >&2
+        return 1
+    fi
+    mkdir -p "$2.partial"
+    # tar stops at the last of these, early in the archive, which breaks the pipe before it.
+    tar xJ -C "$2.partial" --strip-components 1 --occurrence \
+        "$package"/arch/x86/events/{intel/pt.c,intel/pt.h,perf_event.h,perf_event_flags.h} \
+        < <(dpkg --fsys-tarfile "$cache/apt/archives/$package"_*.deb 2>/dev/null |
+            tar xO "./usr/src/$package.tar.xz" 2>/dev/null)
+    rm "$cache/apt/archives/$package"_*.deb
+    mv "$2.partial" "$2"
 }
 
 # Runs on this machine the perf that the guest has.

@@ -18,9 +18,24 @@ static enum kind classify_two_byte(uint8_t opcode, uint8_t modrm)
     case 0x07: /* SYSRET */
     case 0x34: /* SYSENTER */
     case 0x35: /* SYSEXIT */
-        return INDIRECT;
+        return FAR_TRANSFER;
     case 0x22:
         return (modrm >> 3 & 7) == 3 ? WRITE_CR3 : PLAIN;
+    default:
+        return PLAIN;
+    }
+}
+
+static enum kind classify_group_5(uint8_t modrm)
+{
+    switch (modrm >> 3 & 7) {
+    case 2:
+        return INDIRECT_CALL;
+    case 4:
+        return INDIRECT_JUMP;
+    case 3:
+    case 5:
+        return FAR_TRANSFER;
     default:
         return PLAIN;
     }
@@ -30,8 +45,6 @@ enum kind classify(const uint8_t *code)
 {
     while (is_prefix(*code))
         code++;
-    unsigned extension = code[1] >> 3 & 7;
-
     switch (code[0]) {
     case 0x0f:
         return classify_two_byte(code[1], code[2]);
@@ -46,16 +59,17 @@ enum kind classify(const uint8_t *code)
     case 0xc2:
     case 0xc3:
         return RETURN;
-    case 0xca: /* far returns and IRET */
+    case 0xca: /* far returns */
     case 0xcb:
+        return FAR_TRANSFER;
     case 0xcf:
-        return INDIRECT;
+        return INTERRUPT_RETURN;
     case 0xcc:
     case 0xcd:
     case 0xf1:
         return SOFTWARE_INTERRUPT;
     case 0xff:
-        return extension == 2 ? INDIRECT_CALL : extension >= 3 && extension <= 5 ? INDIRECT : PLAIN;
+        return classify_group_5(code[1]);
     default:
         return PLAIN;
     }

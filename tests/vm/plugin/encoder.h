@@ -1,28 +1,31 @@
-/* Turns one CPU's branches into Intel PT packets in its AUX ring. */
+/* Turns one CPU's branches into Intel PT packets. */
 #ifndef ENCODER_H
 #define ENCODER_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "control.h"
+#include "output.h"
 
 enum {
-    RETURN_STACK_DEPTH = 64
+    RETURN_STACK_DEPTH = 64,
+    MAX_DEFERRED_TIPS = 4
 };
 
 struct encoder {
-    uint8_t *ram;
+    struct output output;
     struct pt_control *control;
     bool in_context; /* the SDM's PacketEn: the running code is being traced */
     bool mode_known; /* a MODE.Exec has been sent since the last start or PSB */
-    bool stopped;    /* a stop range was entered: nothing is written until the next start */
     uint64_t cr3;
 
     uint64_t last_ip;
     bool last_ip_known;
-    unsigned tnt_bits, tnt_count;
+    uint64_t tnt_bits;
+    unsigned tnt_count;
     uint64_t tnt_time; /* of the first pending branch */
+    uint64_t deferred_tips[MAX_DEFERRED_TIPS];
+    unsigned deferred_count;
     uint64_t returns[RETURN_STACK_DEPTH];
     unsigned return_top, return_count;
 
@@ -34,6 +37,7 @@ struct encoder {
     uint64_t lost_until; /* while non-zero, an overflow is dropping everything */
 };
 
+/* IA32_RTIT_CTL.TraceEn has just been set, or cleared. */
 void encoder_start(struct encoder *, uint64_t now, uint64_t ip);
 void encoder_stop(struct encoder *, uint64_t ip);
 
@@ -47,6 +51,7 @@ void encoder_direct(struct encoder *, uint64_t target);
 void encoder_call(struct encoder *, uint64_t return_address);
 void encoder_return(struct encoder *, uint64_t target);
 void encoder_indirect(struct encoder *, uint64_t target);
+void encoder_far_transfer(struct encoder *, uint64_t target);
 void encoder_interrupt(struct encoder *, uint64_t from, uint64_t handler);
 void encoder_set_cr3(struct encoder *, uint64_t cr3);
 

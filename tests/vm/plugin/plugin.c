@@ -12,10 +12,12 @@
 #include "classify.h"
 #include "encoder.h"
 #include "qemu.h"
+#include "rtit.h"
 
 enum {
     MAX_VCPUS = 16,
     MAX_LAG_TICKS = 16, /* packets trail the true clock by a random amount, which varies the CYCs */
+    NMI_VECTOR = 2,
     FIRST_EXTERNAL_VECTOR = 32,
     NOT_A_HANDLER = -1,
     NOT_LOOKED_UP = -2,
@@ -35,6 +37,7 @@ struct vcpu {
     bool tracing, doorbell_rang, reached_last;
     const struct block *block; /* the one running, not yet encoded */
     uint64_t block_address, block_time;
+    uint64_t iret_target; /* of that block, if it ends in an IRET that has begun */
 };
 
 int qemu_plugin_version = PLUGIN_API_VERSION;
@@ -43,10 +46,10 @@ static struct vcpu vcpus[MAX_VCPUS];
 static unsigned vcpu_count;
 static struct vcpu *current; /* the vCPU whose block is running, if it is being followed */
 static struct {
-    void *rip, *rsp, *cr3;
+    void *rip, *rsp, *rsi, *cr3;
 } registers;
 static struct array *scratch;
-static uint8_t *ram;
+static struct guest_ram ram;
 static FILE *instruction_log;
 static uint64_t plugin_id;
 static struct pt_control *waker; /* rang the first doorbell, and waits for an answer */
@@ -68,14 +71,23 @@ static uint64_t read_register(void *handle)
     return *(uint64_t *)scratch->data;
 }
 
-/* Reads the return address from the frame that the CPU has just pushed. */
-static uint64_t interrupted_address(int vector)
+static uint64_t read_word(uint64_t address)
+{
+    return qemu_plugin_read_memory_vaddr(address, scratch, 8) ? *(uint64_t *)scratch->data : 0;
+}
+
+struct interrupt_frame {
+    uint64_t ip, stack;
+};
+
+/* Reads what the CPU has just pushed, given the handler's stack pointer. */
+static struct interrupt_frame read_frame(int vector, uint64_t stack)
 {
     bool has_error_code =
         vector == 8 || (vector >= 10 && vector <= 14) || vector == 17 || vector == 21;
-    uint64_t slot = read_register(registers.rsp) + (has_error_code ? 8 : 0);
+    uint64_t frame = stack + (has_error_code ? 8 : 0);
 
-    return qemu_plugin_read_memory_vaddr(slot, scratch, 8) ? *(uint64_t *)scratch->data : 0;
+    return (struct interrupt_frame){.ip = read_word(frame), .stack = read_word(frame + 24)};
 }
 
 static int find_vector(const struct pt_control *control, uint64_t address)
@@ -126,8 +138,12 @@ static void encode_ending(struct vcpu *vcpu, uint64_t target)
     case RETURN:
         encoder_return(encoder, target);
         break;
-    case INDIRECT:
+    case INDIRECT_JUMP:
         encoder_indirect(encoder, target);
+        break;
+    case FAR_TRANSFER:
+    case INTERRUPT_RETURN:
+        encoder_far_transfer(encoder, target);
         break;
     case WRITE_CR3:
         encoder_set_cr3(encoder, read_register(registers.cr3));
@@ -157,30 +173,62 @@ static void retire_block(struct vcpu *vcpu, uint64_t next, bool faulted)
     log_instructions(vcpu, count);
 }
 
+/* An NMI can strike at a handler's first instruction, and its IRET then leads back there. */
+static bool was_interrupted(const struct vcpu *vcpu, int vector, uint64_t handler)
+{
+    return vector != NOT_A_HANDLER && handler != vcpu->iret_target;
+}
+
+/* Encodes the block that has just run, and each interrupt that has come since. The last of them has
+ * brought control to `handler`, with the stack pointer `stack`. */
+static void follow_interrupt(struct vcpu *vcpu, int vector, uint64_t handler, uint64_t stack,
+                             uint64_t now)
+{
+    const struct block *left = vcpu->block;
+    struct interrupt_frame from = read_frame(vector, stack);
+    int earlier = find_vector(vcpu->encoder.control, from.ip);
+
+    if (vector == NMI_VECTOR && was_interrupted(vcpu, earlier, from.ip)) {
+        follow_interrupt(vcpu, earlier, from.ip, from.stack, now);
+    } else {
+        if (vcpu->reached_last && left->ending == SOFTWARE_INTERRUPT)
+            from.ip = vcpu->block_address + left->offsets[left->count - 1];
+        retire_block(vcpu, from.ip, vector < FIRST_EXTERNAL_VECTOR && vector != NMI_VECTOR);
+        encoder_advance(&vcpu->encoder, now);
+    }
+    encoder_interrupt(&vcpu->encoder, from.ip, handler);
+}
+
 static void follow(struct vcpu *vcpu, struct block *entered, uint64_t ip, uint64_t now)
 {
     struct encoder *encoder = &vcpu->encoder;
-    const struct block *left = vcpu->block;
     uint64_t lag = random() % MAX_LAG_TICKS;
-    uint64_t finished = vcpu->block_time + left->count;
-    uint64_t next = ip;
+    uint64_t finished = vcpu->block_time + vcpu->block->count;
 
     if (entered->vector == NOT_LOOKED_UP)
         entered->vector = find_vector(encoder->control, ip);
-    bool interrupted = entered->vector != NOT_A_HANDLER;
-
-    if (interrupted && vcpu->reached_last && left->ending == SOFTWARE_INTERRUPT)
-        next = vcpu->block_address + left->offsets[left->count - 1];
-    else if (interrupted)
-        next = interrupted_address(entered->vector);
-
     /* Time passes between two blocks when the vCPU halts or another one takes its turn. */
     encoder_advance(encoder, (finished < now ? finished : now) - lag);
-    retire_block(vcpu, next, interrupted && entered->vector < FIRST_EXTERNAL_VECTOR);
-    encoder_advance(encoder, now - lag);
-    if (interrupted)
-        encoder_interrupt(encoder, next, ip);
+    if (was_interrupted(vcpu, entered->vector, ip)) {
+        follow_interrupt(vcpu, entered->vector, ip, read_register(registers.rsp), now - lag);
+    } else {
+        retire_block(vcpu, ip, false);
+        encoder_advance(encoder, now - lag);
+    }
     encoder_boundary(encoder, ip);
+}
+
+static void write_ctl(struct vcpu *vcpu, uint64_t ctl, uint64_t ip, uint64_t now)
+{
+    bool was_tracing = vcpu->tracing;
+
+    vcpu->tracing = ctl >> CTL_TRACE_EN & 1;
+    vcpu->encoder.cr3 = read_register(registers.cr3);
+    if (was_tracing && !vcpu->tracing)
+        encoder_stop(&vcpu->encoder, ip);
+    vcpu->encoder.control->registers.ctl = ctl;
+    if (!was_tracing && vcpu->tracing)
+        encoder_start(&vcpu->encoder, now, ip);
 }
 
 static void on_block(unsigned index, void *data)
@@ -196,19 +244,13 @@ static void on_block(unsigned index, void *data)
 
     if (vcpu->tracing)
         follow(vcpu, block, ip, now);
-    if (vcpu->doorbell_rang) {
-        vcpu->doorbell_rang = false;
-        vcpu->tracing = vcpu->encoder.control->enabled;
-        vcpu->encoder.cr3 = read_register(registers.cr3);
-        if (vcpu->tracing)
-            encoder_start(&vcpu->encoder, now, ip);
-        else
-            encoder_stop(&vcpu->encoder, ip);
-    }
+    if (vcpu->doorbell_rang)
+        write_ctl(vcpu, read_register(registers.rsi), ip, now);
     vcpu->block = block;
     vcpu->block_address = ip;
     vcpu->block_time = now;
-    vcpu->reached_last = false;
+    vcpu->doorbell_rang = vcpu->reached_last = false;
+    vcpu->iret_target = 0;
 }
 
 static void on_last_instruction(unsigned index, void *unused)
@@ -217,9 +259,16 @@ static void on_last_instruction(unsigned index, void *unused)
         current->reached_last = true;
 }
 
+static void on_iret(unsigned index, void *unused)
+{
+    if (current)
+        current->iret_target = read_word(read_register(registers.rsp));
+}
+
 static struct pt_control *control_at(uint32_t access, uint64_t address)
 {
-    return (void *)(ram + qemu_plugin_hwaddr_phys_addr(qemu_plugin_get_hwaddr(access, address)));
+    return (void *)(ram.bytes +
+                    qemu_plugin_hwaddr_phys_addr(qemu_plugin_get_hwaddr(access, address)));
 }
 
 static void on_doorbell(unsigned index, uint32_t access, uint64_t address, void *unused)
@@ -235,8 +284,8 @@ static void on_doorbell(unsigned index, uint32_t access, uint64_t address, void 
     if (control->cpu >= vcpu_count)
         vcpu_count = control->cpu + 1;
     vcpu->identity = current_cpu;
-    vcpu->encoder.ram = ram;
-    vcpu->encoder.control = control;
+    vcpu->encoder.output.ram = ram;
+    vcpu->encoder.control = vcpu->encoder.output.control = control;
     vcpu->doorbell_rang = true;
 }
 
@@ -271,6 +320,8 @@ static void on_translate(uint64_t id, void *tb)
     block->ending = classify(code);
     watch_doorbells(tb, on_doorbell);
     qemu_plugin_register_vcpu_insn_exec_cb(last, on_last_instruction, NO_REGISTERS, NULL);
+    if (block->ending == INTERRUPT_RETURN)
+        qemu_plugin_register_vcpu_insn_exec_cb(last, on_iret, READS_REGISTERS, NULL);
     qemu_plugin_register_vcpu_tb_exec_cb(tb, on_block, READS_REGISTERS, block);
 }
 
@@ -284,6 +335,8 @@ static void on_vcpu_init(uint64_t id, unsigned index)
             registers.rip = info[i].handle;
         else if (!strcmp(info[i].name, "rsp"))
             registers.rsp = info[i].handle;
+        else if (!strcmp(info[i].name, "rsi"))
+            registers.rsi = info[i].handle;
         else if (!strcmp(info[i].name, "cr3"))
             registers.cr3 = info[i].handle;
     }
@@ -311,12 +364,13 @@ static void on_first_doorbell(unsigned index, uint32_t access, uint64_t address,
 
 static void on_translate_asleep(uint64_t id, void *tb) { watch_doorbells(tb, on_first_doorbell); }
 
-static uint8_t *map_file(const char *path)
+static struct guest_ram map_file(const char *path)
 {
     int fd = open(path, O_RDWR);
-    void *memory = mmap(NULL, lseek(fd, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    off_t size = lseek(fd, 0, SEEK_END);
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-    return memory == MAP_FAILED ? NULL : memory;
+    return (struct guest_ram){.bytes = bytes == MAP_FAILED ? NULL : bytes, .size = size};
 }
 
 int qemu_plugin_install(uint64_t id, void *info, int argc, char **argv)
@@ -327,7 +381,7 @@ int qemu_plugin_install(uint64_t id, void *info, int argc, char **argv)
         else if (strncmp(argv[i], "log=", 4) || !(instruction_log = fopen(argv[i] + 4, "w")))
             return 1;
     }
-    if (!ram)
+    if (!ram.bytes)
         return 1;
     plugin_id = id;
     scratch = g_byte_array_new();

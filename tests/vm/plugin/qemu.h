@@ -22,7 +22,8 @@ enum {
     PLUGIN_API_VERSION = 4,
     NO_REGISTERS = 0,
     READS_REGISTERS = 1,
-    ON_WRITE = 2
+    ON_WRITE = 2,
+    CPU_INTERRUPT_NMI = 0x200
 };
 
 struct array *g_byte_array_new(void);
@@ -50,5 +51,8 @@ bool qemu_plugin_read_memory_vaddr(uint64_t, struct array *, size_t);
 /* Not part of the plugin API, but Debian's build exports them. */
 int64_t cpus_get_elapsed_ticks(void); /* the guest's TSC */
 extern __thread void *current_cpu __attribute__((tls_model("initial-exec")));
+void bql_lock_impl(const char *file, int line);
+void bql_unlock(void);
+void tcg_handle_interrupt(void *cpu, int mask); /* needs that lock */
 
 #endif
