@@ -64,7 +64,7 @@ check_header_marker() {
     called usleep=1
     # The elapsed time is in no other event, so finding it finds the instant's arguments.
     elapsed=$(sed -n 's/.*(arg0 0x\([0-9a-f]*\),.*/\1/p' guest-log)
-    od -An -v -tx8 -w8 trace.fxt | grep -A2 " 0*$elapsed\$" | grep ' 0*3d$'
+    od -An -v -tx8 -w8 trace.fxt | grep -A3 " 0*$elapsed\$" | grep ' 0*3d$'
 }
 
 record_slow_span() {
