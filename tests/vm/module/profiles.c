@@ -13,7 +13,7 @@ struct profile {
     int last_leaf;
     bool psb_cyc, ip_filtering, mtc, ptwrite, topa_multiple_entries, single_range_output;
     uint mtc_periods, cycle_thresholds, psb_periods; /* bit v allows the value v */
-    bool deferred_tips, long_tnts;
+    bool deferred_tips, long_tnts, frequent_psbs;
 };
 
 #define SINCE_SKYLAKE                                                                              \
@@ -22,7 +22,7 @@ struct profile {
     .psb_periods = 0x3f
 
 static const struct profile profiles[] = {
-    {.name = "broadwell", .model = 0x3d, .last_leaf = PT_LEAF},
+    {.name = "broadwell", .model = 0x3d, .last_leaf = PT_LEAF, .frequent_psbs = true},
     {.name = "skylake", .model = 0x5e, SINCE_SKYLAKE, .cycle_thresholds = 0x3fff},
     {
         .name = "server",
@@ -46,6 +46,8 @@ module_param_named(deferred_tips, cpu.deferred_tips, bool, 0644);
 MODULE_PARM_DESC(deferred_tips, "let a TIP wait for the TNT that holds later branches");
 module_param_named(long_tnts, cpu.long_tnts, bool, 0644);
 MODULE_PARM_DESC(long_tnts, "gather up to 47 branches in a TNT, not 6");
+module_param_named(frequent_psbs, cpu.frequent_psbs, bool, 0644);
+MODULE_PARM_DESC(frequent_psbs, "send a PSB+ every 256 bytes, and before every TIP.PGE");
 
 #define CAPABILITY(name, type, description)                                                        \
     static int set_##name(const char *text, const struct kernel_param *parameter)                  \
@@ -105,5 +107,6 @@ u64 vpt_traits(void)
     return (cpu.psb_cyc ? PT_COUNTS_PSB_BYTES : 0) |
            (cpu.topa_multiple_entries ? 0 : PT_ONE_TOPA_ENTRY) |
            (cpu.ptwrite ? PT_HAS_PTWRITE : 0) | (cpu.deferred_tips ? PT_DEFERS_TIPS : 0) |
-           (cpu.long_tnts ? PT_SENDS_LONG_TNTS : 0);
+           (cpu.long_tnts ? PT_SENDS_LONG_TNTS : 0) |
+           (cpu.frequent_psbs ? PT_SENDS_FREQUENT_PSBS : 0);
 }

@@ -1,6 +1,5 @@
 #include "classify.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 static bool is_prefix(uint8_t byte)
@@ -39,6 +38,18 @@ static enum kind classify_group_5(uint8_t modrm)
     default:
         return PLAIN;
     }
+}
+
+bool decode_ptwrite(const uint8_t *code, struct ptwrite *ptwrite)
+{
+    if (*code++ != 0xf3)
+        return false;
+    uint8_t rex = (*code & 0xf0) == 0x40 ? *code++ : 0;
+
+    if (code[0] != 0x0f || code[1] != 0xae || (code[2] & 0xf8) != 0xe0)
+        return false;
+    *ptwrite = (struct ptwrite){.source = (rex & 1) << 3 | (code[2] & 7), .bytes = rex & 8 ? 8 : 4};
+    return true;
 }
 
 enum kind classify(const uint8_t *code)

@@ -2,6 +2,7 @@
 #ifndef CLASSIFY_H
 #define CLASSIFY_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum kind {
@@ -15,10 +16,18 @@ enum kind {
     FAR_TRANSFER,
     INTERRUPT_RETURN,
     SOFTWARE_INTERRUPT,
-    WRITE_CR3
+    WRITE_CR3,
+    PTWRITE
 };
 
 /* `code` holds the instruction and at least two more bytes. */
 enum kind classify(const uint8_t *code);
+
+struct ptwrite {
+    unsigned source, bytes; /* the register's number, and how much of it is sent */
+};
+
+/* Knows only the form that takes a register. */
+bool decode_ptwrite(const uint8_t *code, struct ptwrite *);
 
 #endif

@@ -16,6 +16,7 @@ enum {
     MODE_EXEC_64 = 0x0199,
     MODE_TSX_NONE = 0x2099,
     CBR = 0x0302,
+    PTW = 0x1202,
     PSBEND = 0x2302,
     PIP = 0x4302,
     TMA = 0x7302,
@@ -28,6 +29,7 @@ enum {
 enum {
     SHORT_TNT_BITS = 6,
     LONG_TNT_BITS = 47,
+    FREQUENT_PSB_BYTES = 256, /* the period that perf assumes for a CPU with one ToPA entry */
     TICKS_PER_CTC = TSC_CTC_NUMERATOR / TSC_CTC_DENOMINATOR,
     SLEEP_MTC_PERIODS = 64, /* a longer pause is shown as a sleep with the clocks stopped */
     MIN_LOST_TICKS = 300,
@@ -46,6 +48,11 @@ static bool has(const struct encoder *e, enum pt_trait trait) { return e->contro
 static uint64_t mtc_ticks(const struct encoder *e)
 {
     return (uint64_t)TICKS_PER_CTC << field(e, CTL_MTC_FREQ);
+}
+
+static uint64_t psb_period(const struct encoder *e)
+{
+    return has(e, PT_SENDS_FREQUENT_PSBS) ? FREQUENT_PSB_BYTES : 2048 << field(e, CTL_PSB_FREQ);
 }
 
 static uint64_t to_cycles(uint64_t ticks) { return ticks * CORE_RATIO / NOMINAL_RATIO; }
@@ -74,9 +81,14 @@ static bool passes_filters(const struct encoder *e, uint64_t ip)
     return true;
 }
 
+static bool is_chosen_privilege(const struct encoder *e, uint64_t ip)
+{
+    return flag(e, ip >> 63 ? CTL_OS : CTL_USER);
+}
+
 static bool is_traced_privilege(const struct encoder *e, uint64_t ip)
 {
-    return flag(e, CTL_BRANCH_EN) && flag(e, ip >> 63 ? CTL_OS : CTL_USER);
+    return flag(e, CTL_BRANCH_EN) && is_chosen_privilege(e, ip);
 }
 
 static bool is_traced(const struct encoder *e, uint64_t ip)
@@ -213,6 +225,8 @@ static void leave_context(struct encoder *e)
 
 static void enter_context(struct encoder *e, uint64_t ip)
 {
+    if (has(e, PT_SENDS_FREQUENT_PSBS))
+        put_psb(e, ip);
     if (!e->mode_known) {
         put_cyc(e, e->now);
         put(e, MODE_EXEC_64, 2);
@@ -415,6 +429,21 @@ void encoder_interrupt(struct encoder *e, uint64_t from, uint64_t handler)
     transfer(e, handler);
 }
 
+void encoder_ptwrite(struct encoder *e, uint64_t ip, uint64_t value, unsigned bytes)
+{
+    bool with_ip = flag(e, CTL_FUP_ON_PTW);
+
+    /* Unlike a branch, it does not need BranchEn. */
+    if (!flag(e, CTL_PTW_EN) || !is_chosen_privilege(e, ip) || !passes_filters(e, ip))
+        return;
+    flush_tnt(e);
+    put_cyc(e, e->now);
+    put(e, with_ip << 15 | (bytes == 8) << 13 | PTW, 2);
+    put(e, value, bytes);
+    if (with_ip)
+        put_ip(e, FUP, ip);
+}
+
 void encoder_set_cr3(struct encoder *e, uint64_t cr3)
 {
     e->cr3 = cr3;
@@ -430,7 +459,7 @@ void encoder_boundary(struct encoder *e, uint64_t ip)
     if (e->lost_until) {
         if (e->now >= e->lost_until)
             end_overflow(e, ip);
-    } else if (e->bytes_since_psb >= 2048u << field(e, CTL_PSB_FREQ)) {
+    } else if (e->bytes_since_psb >= psb_period(e)) {
         put_psb(e, ip);
     }
 }

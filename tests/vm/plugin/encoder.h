@@ -53,6 +53,7 @@ void encoder_return(struct encoder *, uint64_t target);
 void encoder_indirect(struct encoder *, uint64_t target);
 void encoder_far_transfer(struct encoder *, uint64_t target);
 void encoder_interrupt(struct encoder *, uint64_t from, uint64_t handler);
+void encoder_ptwrite(struct encoder *, uint64_t ip, uint64_t value, unsigned bytes);
 void encoder_set_cr3(struct encoder *, uint64_t cr3);
 
 /* Called between instructions, where a PSB+ or the end of an overflow can go. */

@@ -11,6 +11,7 @@
 
 #include "classify.h"
 #include "encoder.h"
+#include "guest.h"
 #include "qemu.h"
 #include "rtit.h"
 
@@ -26,7 +27,8 @@ enum {
 /* QEMU reuses a translated block at other addresses, so only offsets are kept. */
 struct block {
     enum kind ending;
-    int vector; /* the interrupt whose handler starts here */
+    struct ptwrite ptwrite; /* if that is the ending */
+    int vector;             /* the interrupt whose handler starts here */
     unsigned size, count;
     uint16_t offsets[];
 };
@@ -38,6 +40,7 @@ struct vcpu {
     const struct block *block; /* the one running, not yet encoded */
     uint64_t block_address, block_time;
     uint64_t iret_target; /* of that block, if it ends in an IRET that has begun */
+    uint64_t ptwrite_value;
 };
 
 int qemu_plugin_version = PLUGIN_API_VERSION;
@@ -45,10 +48,6 @@ int qemu_plugin_version = PLUGIN_API_VERSION;
 static struct vcpu vcpus[MAX_VCPUS];
 static unsigned vcpu_count;
 static struct vcpu *current; /* the vCPU whose block is running, if it is being followed */
-static struct {
-    void *rip, *rsp, *rsi, *cr3;
-} registers;
-static struct array *scratch;
 static struct guest_ram ram;
 static FILE *instruction_log;
 static uint64_t plugin_id;
@@ -64,18 +63,6 @@ static struct vcpu *find_followed_vcpu(void)
     return NULL;
 }
 
-static uint64_t read_register(void *handle)
-{
-    g_byte_array_set_size(scratch, 0);
-    qemu_plugin_read_register(handle, scratch);
-    return *(uint64_t *)scratch->data;
-}
-
-static uint64_t read_word(uint64_t address)
-{
-    return qemu_plugin_read_memory_vaddr(address, scratch, 8) ? *(uint64_t *)scratch->data : 0;
-}
-
 struct interrupt_frame {
     uint64_t ip, stack;
 };
@@ -87,7 +74,7 @@ static struct interrupt_frame read_frame(int vector, uint64_t stack)
         vector == 8 || (vector >= 10 && vector <= 14) || vector == 17 || vector == 21;
     uint64_t frame = stack + (has_error_code ? 8 : 0);
 
-    return (struct interrupt_frame){.ip = read_word(frame), .stack = read_word(frame + 24)};
+    return (struct interrupt_frame){.ip = guest_word(frame), .stack = guest_word(frame + 24)};
 }
 
 static int find_vector(const struct pt_control *control, uint64_t address)
@@ -109,6 +96,11 @@ static void log_instructions(const struct vcpu *vcpu, unsigned count)
 
         fwrite_unlocked(entry, sizeof entry, 1, instruction_log);
     }
+}
+
+static uint64_t last_address(const struct vcpu *vcpu)
+{
+    return vcpu->block_address + vcpu->block->offsets[vcpu->block->count - 1];
 }
 
 static void encode_ending(struct vcpu *vcpu, uint64_t target)
@@ -146,7 +138,11 @@ static void encode_ending(struct vcpu *vcpu, uint64_t target)
         encoder_far_transfer(encoder, target);
         break;
     case WRITE_CR3:
-        encoder_set_cr3(encoder, read_register(registers.cr3));
+        encoder_set_cr3(encoder, guest_register(CR3));
+        break;
+    case PTWRITE:
+        encoder_ptwrite(encoder, last_address(vcpu), vcpu->ptwrite_value,
+                        vcpu->block->ptwrite.bytes);
         break;
     default:
         break;
@@ -184,15 +180,14 @@ static bool was_interrupted(const struct vcpu *vcpu, int vector, uint64_t handle
 static void follow_interrupt(struct vcpu *vcpu, int vector, uint64_t handler, uint64_t stack,
                              uint64_t now)
 {
-    const struct block *left = vcpu->block;
     struct interrupt_frame from = read_frame(vector, stack);
     int earlier = find_vector(vcpu->encoder.control, from.ip);
 
     if (vector == NMI_VECTOR && was_interrupted(vcpu, earlier, from.ip)) {
         follow_interrupt(vcpu, earlier, from.ip, from.stack, now);
     } else {
-        if (vcpu->reached_last && left->ending == SOFTWARE_INTERRUPT)
-            from.ip = vcpu->block_address + left->offsets[left->count - 1];
+        if (vcpu->reached_last && vcpu->block->ending == SOFTWARE_INTERRUPT)
+            from.ip = last_address(vcpu);
         retire_block(vcpu, from.ip, vector < FIRST_EXTERNAL_VECTOR && vector != NMI_VECTOR);
         encoder_advance(&vcpu->encoder, now);
     }
@@ -210,7 +205,7 @@ static void follow(struct vcpu *vcpu, struct block *entered, uint64_t ip, uint64
     /* Time passes between two blocks when the vCPU halts or another one takes its turn. */
     encoder_advance(encoder, (finished < now ? finished : now) - lag);
     if (was_interrupted(vcpu, entered->vector, ip)) {
-        follow_interrupt(vcpu, entered->vector, ip, read_register(registers.rsp), now - lag);
+        follow_interrupt(vcpu, entered->vector, ip, guest_register(RSP), now - lag);
     } else {
         retire_block(vcpu, ip, false);
         encoder_advance(encoder, now - lag);
@@ -223,7 +218,7 @@ static void write_ctl(struct vcpu *vcpu, uint64_t ctl, uint64_t ip, uint64_t now
     bool was_tracing = vcpu->tracing;
 
     vcpu->tracing = ctl >> CTL_TRACE_EN & 1;
-    vcpu->encoder.cr3 = read_register(registers.cr3);
+    vcpu->encoder.cr3 = guest_register(CR3);
     if (was_tracing && !vcpu->tracing)
         encoder_stop(&vcpu->encoder, ip);
     vcpu->encoder.control->registers.ctl = ctl;
@@ -239,13 +234,13 @@ static void on_block(unsigned index, void *data)
     if (!vcpu)
         return;
 
-    uint64_t ip = read_register(registers.rip);
+    uint64_t ip = guest_register(RIP);
     uint64_t now = cpus_get_elapsed_ticks() - block->count; /* a block is counted on entry */
 
     if (vcpu->tracing)
         follow(vcpu, block, ip, now);
     if (vcpu->doorbell_rang)
-        write_ctl(vcpu, read_register(registers.rsi), ip, now);
+        write_ctl(vcpu, guest_register(RSI), ip, now);
     vcpu->block = block;
     vcpu->block_address = ip;
     vcpu->block_time = now;
@@ -262,7 +257,18 @@ static void on_last_instruction(unsigned index, void *unused)
 static void on_iret(unsigned index, void *unused)
 {
     if (current)
-        current->iret_target = read_word(read_register(registers.rsp));
+        current->iret_target = guest_word(guest_register(RSP));
+}
+
+/* QEMU takes PTWRITE for an invalid opcode, which ends a block. The guest must not see it fault. */
+static void on_ptwrite(unsigned index, void *data)
+{
+    const struct block *block = data;
+
+    if (current)
+        current->ptwrite_value = guest_register(block->ptwrite.source);
+    guest_skip_instruction(block->size - block->offsets[block->count - 1],
+                           __builtin_return_address(0));
 }
 
 static struct pt_control *control_at(uint32_t access, uint64_t address)
@@ -322,25 +328,14 @@ static void on_translate(uint64_t id, void *tb)
     qemu_plugin_register_vcpu_insn_exec_cb(last, on_last_instruction, NO_REGISTERS, NULL);
     if (block->ending == INTERRUPT_RETURN)
         qemu_plugin_register_vcpu_insn_exec_cb(last, on_iret, READS_REGISTERS, NULL);
+    if (waker->traits & PT_HAS_PTWRITE && decode_ptwrite(code, &block->ptwrite)) {
+        block->ending = PTWRITE;
+        qemu_plugin_register_vcpu_insn_exec_cb(last, on_ptwrite, READS_REGISTERS, block);
+    }
     qemu_plugin_register_vcpu_tb_exec_cb(tb, on_block, READS_REGISTERS, block);
 }
 
-static void on_vcpu_init(uint64_t id, unsigned index)
-{
-    const struct array *list = qemu_plugin_get_registers();
-    const struct register_info *info = list->data;
-
-    for (unsigned i = 0; i < list->length; i++) {
-        if (!strcmp(info[i].name, "rip"))
-            registers.rip = info[i].handle;
-        else if (!strcmp(info[i].name, "rsp"))
-            registers.rsp = info[i].handle;
-        else if (!strcmp(info[i].name, "rsi"))
-            registers.rsi = info[i].handle;
-        else if (!strcmp(info[i].name, "cr3"))
-            registers.cr3 = info[i].handle;
-    }
-}
+static void on_vcpu_init(uint64_t id, unsigned index) { guest_find_registers(); }
 
 static void on_qemu_exit(uint64_t id, void *unused)
 {
@@ -384,7 +379,6 @@ int qemu_plugin_install(uint64_t id, void *info, int argc, char **argv)
     if (!ram.bytes)
         return 1;
     plugin_id = id;
-    scratch = g_byte_array_new();
     qemu_plugin_register_vcpu_init_cb(id, on_vcpu_init);
     qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate_asleep);
     return 0;

@@ -23,7 +23,8 @@ enum {
     NO_REGISTERS = 0,
     READS_REGISTERS = 1,
     ON_WRITE = 2,
-    CPU_INTERRUPT_NMI = 0x200
+    CPU_INTERRUPT_NMI = 0x200,
+    GDB_RIP = 16
 };
 
 struct array *g_byte_array_new(void);
@@ -54,5 +55,8 @@ extern __thread void *current_cpu __attribute__((tls_model("initial-exec")));
 void bql_lock_impl(const char *file, int line);
 void bql_unlock(void);
 void tcg_handle_interrupt(void *cpu, int mask); /* needs that lock */
+bool cpu_restore_state(void *cpu, uintptr_t host_address);
+int x86_cpu_gdb_write_register(void *cpu, void *value, int number);
+_Noreturn void cpu_loop_exit_noexc(void *cpu);
 
 #endif
