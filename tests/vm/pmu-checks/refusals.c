@@ -1,7 +1,9 @@
-/* Runs in the guest: the PMU accepts and refuses what the real driver does on a Skylake. The bit
- * positions are spelled out here, not shared with the module, so that a slip in either shows. */
+/* refusals PROFILE: in the guest, the driver accepts and refuses what it would on that CPU. The
+ * capabilities are spelled out here, not shared with the module, so that a slip in either shows. */
+#include <err.h>
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -11,11 +13,26 @@
 #define BIT(n) (1ULL << (n))
 #define CYC BIT(1)
 #define MTC BIT(9)
+#define PTW BIT(12)
+#define FUP_ON_PTW BIT(5)
 #define MTC_PERIOD(v) ((uint64_t)(v) << 14)
 #define CYC_THRESH(v) ((uint64_t)(v) << 19)
 #define PSB_PERIOD(v) ((uint64_t)(v) << 24)
 #define BRANCHES (BIT(0) | BIT(13))
 #define PERF_DEFAULT 0x300e601
+
+static const struct cpu {
+    const char *name;
+    uint64_t optional_flags;
+    int address_ranges;
+    bool needs_branches, multiple_regions;
+} cpus[] =
+    {
+        {"broadwell", 0, .needs_branches = true},
+        {"skylake", CYC | MTC, .address_ranges = 2, .multiple_regions = true},
+        {"server", CYC | MTC | PTW, .address_ranges = 2, .multiple_regions = true},
+},
+  *cpu;
 
 static void expect_config(uint64_t config, bool valid)
 {
@@ -28,15 +45,16 @@ static void expect_config(uint64_t config, bool valid)
 static void check_flags(void)
 {
     const uint64_t fields = MTC_PERIOD(15) | CYC_THRESH(15) | PSB_PERIOD(15);
-    const uint64_t valid_alone = BIT(0) | CYC | MTC | BIT(10) | BIT(11);
+    const uint64_t valid_alone =
+        (cpu->needs_branches ? 0 : BIT(0)) | BIT(10) | BIT(11) | cpu->optional_flags;
 
     for (int bit = 0; bit < 64; bit++)
         if (!(fields & BIT(bit)))
             expect_config(BIT(bit), valid_alone & BIT(bit));
     expect_config(0, true);
     expect_config(BRANCHES, true);
-    expect_config(PERF_DEFAULT, true);
-    expect_config(BIT(12) | BIT(5), false); /* ptw with fup_on_ptw */
+    expect_config(PERF_DEFAULT, cpu->optional_flags & MTC);
+    expect_config(PTW | FUP_ON_PTW, cpu->optional_flags & PTW);
 }
 
 /* Every value of every field, against what caps/ says at present. */
@@ -55,8 +73,12 @@ static void check_fields(void)
     }
 }
 
-static void check_without(const char *parameter, const char *less, const char *usual, uint64_t lost)
+static void check_without(const char *parameter, const char *less, uint64_t lost)
 {
+    char capability[32], usual[32];
+
+    snprintf(capability, sizeof capability, "caps/%s", parameter);
+    snprintf(usual, sizeof usual, "%ld", read_pmu_file(capability, 16));
     expect_config(lost, true);
     set_parameter(parameter, less);
     expect_config(lost, false);
@@ -95,7 +117,11 @@ static int try_filter(int pid, const char *filter)
 static void check_filters(void)
 {
 #define RANGE " 0x1000/0x100@/bin/busybox "
-    expect("num_address_ranges", read_pmu_file("caps/num_address_ranges", 16), 2);
+    expect("num_address_ranges", read_pmu_file("caps/num_address_ranges", 16), cpu->address_ranges);
+    if (!cpu->address_ranges) {
+        expect("any range", try_filter(SELF, "filter" RANGE), -EINVAL);
+        return;
+    }
     expect("one range", try_filter(SELF, "filter" RANGE), 0);
     expect("two ranges", try_filter(SELF, "filter" RANGE "stop" RANGE), 0);
     expect("three ranges", try_filter(SELF, "filter" RANGE "filter" RANGE "stop" RANGE),
@@ -131,6 +157,9 @@ static void check_rings(void)
 
     expect("a ring of four pages", try_rings(attr, 4 * PAGE), 0);
     expect("a ring of three pages", try_rings(attr, 3 * PAGE), -EINVAL);
+    /* The kernel's largest contiguous allocation is 4 MiB. */
+    expect("a snapshot ring of 8 MiB", try_rings(attr, 8 << 20),
+           cpu->multiple_regions ? 0 : -ENOMEM);
     attr.inherit = 1;
     expect("an inherited per-thread ring", try_rings(attr, 4 * PAGE), -EINVAL);
 }
@@ -154,15 +183,26 @@ static void check_aux_samples(void)
     close(leader);
 }
 
-int main(void)
+static const struct cpu *find_cpu(const char *name)
 {
+    for (size_t i = 0; i < sizeof cpus / sizeof *cpus; i++)
+        if (!strcmp(cpus[i].name, name))
+            return &cpus[i];
+    errx(2, "nothing is expected of a CPU named %s", name);
+}
+
+int main(int argc, char **argv)
+{
+    cpu = find_cpu(argv[1]);
     check_flags();
     check_fields();
-    check_without("psb_cyc", "0", "1", CYC);
-    check_without("mtc", "0", "1", MTC);
-    check_without("mtc_periods", "0x248", "0x249", MTC | MTC_PERIOD(0));
-    check_without("cycle_thresholds", "0x4", "0x3fff", CYC | CYC_THRESH(1));
-    check_without("psb_periods", "0x4", "0x3f", PSB_PERIOD(3));
+    if (cpu->optional_flags & CYC) {
+        check_without("psb_cyc", "0", CYC);
+        check_without("mtc", "0", MTC);
+        check_without("mtc_periods", "0x248", MTC | MTC_PERIOD(0));
+        check_without("cycle_thresholds", "0x4", CYC | CYC_THRESH(1));
+        check_without("psb_periods", "0x4", PSB_PERIOD(3));
+    }
     check_exclusivity();
     check_filters();
     check_rings();

@@ -65,6 +65,7 @@ run_scenarios() {
         watchdog=$!
         wait "$scenario"
         echo $? >guest-status
+        driver-complaints >>guest-log || echo 1 >guest-status
         kill "$watchdog"
         set -e
         rm control ack ready told go go2
