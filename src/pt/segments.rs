@@ -8,7 +8,7 @@ use memchr::memmem::Finder;
 use super::clock::Clock;
 use super::errata::Errata;
 use super::psb::Psb;
-use super::zeros::find_zeroed;
+use super::zeros::{MAX_DRIVER_FILL, find_zeroed};
 use crate::recording::{Capture, PSB, Span, SpanStart};
 
 /// Room for a PSB+, its padding, and the look beyond it that BDM70 needs.
@@ -34,7 +34,7 @@ pub struct Segment<'a> {
 pub enum Zeros {
     /// From this offset in the segment.
     Overwritten(usize),
-    /// They end a ring that may never have been filled.
+    /// They end a ring that may never have been filled, or a region that the driver left early.
     MaybeUnwritten,
 }
 
@@ -118,11 +118,12 @@ impl<'a> Segments<'a> {
             let end = upcoming.as_ref().map_or(self.span.len(), |next| next.offset);
             let bytes = self.bytes(start.offset..end);
             let may_end_blank = upcoming.is_none() && self.span.may_end_blank;
-            let zeros =
-                find_zeroed(&bytes).map(|run| match run.end == bytes.len() && may_end_blank {
+            let zeros = find_zeroed(&bytes).map(|run| {
+                match run.end == bytes.len() && (may_end_blank || run.len() <= MAX_DRIVER_FILL) {
                     true => Zeros::MaybeUnwritten,
                     false => Zeros::Overwritten(run.start),
-                });
+                }
+            });
             Some(Segment { bytes, start, next: upcoming.clone(), zeros })
         })
     }

@@ -5,6 +5,10 @@ use std::ops::Range;
 /// A CPU pads to the end of a cache line at most. A payload and a file's padding add a few more.
 const MIN_LOSS: usize = 80;
 
+/// On a CPU with one ToPA entry, Linux stops tracing near the end of a region and zeroes up to 512
+/// bytes that are left. A file's padding adds a few more.
+pub const MAX_DRIVER_FILL: usize = 512 + 8;
+
 /// The first run of zeros that is too long for a CPU to have written.
 pub fn find_zeroed(bytes: &[u8]) -> Option<Range<usize>> {
     // Any such run holds a whole word at a multiple of this, so most bytes need no look.

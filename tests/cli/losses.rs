@@ -154,6 +154,17 @@ fn short_padding_and_the_blank_end_of_an_unwrapped_ring_are_no_loss() {
 }
 
 #[test]
+fn the_zeros_with_which_the_driver_ends_a_region_are_no_loss() {
+    let with_zeros = |before: &str, count| {
+        let zeros = " 0".repeat(count);
+        Sample::build(LOOP, &format!("psb; {before}; bytes{zeros}; psb; pge main; tnt 10; pgd"))
+    };
+    with_zeros("pge main; tnt 10; pgd", 512).run("decode --strict").succeeds().says("no gaps");
+    with_zeros("pge main; tnt 10; pgd", 600).run("decode --strict").fails(3, "damaged trace");
+    with_zeros("pge main; tnt 11", 512).run("decode --strict").fails(3, "damaged trace");
+}
+
+#[test]
 fn a_dropped_buffer_is_a_loss_wherever_it_was() {
     for (name, buffer) in [("calls", 0), ("calls", 1), ("calls", usize::MAX), ("processes", 0)] {
         let mut dropped = 0;
