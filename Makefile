@@ -29,9 +29,9 @@ test: set-up
 	$(BUILD_LIBIPT)
 	DEBUGINFOD_URLS= cargo test --locked
 
+# ALL=1 adds Linux 6.12.
 test-vm: set-up
-	tests/vm/check-pmu
-	tests/vm/scenarios/run
+	tests/vm/run-tests $(if $(ALL),--all)
 
 # RECORDINGS names more folders that have a perf.data. `samples/remake orders` adds that one.
 bench: build $(addprefix $(TARGET)/samples/,calls demo exceptions fibers)
