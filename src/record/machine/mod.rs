@@ -10,7 +10,7 @@ mod pmu;
 mod privileges;
 
 pub(crate) use byte_size::ByteSize;
-pub(crate) use checkup::{Finding, TRIGGERS, checkup};
+pub(crate) use checkup::{Abilities, checkup, describe_machine};
 pub(super) use core_kinds::CoreKinds;
 pub(crate) use cpu::parse_cpu_list;
 pub(super) use cpu::{describe_host, online_cpus};
