@@ -2,8 +2,11 @@
 
 mod branch_times;
 mod clock;
+mod cycle_rate;
 mod errata;
+mod guest_time;
 mod libipt;
+mod newer_packets;
 mod oracle;
 mod packet;
 mod packets;

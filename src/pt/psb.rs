@@ -11,6 +11,8 @@ pub struct Psb {
     pub size: usize,
     /// The next instruction, if tracing is on.
     pub ip: Option<u64>,
+    /// What the next address is compressed against, even if `ip` is not to be followed.
+    pub last_ip: u64,
     pub mode: Option<Mode>,
     pub in_transaction: bool,
     /// It was cut short by an overflow, so an absent `ip` means nothing.
@@ -26,6 +28,7 @@ impl Psb {
         Self {
             size: 0,
             ip: None,
+            last_ip: 0,
             mode: None,
             in_transaction: false,
             overflowed: false,
@@ -33,6 +36,11 @@ impl Psb {
             core_ratio: None,
             clock,
         }
+    }
+
+    /// It was written while a guest ran, so its address and its TSC are the guest's.
+    pub fn is_in_guest(&self) -> bool {
+        self.clock.is_in_guest
     }
 
     /// When tracing is restarted after a full ring it makes no PSB, but says as much: the time, and
@@ -62,7 +70,7 @@ impl Psb {
             match packet {
                 Packet::PsbEnd => break,
                 Packet::Ovf => return Some(Self { overflowed: true, ..psb }),
-                Packet::Fup(ip) => psb.ip = ip.expand(&mut 0),
+                Packet::Fup(ip) => psb.ip = ip.expand(&mut psb.last_ip),
                 Packet::ModeExec(mode) => psb.mode = Some(mode),
                 Packet::ModeTsx { in_transaction, .. } => psb.in_transaction = in_transaction,
                 Packet::Tsc(_) => psb.tsc = Some(psb.clock.ticks()),
@@ -73,9 +81,12 @@ impl Psb {
             }
         }
         psb.size = packets.offset;
-        if errata.bdm70()
-            && matches!(packets.ahead().find(|packet| !packet.is_state()), Some(Packet::TipPge(_)))
-        {
+        // Tracing cannot come on while it is on, so such a FUP is erratum BDM70's.
+        let shows_state = |packet: &Packet| {
+            packet.ip().is_some()
+                || matches!(packet, Packet::Tnt { .. } | Packet::Ovf | Packet::Psb)
+        };
+        if matches!(packets.ahead().find(shows_state), Some(Packet::TipPge(_))) {
             psb.ip = None;
         }
         Some(psb)

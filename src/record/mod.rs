@@ -41,7 +41,6 @@ mod sys;
 mod target;
 #[cfg(test)]
 mod tests;
-mod thunk_pages;
 mod tracer;
 mod tracker;
 mod trigger;
