@@ -28,7 +28,9 @@ pub struct Pauses {
 
 impl Pauses {
     pub(super) fn stop(&mut self, time: u64) {
-        self.all.push(Pause { times: time..u64::MAX, all_off: u64::MAX });
+        if self.all.last().is_none_or(|last| last.times.end != u64::MAX) {
+            self.all.push(Pause { times: time..u64::MAX, all_off: u64::MAX });
+        }
     }
 
     pub(super) fn start(&mut self, began: u64, time: u64) {

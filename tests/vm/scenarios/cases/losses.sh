@@ -56,8 +56,8 @@ check_stalled_ring() {
             look_at $name
             decodes_calls
             called alpha=10 beta=20
-            # Decoding goes on only at the first PSB after the restart.
-            within "microseconds drawn as lost" "$(time_in lost_data)" $((reported - 200)) $((reported + 5000))
+            # The kernel reports the loss a little late, and decoding resumes only at a PSB.
+            within "microseconds drawn as lost" "$(time_in lost_data)" $((reported - 1000)) $((reported + 5000))
         )
     done
 }
@@ -163,8 +163,8 @@ check_wait_in_every_scope() {
         (
             look_at $name
             decodes
-            ptrace-rs explain contend --json >explained.json
-            tr -d ' \n' <explained.json | grep -o '"cause":{"kind":"blocked"'
+            ptrace-rs explain contend >explained
+            grep -m1 'cause:' explained | grep blocked
             ptrace-rs report --format folded >folded
             # shellcheck disable=SC2016 # an awk program
             weigh='$0 ~ pattern { sum += $NF } END { print int(sum / 1000) }'

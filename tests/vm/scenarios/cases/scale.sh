@@ -4,7 +4,8 @@
 count_events() { find "/proc/$recorder/fd" -type l -exec readlink {} \; | grep -c perf_event; }
 
 # 21 threads on one CPU. Each has a trace, switches and a timer, and mappings unless root follows those.
-record_pinned_target() {
+record_pinned_target() { with_setting /proc/sys/kernel/perf_event_paranoid 2 attach_as_each_user; }
+attach_as_each_user() {
     for user in 0 65534; do
         workload user=$user cpu=1 spawn=20 tell=told await=go join-spawned churn=20 fork gamma=3 &
         read -r target <told
