@@ -227,7 +227,8 @@ static void churn(long count)
     pthread_t thread;
 
     for (long number = 0; number < count; number++)
-        REQUIRE(pthread_create(&thread, NULL, do_nothing, NULL) == 0 && !pthread_join(thread, NULL));
+        REQUIRE(pthread_create(&thread, NULL, do_nothing, NULL) == 0 &&
+                !pthread_join(thread, NULL));
     fprintf(stderr, "a thread took %ld ns\n", (long)(ptrace_rs_now() - start) / count);
 }
 

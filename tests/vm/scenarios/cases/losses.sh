@@ -165,14 +165,14 @@ check_wait_in_every_scope() {
             decodes
             ptrace-rs explain contend >explained
             grep -m1 'cause:' explained | grep blocked
-            ptrace-rs report --format folded >folded
+            ptrace-rs report --format folded >stacks
             # shellcheck disable=SC2016 # an awk program
             weigh='$0 ~ pattern { sum += $NF } END { print int(sum / 1000) }'
             within "microseconds blocked in $name" \
-                "$(awk -v pattern='contend;.*blocked' "$weigh" folded)" 9000 11500
+                "$(awk -v pattern='contend;.*blocked' "$weigh" stacks)" 9000 11500
             # There would be some, too, if the wake-up were drawn on the thread that exited.
             [ $name = wait--scope=user ] ||
-                equal "microseconds untraced in $name" "$(awk -v pattern=untraced "$weigh" folded)" 0
+                equal "microseconds untraced in $name" "$(awk -v pattern=untraced "$weigh" stacks)" 0
         )
     done
 }
