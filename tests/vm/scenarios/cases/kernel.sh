@@ -29,11 +29,11 @@ check_kernel_with_trigger() {
 }
 
 record_kernel_filter() {
-    ptrace-rs record -a --scope kernel --filter __do_sys_membarrier -- workload grace-period
+    ptrace-rs record -a --scope kernel --filter __x64_sys_membarrier -- workload grace-period
 }
 check_kernel_filter() {
     decodes
-    equal "functions traced" "$(cat entered)" __do_sys_membarrier
+    equal "functions traced" "$(cat entered)" __x64_sys_membarrier
 }
 
 # One BPF program is loaded before the recording, and one during it.
