@@ -1,5 +1,6 @@
 //! The trace: its events, and the rings that they share.
 
+mod streaming;
 mod trace_ring;
 
 use std::ffi::CStr;

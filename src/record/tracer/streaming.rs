@@ -2,24 +2,12 @@
 
 use std::time::Duration;
 
-use super::{TraceRing, count_damage, write_trace};
+use super::trace_ring::{TraceRing, count_damage, write_trace};
 use crate::record::sys::read_tsc;
 use crate::record::{RecordError, Summary};
 use crate::recording::Sideband;
 use crate::recording::format::record;
 use crate::recording::write::{DataFile, SampleId, Synthetic};
-
-#[derive(Default)]
-pub(super) struct Progress {
-    /// How much of the trace has been taken out of the ring.
-    consumed: u64,
-    /// The latest AUX record, whose time and thread a made-up truncation record takes.
-    last_aux: SampleId,
-    /// So that no truncation is counted twice.
-    last_cut: Option<u64>,
-    /// A full ring disables its event a moment after it wakes us, which may undo our restart.
-    may_have_stalled: bool,
-}
 
 /// What one drain has taken out of the rings.
 #[derive(Default)]

@@ -1,7 +1,5 @@
 //! One trace ring, with the events that write to it.
 
-mod streaming;
-
 use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::record::cpu_rings::RingError;
@@ -12,7 +10,6 @@ use crate::record::{RecordError, Summary};
 use crate::recording::format::record;
 use crate::recording::write::{DataFile, SampleId, TraceHeader};
 use crate::recording::{RingParser, RingRecord, Sideband, TimeScale, TscConversion};
-use streaming::Progress;
 
 /// The backlog of switches is pruned when it outgrows both this and the trace ring.
 const MIN_BACKLOG_LIMIT: usize = 256 << 10;
@@ -60,6 +57,19 @@ pub(crate) struct Collected {
     pub lost_before: Option<u64>,
 }
 
+/// How far a full recording has got with a ring.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// How much of the trace has been taken out of the ring.
+    pub consumed: u64,
+    /// The latest AUX record, whose time and thread a made-up truncation record takes.
+    pub last_aux: SampleId,
+    /// So that no truncation is counted twice.
+    pub last_cut: Option<u64>,
+    /// A full ring disables its event a moment after it wakes us, which may undo our restart.
+    pub may_have_stalled: bool,
+}
+
 pub(super) struct TraceRing {
     index: u32,
     pub cpu: Option<u32>,
@@ -67,11 +77,11 @@ pub(super) struct TraceRing {
     /// The threads of the writers before this one have exited. `poll` can wait for the shared ring
     /// on any of the others.
     first_live: usize,
-    ring: Ring,
-    parser: RingParser,
+    pub ring: Ring,
+    pub parser: RingParser,
     pub tsc_conversion: Option<TscConversion>,
     /// Reused for whatever is being copied out of a ring.
-    scratch: Vec<u8>,
+    pub scratch: Vec<u8>,
 
     /// Snapshot mode: where the last snapshot ended, and the switches that wait for the next.
     history: SnapshotHistory,
@@ -81,7 +91,7 @@ pub(super) struct TraceRing {
     /// The time of the last sample that was dropped to make room, since the last snapshot.
     samples_lost_until: Option<u64>,
 
-    progress: Progress,
+    pub progress: Progress,
 }
 
 impl TraceRing {
@@ -174,7 +184,7 @@ impl TraceRing {
         result.map_err(RecordError::while_trying_to("stop the trace"))
     }
 
-    fn header(&self, offset: u64, tsc: u64) -> TraceHeader {
+    pub fn header(&self, offset: u64, tsc: u64) -> TraceHeader {
         TraceHeader { stream: self.index, tid: self.tid(), cpu: self.cpu, offset, tsc }
     }
 
@@ -282,7 +292,7 @@ impl TraceRing {
     }
 }
 
-fn write_trace(
+pub(super) fn write_trace(
     header: &TraceHeader,
     trace: &[u8],
     file: &mut DataFile,
@@ -302,7 +312,7 @@ fn reports_holes(record: &RingRecord) -> bool {
     matches!(record.content, Some(Sideband::TraceLoss { has_holes: true, .. }))
 }
 
-fn count_damage(record: &RingRecord, summary: &mut Summary) {
+pub(super) fn count_damage(record: &RingRecord, summary: &mut Summary) {
     summary.has_holes |= reports_holes(record);
     if let Some(Sideband::Lost { records }) = record.content {
         summary.lost_records += records;
