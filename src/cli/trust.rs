@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::input::Input;
 use super::outcome::{NOT_MET, Outcome, deliver, say};
-use crate::engine::{ABSENT, Ledger};
+use crate::engine::{ABSENT, GUEST, Ledger};
 use crate::units::{duration, grouped, seconds};
 use crate::{Recording, Stats};
 
@@ -63,7 +63,7 @@ fn describe(cause: &str) -> (&str, &str) {
         "missing_code" => ("missing code", "supply the code (--symfs, --buildid-dir)"),
         "decode_error" => ("decode error", "check that the code is what ran"),
         "damage" => ("damaged trace", "copy the recording again"),
-        "overflow" => ("overflow", "record with --timer-resolution low"),
+        "overflow" => ("overflow", "record with --timer-resolution low, or with --filter"),
         "lost_data" => ("lost data", "record with a larger ring, or see the warnings"),
         "unplaced" => ("unexplained", "report this, with the recording"),
         other => (other, "see the warnings"),
@@ -91,7 +91,9 @@ pub fn verdict(ledger: &Ledger) -> String {
             format!("{} {}", grouped(count), describe(cause).0.replace('_', " "))
         };
         let counts = Vec::from_iter(ledger.gaps.iter().map(count));
-        format!("gaps: {}; to try: {}", counts.join(", "), describe(commonest).1)
+        // A wrong guess makes errors, which no other code would cure.
+        let guess = ledger.gaps.keys().find(|cause| cause.starts_with("guessed_"));
+        format!("gaps: {}; to try: {}", counts.join(", "), describe(guess.unwrap_or(commonest)).1)
     });
     match (gaps, not_recorded) {
         (None, None) => "no gaps".into(),
@@ -122,8 +124,11 @@ pub fn line(stats: &Stats) -> String {
     let Some(permille) = (stats.decoded_bytes * 1000).checked_div(bytes) else {
         return format!("no traced code ran, {covering}; {verdict}");
     };
+    let guests = stats.ledger.bytes.get(GUEST).map_or(String::new(), |&bytes| {
+        format!(" ({} are of guests, shown as [guest])", indicatif::BinaryBytes(bytes))
+    });
     format!(
-        "decoded {}.{}% of {} of trace, {covering}; {verdict}",
+        "decoded {}.{}% of {} of trace{guests}, {covering}; {verdict}",
         permille / 10,
         permille % 10,
         indicatif::BinaryBytes(bytes)
