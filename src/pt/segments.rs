@@ -58,6 +58,8 @@ pub struct Segments<'a> {
     pub errata: Errata,
     has_flow: bool,
     has_only_cycles: bool,
+    /// How many zeros the driver may have put before a PSB.
+    max_fill: usize,
     clock: Clock,
     finder: Finder<'static>,
 }
@@ -69,12 +71,15 @@ impl<'a> Segments<'a> {
         let settings = capture.parameters.settings;
         let (has_flow, has_only_cycles) =
             (settings.branches == Branches::All, settings.has_cyc && !settings.has_mtc);
+        // The CPUs that have one ToPA entry have neither kind of timing packet.
+        let max_fill = if settings.has_mtc || settings.has_cyc { 0 } else { MAX_DRIVER_FILL };
         Self {
             file: &capture.file,
             span,
             errata,
             has_flow,
             has_only_cycles,
+            max_fill,
             clock,
             finder: Finder::new(&PSB),
         }
@@ -171,7 +176,7 @@ impl<'a> Segments<'a> {
             let bytes = self.bytes(start.offset..end);
             let may_end_blank = upcoming.is_none() && self.span.may_end_blank;
             let zeros = find_zeroed(&bytes).map(|run| {
-                match run.end == bytes.len() && (may_end_blank || run.len() <= MAX_DRIVER_FILL) {
+                match run.end == bytes.len() && (may_end_blank || run.len() <= self.max_fill) {
                     true => Zeros::MaybeUnwritten,
                     false => Zeros::Overwritten(run.start),
                 }
