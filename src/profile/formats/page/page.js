@@ -16,7 +16,7 @@ const MAX_ROWS = 500;
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @type {{title: string, report: Report, names: string[], frames: number[][], histograms: number[][][]}} */
+/** @type {{title: string, trust: string, report: Report, names: string[], frames: number[][], histograms: number[][][]}} */
 const data = JSON.parse(byId("data").textContent || "");
 const report = data.report;
 const search = /** @type {HTMLInputElement} */ (byId("search"));
