@@ -149,7 +149,7 @@ check_nothing_traced() {
     said "no instruction was traced: the code in --filter did not run"
 }
 
-# A thread waits 10 ms for a lock, and is woken on the CPU that the holder has just exited from.
+# A thread waits some 10 ms for a lock, and is woken on the CPU that the holder has just exited from.
 record_wait_in_every_scope() {
     for way in --scope=user --scope=both "--scope=both -a"; do
         # shellcheck disable=SC2086 # the last is two flags
@@ -168,8 +168,11 @@ check_wait_in_every_scope() {
             ptrace-rs report --format folded >stacks
             # shellcheck disable=SC2016 # an awk program
             weigh='$0 ~ pattern { sum += $NF } END { print int(sum / 1000) }'
+            # The vCPUs take turns, so the call may begin late in the holder's sleep.
+            call=$(awk -v pattern=';contend' "$weigh" stacks)
+            within "microseconds in the call in $name" "$call" 2000 15000
             within "microseconds blocked in $name" \
-                "$(awk -v pattern='contend;.*blocked' "$weigh" stacks)" 9000 11500
+                "$(awk -v pattern='contend;.*blocked' "$weigh" stacks)" $((call * 9 / 10)) "$call"
             # There would be some, too, if the wake-up were drawn on the thread that exited.
             [ $name = wait--scope=user ] ||
                 equal "microseconds untraced in $name" "$(awk -v pattern=untraced "$weigh" stacks)" 0

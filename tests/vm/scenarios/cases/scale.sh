@@ -7,7 +7,8 @@ count_events() { find "/proc/$recorder/fd" -type l -exec readlink {} \; | grep -
 record_pinned_target() { with_setting /proc/sys/kernel/perf_event_paranoid 2 attach_as_each_user; }
 attach_as_each_user() {
     for user in 0 65534; do
-        workload user=$user cpu=1 spawn=20 tell=told await=go join-spawned churn=20 fork gamma=3 &
+        workload user=$user exec workload cpu=1 spawn=20 tell=told await=go join-spawned churn=20 \
+            fork gamma=3 &
         read -r target <told
         workload user=$user exec ptrace-rs record -p "$target" -o $user --ready-fd 3 3>ready &
         recorder=$!
