@@ -131,7 +131,7 @@ impl RunningKernel {
         write().map_err(RecordError::Write)
     }
 
-    /// The main text, and the pages of every other function: modules, BPF and trampolines.
+    /// The main text, and the pages of every other function: modules, BPF, trampolines and thunks.
     fn read_code(
         &self,
         symbols: &KernelSymbols<'_>,

@@ -11,16 +11,20 @@
 //! the user should know goes to an [`Observer`].
 
 mod attrs;
+mod birth_race;
 mod code_query;
 mod control;
 mod cpu_rings;
 mod destination;
 mod error;
 mod events;
+mod family;
 mod filter;
+mod filter_watch;
 mod image_saver;
 mod jit_saver;
 mod kernel;
+mod layout;
 mod machine;
 mod notice;
 mod options;

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::attr::Task;
 use super::file_kind::{self, FileKind};
+use super::format::{VERSION, entry};
 use super::gather::{Gathered, gather, map_input};
 use super::header::{Completeness, Header};
 use super::history::{History, Patch};
 use super::input::InputFile;
 use super::limits::limits;
-use super::mapped::stable_hash;
+use super::mapped::{map_file, stable_hash};
 use super::records::Records;
 use super::spaces::MappedFile;
 use super::span::Span;
@@ -55,8 +56,14 @@ impl Capture {
             }
             None => Parameters::without_trace(),
         };
-        let mut history =
-            History::replay(records.sideband(&header.attrs), &features::build_ids(&file, &header));
+        let mut history = History::replay(
+            records.sideband(&header.attrs),
+            &features::build_ids(&file, &header),
+            parameters.traces_kernel,
+        );
+        if parameters.time_scale.is_none() {
+            history.pauses.forget_times();
+        }
         if let Some(problem) = history.exceeded_limit() {
             return Err(refuse(&problem));
         }
@@ -120,6 +127,7 @@ impl Capture {
                 "the record at byte {offset} is damaged or cut short; decoding what comes before it"
             )),
         });
+        warnings.extend(directory.as_deref().and_then(version_warning));
         let has_lost_all = records.trace_info.is_some() && streams.is_empty();
         warnings.extend(absence_warning(has_lost_all, copies));
         let is_whole = header.completeness == Completeness::Whole && is_unpacked;
@@ -138,6 +146,7 @@ impl Capture {
             (UNFINISHED, u64::from(!is_whole || records.broken_at.is_some())),
             ("lost_data", copies.absent_starts + u64::from(has_lost_all)),
             ("lost_records", u64::from(history.lost_records > 0)),
+            ("ran_elsewhere", u64::from(history.elsewhere_ns > 0)),
             ("lost_samples", u64::from(history.lost_samples > 0)),
             ("throttled", history.throttles * u64::from(streams.is_empty())),
             ("paused_for_guests", u64::from(history.is_partial)),
@@ -223,6 +232,17 @@ fn add_bpf_code(history: &mut History, functions: Vec<(u64, &[u8])>) {
     kernel.patches.sort_by_key(|patch| patch.time);
 }
 
+fn version_warning(directory: &Path) -> Option<String> {
+    let path = Some(directory.join(entry::VERSION)).filter(|path| path.is_file())?;
+    let version: u32 = str::from_utf8(&map_file(&path).ok()?).ok()?.trim().parse().ok()?;
+    (version > VERSION).then(|| {
+        format!(
+            "the recording's format is version {version}, and this release knows up to {VERSION}, \
+             so a loss could go unnoticed; use a newer ptrace-rs"
+        )
+    })
+}
+
 fn absence_warning(has_lost_all: bool, copies: Copies) -> Option<String> {
     if has_lost_all {
         return Some(
@@ -244,8 +264,15 @@ fn history_warnings(history: &History, streams: &[Stream]) -> Vec<String> {
     if history.lost_records > 0 {
         warnings.push(format!(
             "the kernel dropped {} records, so code or samples may be missing and threads may be mixed up; \
-             record with a larger data ring",
+             record with a larger data ring (--sideband-size, or perf's -m)",
             history.lost_records
+        ));
+    }
+    if history.elsewhere_ns > 0 {
+        warnings.push(format!(
+            "the target ran for {} on CPUs that were not recorded, and that time may show as waiting; \
+             record with --ignore-affinity",
+            crate::units::duration(history.elsewhere_ns)
         ));
     }
     if history.lost_samples > 0 {

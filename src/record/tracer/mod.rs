@@ -1,20 +1,21 @@
 //! The trace: its events, and the rings that they share.
 
+mod streaming;
 mod trace_ring;
 
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::attrs::{EventKind, ids_of};
 use super::cpu_rings::RingError;
 use super::machine::Obstacle;
 use super::sampler::Sampler;
-use super::sys::AuxMode;
+use super::sys::{AuxMode, Event};
 use super::{RecordError, Summary};
 use crate::recording::TscConversion;
-use crate::recording::write::{DataFile, EventDescription, SampleId};
+use crate::recording::write::{DataFile, EventDescription, SampleId, Synthetic};
 pub(super) use trace_ring::{Collected, RingCopy, Storage};
 use trace_ring::{RingWriters, TraceRing};
 
@@ -30,8 +31,11 @@ pub(super) struct Tracer {
     saves_trace: bool,
     storage: Storage,
     rings: Vec<TraceRing>,
-    /// When inherited events were enabled, until that has been repeated.
-    enabled_at: Option<Instant>,
+    /// Count all the time that the threads run, if there are CPUs without a ring.
+    timers: Vec<Event>,
+    is_on: bool,
+    /// Records of the stops and starts since the last drain.
+    log: Vec<u8>,
 }
 
 impl Tracer {
@@ -57,11 +61,13 @@ impl Tracer {
         Self {
             saves_trace: trace.is_some() && !samplers.iter().any(Sampler::carries_trace),
             trace_kind: trace.map(with_watermark),
-            switch_kind: switch_kind.inherited(inherit),
+            switch_kind: switch_kind.inherited(inherit).timed(),
             samplers,
             storage,
             rings: Vec::new(),
-            enabled_at: None,
+            timers: Vec::new(),
+            is_on: false,
+            log: Vec::new(),
         }
     }
 
@@ -78,12 +84,7 @@ impl Tracer {
         let mut samplers = Vec::new();
         for sampler in &self.samplers {
             let leader = trace.as_ref().filter(|_| sampler.carries_trace());
-            samplers.extend(
-                sampler
-                    .kind
-                    .open_in_group(tid, cpu, leader)
-                    .map_err(|obstacle| sampler.explain(obstacle))?,
-            );
+            samplers.push(sampler.open(tid, cpu, leader)?);
         }
         let writer = RingWriters { tid, trace, switches, samplers };
         let shared = |ring: &&mut TraceRing| cpu.is_some() && ring.cpu == cpu;
@@ -99,6 +100,33 @@ impl Tracer {
         Ok(())
     }
 
+    /// Lets [`Tracer::note_time_elsewhere`] count this thread and its descendants. It comes after
+    /// the thread's other events, so that it counts no time that they could not.
+    pub fn time_everywhere(&mut self, tid: u32) -> Result<(), Obstacle> {
+        self.timers.extend(EventKind::dummy().inherited(true).timed().open(Some(tid), None)?);
+        Ok(())
+    }
+
+    /// Records it if threads have run on CPUs that have no ring, which nothing else would show.
+    pub fn note_time_elsewhere(&mut self, summary: &mut Summary) -> Result<(), RecordError> {
+        /// The kernel reads its clock anew for some events.
+        const CLOCK_ERROR_NS: u64 = 20_000;
+        if self.timers.is_empty() {
+            return Ok(());
+        }
+        let failed = RecordError::while_trying_to("read an event");
+        // In this order, what runs between the readings makes the difference smaller.
+        let all: io::Result<u64> = self.timers.iter().map(Event::time_running).sum();
+        let here: io::Result<u64> =
+            self.writers().map(|writer| writer.switches.time_running()).sum();
+        let elsewhere = all.map_err(&failed)?.saturating_sub(here.map_err(&failed)?);
+        if elsewhere > CLOCK_ERROR_NS {
+            summary.time_elsewhere = Duration::from_nanos(elsewhere);
+            self.log.extend(Synthetic::by_recorder(self.clock()).ran_elsewhere(elsewhere));
+        }
+        Ok(())
+    }
+
     pub fn ring_count(&self) -> usize {
         self.rings.len()
     }
@@ -109,9 +137,12 @@ impl Tracer {
 
     /// The time on perf's clock, if there is a trace whose code may need saving.
     pub fn now(&self) -> Option<u64> {
-        self.trace_kind
-            .and(self.rings.first()?.time_scale())
-            .map(|clock| clock.nanoseconds(super::sys::read_tsc()))
+        self.trace_kind.and(self.rings.first()?.now())
+    }
+
+    /// The time on perf's clock, or 0 where that cannot be read.
+    pub fn clock(&self) -> u64 {
+        self.rings.first().and_then(TraceRing::now).unwrap_or(0)
     }
 
     fn writers(&self) -> impl Iterator<Item = &RingWriters> {
@@ -125,7 +156,8 @@ impl Tracer {
         let switches = self.switch_kind.describe("dummy:u", switch_ids);
         let mut descriptions = Vec::from_iter(trace);
         for (index, sampler) in self.samplers.iter().enumerate() {
-            let ids = ids_of(self.writers().filter_map(|writer| writer.samplers.get(index)))?;
+            let events = self.writers().flat_map(|writer| writer.samplers.get(index)).flatten();
+            let ids = ids_of(events)?;
             descriptions.push(sampler.kind.describe(&sampler.name, ids));
         }
         descriptions.push(switches);
@@ -139,32 +171,37 @@ impl Tracer {
         result.map_err(|error| Obstacle::Refused { what, error })
     }
 
-    /// The kernel's `inherit_event` reads the parent's state before it links the copy, so a thread
-    /// that is being created may miss this for good. It is therefore repeated: at once, and again
-    /// in [`Tracer::drain`], in case the creator was preempted.
+    /// Starts tracing, and notes the moment for the recording.
     pub fn enable(&mut self) -> Result<(), RecordError> {
-        self.enable_once()?;
-        if self.switch_kind.attr.inherit() != 0 {
-            // A pass can lose the race too, but only if every one before it did.
-            const REPEATS: usize = 3;
-            (0..REPEATS).try_for_each(|_| self.enable_once())?;
-            self.enabled_at = Some(Instant::now());
+        let began = self.clock();
+        self.rings.iter().try_for_each(TraceRing::enable)?;
+        if !std::mem::replace(&mut self.is_on, true) {
+            self.log.extend(Synthetic::by_recorder(self.clock()).trace_started(began));
         }
         Ok(())
     }
 
-    fn enable_once(&self) -> Result<(), RecordError> {
-        self.rings.iter().try_for_each(TraceRing::enable)
+    /// The kernel itself enables the events when the command runs `exec`.
+    pub fn expect_start_at_exec(&mut self) {
+        self.is_on = true;
     }
 
     /// Stops tracing. With thousands of events that takes a while, so the thread and the CPU of
     /// the `urgent` hit are stopped first, before their ring moves on.
-    pub fn disable(&self, urgent: Option<SampleId>) -> Result<(), RecordError> {
+    pub fn disable(&mut self, urgent: Option<SampleId>) -> Result<(), RecordError> {
+        if std::mem::take(&mut self.is_on) {
+            self.log.extend(Synthetic::by_recorder(self.clock()).trace_stopped());
+        }
         let tid = urgent.map(|hit| hit.tid);
         let is_urgent = |ring: &&TraceRing| urgent.is_some_and(|hit| ring.holds(hit));
         let first = self.rings.iter().filter(is_urgent);
         let rest = self.rings.iter().filter(|ring| !is_urgent(ring));
         first.chain(rest).try_for_each(|ring| ring.disable(tid))
+    }
+
+    /// Brings any event that has missed the last switch into line.
+    pub fn switch_again(&mut self) -> Result<(), RecordError> {
+        if self.is_on { self.enable() } else { self.disable(None) }
     }
 
     /// One descriptor for each ring that may still be written to.
@@ -187,23 +224,25 @@ impl Tracer {
 
     /// Whether [`Tracer::drain`] must be called again soon, even if no ring asks for it.
     pub fn may_have_stalled(&self) -> bool {
-        self.enabled_at.is_some() || self.rings.iter().any(|ring| ring.may_have_stalled)
+        self.rings.iter().any(TraceRing::may_have_stalled)
     }
 
-    /// Empties the rings that must not fill up. With `restart`, enables the trace again if a full
-    /// ring has stopped it.
+    /// Empties the rings that must not fill up. True if a full one had stopped the trace, which has
+    /// been started again.
     pub fn drain(
         &mut self,
         file: &mut DataFile,
         summary: &mut Summary,
-        restart: bool,
-    ) -> Result<(), RecordError> {
-        self.rings.iter_mut().try_for_each(|ring| match self.storage.mode {
-            AuxMode::Overwrite => ring.drain_records(file, summary),
-            AuxMode::Consume => ring.drain_trace(file, summary, restart),
-        })?;
-        let is_due = self.enabled_at.take_if(|time| time.elapsed() >= STALL_RECHECK).is_some();
-        if is_due && restart { self.enable_once() } else { Ok(()) }
+    ) -> Result<bool, RecordError> {
+        file.append(&std::mem::take(&mut self.log)).map_err(RecordError::Write)?;
+        let mut has_restarted = false;
+        for ring in &mut self.rings {
+            match self.storage.mode {
+                AuxMode::Overwrite => ring.drain_records(file, summary)?,
+                AuxMode::Consume => has_restarted |= ring.drain_trace(file, summary, self.is_on)?,
+            }
+        }
+        Ok(has_restarted)
     }
 
     /// Copies the rings of a snapshot recording to memory. Tracing must be disabled.
