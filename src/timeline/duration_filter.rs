@@ -182,9 +182,10 @@ impl Filtered<'_> {
     ) -> Vec<T> {
         let place = |index| self.kept.partition_point(|&kept| (kept as usize) < index);
         let mut kept = &self.kept[place(part.start)..place(part.end)];
-        let mut events = Vec::with_capacity(kept.len() + 2 * self.dropped_calls.len());
-        for &(at, calls) in self.dropped_at.iter().filter(|(at, _)| part.contains(&(*at as usize)))
-        {
+        let place = |index| self.dropped_at.partition_point(|&(at, _)| (at as usize) < index);
+        let dropped_at = &self.dropped_at[place(part.start)..place(part.end)];
+        let mut events = Vec::with_capacity(kept.len() + 2 * dropped_at.len());
+        for &(at, calls) in dropped_at {
             let before = kept.split_off(..kept.iter().take_while(|&&index| index < at).count());
             events.extend(before.unwrap_or_default().iter().map(|&index| item(index as usize)));
             put(&self.dropped_calls[calls as usize], &mut events);
