@@ -97,14 +97,14 @@ impl Ledger {
             ledger.count_trackless_losses();
         }
 
-        let selected = capture.streams.iter().filter(|stream| decoder.selection.has_stream(stream));
+        let pauses = capture.history.pauses.breaks();
         // Within a window, the threads' time says whether it has a break.
-        ledger.breaks =
-            selected.filter(|_| !decoder.selection.has_window()).map(Stream::breaks).sum();
         if !decoder.selection.has_window() {
-            ledger.breaks = ledger.breaks.max(capture.history.pauses.breaks());
+            let selected =
+                capture.streams.iter().filter(|stream| decoder.selection.has_stream(stream));
+            ledger.breaks = pauses.max(selected.map(Stream::breaks).sum());
         }
-        ledger.has_pauses = capture.history.pauses.breaks() > 0;
+        ledger.has_pauses = pauses > 0;
         ledger.is_continuous = capture.is_continuous();
         ledger
     }

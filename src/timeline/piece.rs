@@ -64,6 +64,15 @@ pub fn unpack(pieces: &[Piece]) -> Vec<FrameEvent> {
     events
 }
 
+/// Empties the lists into tasks of neighbouring pieces, each with the index of its list.
+pub fn take_groups(lists: &mut [&mut Vec<Piece>]) -> Vec<(usize, Vec<Piece>)> {
+    let groups = lists.iter_mut().enumerate().flat_map(|(index, list)| {
+        let groups = in_groups(std::mem::take(*list), |piece| piece.events.len());
+        groups.into_iter().map(move |group| (index, group))
+    });
+    groups.collect()
+}
+
 /// Gathers neighbouring items until each group is a worthwhile task.
 pub fn in_groups<T>(items: Vec<T>, events: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
     const EVENTS_PER_GROUP: usize = 1 << 15;

@@ -9,7 +9,7 @@
 //! ```
 
 use super::duration_filter::Threshold;
-use super::piece::{Piece, in_groups, unpack};
+use super::piece::{Piece, take_groups, unpack};
 use super::sieve::{Sieved, body_of, sieve};
 use super::thinning::Thinner;
 use crate::calls::FrameEvent;
@@ -56,14 +56,11 @@ pub fn settle(
     mut threshold: Threshold,
     is_last: bool,
 ) -> Vec<Vec<Piece>> {
-    let groups = lists.iter_mut().enumerate().flat_map(|(index, list)| {
-        let groups = in_groups(std::mem::take(*list), |piece| piece.events.len());
-        groups.into_iter().map(move |group| (index, group))
-    });
+    let groups = take_groups(&mut lists);
     let split = |(index, group)| {
         Vec::from_iter(split(thinner, group, threshold).into_iter().map(|split| (index, split)))
     };
-    let splits = thinner.decoder.workers.map(&thinner.decoder.stages.map, groups.collect(), split);
+    let splits = thinner.decoder.workers.map(&thinner.decoder.stages.map, groups, split);
 
     let mut splits = splits.into_iter().flatten().peekable();
     let settle_list = |(index, list): (usize, &mut Vec<Piece>)| {

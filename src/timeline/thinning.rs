@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use super::duration_filter::{Filtered, Threshold, filter};
-use super::piece::{Piece, in_groups, unpack};
+use super::piece::{Piece, in_groups, take_groups, unpack};
 use super::rank::{Band, ESSENTIAL, NEVER_DRAWN, Rank, duration_above, find_band, rank_of};
 use super::ranking::Ranking;
 use super::shape::Shape;
@@ -123,16 +123,11 @@ impl<'a, 'r> Thinner<'a, 'r> {
     /// Drops the held slices that the threshold has risen past. Each list is consecutive pieces.
     pub fn prune(&self, mut lists: Vec<&mut Vec<Piece>>) {
         let threshold = self.threshold().unwrap_or_default();
-        let groups = lists.iter_mut().enumerate().flat_map(|(index, list)| {
-            let groups = in_groups(std::mem::take(*list), |piece| piece.events.len());
-            groups.into_iter().map(move |group| (index, group))
-        });
+        let groups = take_groups(&mut lists);
         let filter = |(index, group): (usize, Vec<Piece>)| {
             (index, Piece::ranked(self.apply(&unpack(&group), threshold), self.keeps_levels()))
         };
-        for (index, piece) in
-            self.decoder.workers.map(&self.decoder.stages.map, groups.collect(), filter)
-        {
+        for (index, piece) in self.decoder.workers.map(&self.decoder.stages.map, groups, filter) {
             lists[index].push(piece);
         }
     }
