@@ -1,5 +1,5 @@
-# make OUT=DIR NAME... builds each workload's programs into DIR/NAME, with symbols. Only stalls
-# has debug info.
+# make OUT=DIR NAME... builds each workload's programs into DIR/NAME, with symbols. Only those
+# built with DEBUG have debug info.
 ifndef OUT
 $(error give OUT=DIR, or run ../remake)
 endif
@@ -7,8 +7,10 @@ endif
 STRIP = -Wl,--strip-debug
 FLAGS = -O2 -Wall -Werror -I. -fno-optimize-sibling-calls -Wl,--gc-sections $(STRIP)
 STATIC = $(FLAGS) -static
+DEBUG = $(subst $(STRIP),,$(STATIC)) -g -fdebug-prefix-map=$(CURDIR)=.
+RUSTC = rustc --edition 2024 -D warnings -O -C strip=debuginfo -C target-feature=+crt-static
 WORKLOADS = demo processes calls signals exceptions fibers retpoline rust-panics ocaml goroutines \
-    stalls orders
+    stalls orders lock waits rust-waits
 
 .PHONY: all $(WORKLOADS)
 all: $(WORKLOADS)
@@ -46,11 +48,16 @@ retpoline: $(OUT)/retpoline
 	    retpoline/retpoline.c -o $</retpoline
 
 stalls: $(OUT)/stalls
-	gcc $(subst $(STRIP),,$(STATIC)) -g -fdebug-prefix-map=$(CURDIR)=. stalls/stalls.c -o $</stalls
+	gcc $(DEBUG) stalls/stalls.c -o $</stalls
+
+lock waits: %: $(OUT)/%
+	g++ $(DEBUG) -std=c++20 $@/$@.cc -o $</$@
+
+rust-waits: $(OUT)/rust-waits
+	$(RUSTC) rust-waits/waits.rs -o $</waits
 
 rust-panics: $(OUT)/rust-panics
-	rustc --edition 2024 -D warnings -O -C strip=debuginfo -C target-feature=+crt-static \
-	    rust-panics/panics.rs -o $</panics
+	$(RUSTC) rust-panics/panics.rs -o $</panics
 
 # ocamlopt writes its intermediate files beside the source.
 ocaml: $(OUT)/ocaml
