@@ -29,7 +29,7 @@ test: set-up
 	$(BUILD_LIBIPT)
 	DEBUGINFOD_URLS= cargo test --locked
 
-# ALL=1 adds Linux 6.12.
+# ALL=1 adds Linux 6.12 and the slow scenarios.
 test-vm: set-up
 	tests/vm/run-tests $(if $(ALL),--all)
 

@@ -4,6 +4,9 @@
 # Scenarios wait for FIFOs and exits, never for time. This only turns a hang into a failure.
 PATIENCE_SECONDS=20
 
+# slow NAME...: scenarios that only a run with ALL=1 includes. The host has chosen by now.
+slow() { :; }
+
 # with_status STATUS COMMAND...: COMMAND must exit with STATUS.
 with_status() {
     expected=$1 status=0
