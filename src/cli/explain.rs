@@ -1,5 +1,7 @@
 //! `ptrace-rs explain`.
 
+use std::fs::File;
+use std::io::Read;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
@@ -8,65 +10,150 @@ use super::outcome::{Outcome, deliver, unless_reader_left};
 use super::progress::with_progress;
 use super::timeline::{announce, check_output, default_shape};
 use super::trust;
-use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder};
+use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Recording};
 use crate::error::Result;
-use crate::explain::{explain, render};
+use crate::explain::{
+    Request, Subject, explain, explanation_json, explanation_text, refuse_samples, standouts,
+    standouts_json, standouts_text, write_excerpts,
+};
 use crate::output::Destination;
-use crate::timeline::{Shape, write_timeline};
+use crate::recording::file_kind::{FileKind, TELLING_BYTES};
+use crate::units::{parse_nanoseconds, split_names};
+
+const DEFAULT_CALLS: usize = 3;
+const DEFAULT_FUNCTIONS: usize = 15;
 
 #[derive(clap::Args)]
-#[command(
-    override_usage = "ptrace-rs explain [OPTIONS] [INPUT] <FUNCTION>",
-    after_help = "Examples:
+#[command(after_help = "Examples:
+  ptrace-rs explain
   ptrace-rs explain handle_order
-  ptrace-rs explain their.data Cart::add --top 10 -o slow.fxt"
-)]
+  ptrace-rs explain read_order,send_reply --slower-than 50us --json
+  ptrace-rs explain their.data Cart::add --top 10 -o slow.fxt")]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// The function; its namespaces and parameters may be left out
-    #[arg(required_unless_present = "path")]
+    /// The function, whose namespaces and parameters may be left out, or a span START,STOP
+    /// [default: the spans that fired the trigger, or else a list of functions that stand out]
     function: Option<String>,
-    /// How many of the slowest calls to explain
-    #[arg(short = 'n', long, value_name = "N", default_value = "3")]
-    top: NonZeroU16,
+    /// How many of the slowest calls to explain one by one [default: 3, or 15 functions]
+    #[arg(short = 'n', long, value_name = "N")]
+    top: Option<NonZeroU16>,
+    /// The slow calls are those that took longer than this [default: twice the median]
+    #[arg(long, value_name = "TIME", value_parser = parse_nanoseconds)]
+    slower_than: Option<u64>,
     /// Count inlined functions apart, from debug information
     #[arg(long)]
     inlines: bool,
-    /// Write a timeline of just those calls
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write a timeline of just those calls, and of the threads that they waited for
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
-pub fn run(arguments: Arguments) -> Outcome {
-    let Arguments { mut input, function, top, inlines, output } = arguments;
-    // A lone word is the function. clap can skip INPUT itself, but then takes no flag between the two.
-    let function = function.unwrap_or_else(|| {
-        std::mem::replace(&mut input.path, DEFAULT_INPUT.into()).to_string_lossy().into_owned()
-    });
-    if let Some(timeline) = &output {
+pub fn run(mut arguments: Arguments) -> Outcome {
+    let Arguments { input, function, output, .. } = &mut arguments;
+    // clap could skip INPUT itself, but would then take no flag between the two.
+    if function.is_none() && !names_a_recording(&input.path, input.reading.raw) {
+        let word = std::mem::replace(&mut input.path, DEFAULT_INPUT.into());
+        *function = Some(word.to_string_lossy().into_owned());
+    }
+    if let Some(timeline) = output {
         if Destination::of(timeline) == Destination::STANDARD_OUTPUT {
             return Err("the explanation goes to standard output; give -o a file".into());
         }
         check_output(timeline, false)?;
         input.check_apart_from(timeline)?;
     }
+    let subject = function.as_deref().map(parse_subject).transpose()?;
     let recording = input.open()?;
-    let options = DecodeOptions { inlines, ..input.options() };
+    refuse_samples(&recording)?;
+    match subject {
+        Some(subject) => explain_calls(&recording, subject, &arguments),
+        None => list_functions(&recording, &arguments),
+    }
+}
+
+/// Whether a lone word is INPUT, and not the function. A program often has its function's name.
+fn names_a_recording(word: &Path, is_raw: bool) -> bool {
+    let text = word.to_string_lossy();
+    let is_plain = !text.contains(['.', '/']);
+    if text == "-" || (is_plain && Path::new(DEFAULT_INPUT).exists()) {
+        return text == "-";
+    }
+    let mut start = Vec::new();
+    match word.metadata() {
+        // A mistyped path should be reported as one. Go's names have dots and slashes within.
+        Err(_) => text.ends_with(".data") || text.starts_with(['/', '.']),
+        Ok(file) if !file.is_file() || is_raw => true,
+        Ok(_) => {
+            drop(
+                File::open(word).and_then(|file| file.take(TELLING_BYTES).read_to_end(&mut start)),
+            );
+            !is_plain || FileKind::of(&start) != FileKind::Elf
+        }
+    }
+}
+
+fn parse_subject(text: &str) -> Result<Subject, &'static str> {
+    match split_names(text)[..] {
+        [function] if !function.is_empty() => Ok(Subject::Function(function.into())),
+        [start, stop] if !start.is_empty() && !stop.is_empty() => {
+            Ok(Subject::Span(start.into(), stop.into()))
+        }
+        _ => Err("name one function, or the two ends of a span as START,STOP"),
+    }
+}
+
+impl Arguments {
+    fn options(&self) -> DecodeOptions {
+        DecodeOptions { inlines: self.inlines, ..self.input.options() }
+    }
+
+    fn top_or(&self, default: usize) -> usize {
+        self.top.map_or(default, |top| top.get().into())
+    }
+}
+
+fn print(recording: &Recording, words: &str) -> Result<()> {
+    deliver(recording.create_output(Path::new("-"))?, words.as_bytes())
+}
+
+fn explain_calls(recording: &Recording, subject: Subject, arguments: &Arguments) -> Outcome {
+    let (top, slower_than) = (arguments.top_or(DEFAULT_CALLS), arguments.slower_than);
     let (words, stats, written) = with_progress("decoding", |progress| -> Result<_> {
-        let decoder = Decoder::new(&recording, &options, DEFAULT_CHUNK_SIZE, progress)?;
-        let explanation = explain(&decoder, &function, top.get().into())?;
-        let (subjects, times) = explanation.subjects();
-        let shape = Shape { subjects: Some(subjects), ..default_shape() };
-        let written =
-            output.map(|path| (write_timeline(&decoder, &shape, Some(&times), &path), path));
-        Ok((render(&explanation, &recording.images), explanation.stats, written))
+        let decoder = Decoder::new(recording, &arguments.options(), DEFAULT_CHUNK_SIZE, progress)?;
+        let explanation = explain(&decoder, &Request { subject, top, slower_than })?;
+        let write = |path| (write_excerpts(&decoder, &explanation, default_shape(), path), path);
+        let written = arguments.output.as_deref().map(write);
+        let words = match arguments.json {
+            true => format!("{:#}\n", explanation_json(&explanation)),
+            false => explanation_text(&explanation, &recording.images),
+        };
+        Ok((words, explanation.stats, written))
     })?;
-    deliver(recording.create_output(Path::new("-"))?, words.as_bytes())?;
+    print(recording, &words)?;
     if let Some((written, path)) = written
         && let Some(stats) = unless_reader_left(written)?
     {
-        announce(&stats, &path);
+        announce(&stats, path);
     }
-    trust::conclude(&recording, &stats, &input)
+    trust::conclude(recording, &stats, &arguments.input)
+}
+
+fn list_functions(recording: &Recording, arguments: &Arguments) -> Outcome {
+    if arguments.output.is_some() {
+        return Err("-o needs calls to draw, and no span fired a trigger; name a function".into());
+    }
+    let limits = (arguments.top_or(DEFAULT_FUNCTIONS), arguments.slower_than);
+    let found = with_progress("decoding", |progress| {
+        standouts(recording, &arguments.options(), limits, progress)
+    })?;
+    let words = match arguments.json {
+        true => format!("{:#}\n", standouts_json(&found)),
+        false => standouts_text(&found),
+    };
+    print(recording, &words)?;
+    trust::conclude(recording, &found.stats, &arguments.input)
 }

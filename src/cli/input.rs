@@ -65,7 +65,7 @@ pub struct Reading {
 
     /// INPUT holds nothing but Intel PT packets
     #[arg(long, help_heading = RAW)]
-    raw: bool,
+    pub raw: bool,
     /// Code: an ELF file with its load bias, or plain bytes with their address, in hexadecimal
     #[arg(long, value_name = "FILE@ADDRESS", value_parser = parse_image, requires = "raw", help_heading = RAW)]
     image: Vec<RawImage>,

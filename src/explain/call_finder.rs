@@ -3,10 +3,9 @@
 //! It counts frames, and a tail call goes on in the same frame. A call lasts from where its frame
 //! enters the function until that frame returns.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use super::ranking::{Call, Quota, Ranking};
-use crate::calls::{Category, Consumer, FrameEvent, Matcher, Needs, Run, Track};
+use super::call::Call;
+use super::ranking::{Keeper, Quota, Ranking};
+use crate::calls::{Category, Consumer, FrameEvent, Matcher, Needs, Position, Run, Track};
 
 /// What ran in one frame from before the runs. If that turns out to lie in a call of the function,
 /// these calls are not outermost after all.
@@ -20,7 +19,7 @@ struct Level {
 #[derive(Default)]
 pub struct FoundCalls {
     /// Each with the end of its frame.
-    closed: Vec<(Level, FrameEvent)>,
+    closed: Vec<(Level, FrameEvent, Position)>,
     last: Level,
     /// How many frames are open above the last level's.
     depth: usize,
@@ -47,15 +46,14 @@ impl FoundCalls {
         }
     }
 
-    fn end_frame(&mut self, end: FrameEvent, quota: Quota) {
+    fn end_frame(&mut self, end: FrameEvent, position: Position, quota: Quota) {
         if let Some((call, _)) = self.open.take_if(|(_, depth)| *depth == self.depth) {
-            let (duration, is_cut) =
-                (end.time.saturating_sub(call.start), call.is_cut || end.is_cut());
-            self.last.calls.add(Call { duration, is_cut, ..call }, quota);
+            let is_cut = call.is_cut || end.is_cut();
+            self.last.calls.add(Call { is_cut, ..call.ended(position, end.time) }, quota);
         }
         match self.depth.checked_sub(1) {
             Some(depth) => self.depth = depth,
-            None => self.closed.push((std::mem::take(&mut self.last), end)),
+            None => self.closed.push((std::mem::take(&mut self.last), end, position)),
         }
     }
 
@@ -65,18 +63,10 @@ impl FoundCalls {
         let Some((function, category)) = begin.begins().filter(|_| self.open.is_none()) else {
             return;
         };
-        let call = Call {
-            track: run.track,
-            position: run.position(index),
-            number: 0,
-            function,
-            start: begin.time,
-            duration: 0,
-            ties: 0,
-            is_cut: matches!(category, Category::Inferred | Category::Context)
-                && !begin.is_seen_entry(),
-            has_gap: false,
-        };
+        let is_cut =
+            matches!(category, Category::Inferred | Category::Context) && !begin.is_seen_entry();
+        let call =
+            Call { function, is_cut, ..Call::begun(run.track, run.position(index), begin.time) };
         self.open = Some((call, self.depth));
     }
 
@@ -99,10 +89,7 @@ impl FoundCalls {
 
 pub struct CallFinder<'a> {
     pub function: Matcher<'a>,
-    /// How many of the slowest calls to keep.
-    pub slowest: usize,
-    /// The whole calls that have been joined so far, recursive ones included.
-    pub found: AtomicU64,
+    pub keeper: &'a Keeper<'a>,
 }
 
 impl Consumer for CallFinder<'_> {
@@ -113,8 +100,7 @@ impl Consumer for CallFinder<'_> {
     }
 
     fn map(&self, run: &Run) -> FoundCalls {
-        let (mut found, quota) =
-            (FoundCalls::default(), Quota::new(self.slowest, self.found.load(Ordering::Relaxed)));
+        let (mut found, quota) = (FoundCalls::default(), self.keeper.quota(0));
         if matches!(run.track, Track::Cpu(_)) {
             return found;
         }
@@ -138,7 +124,7 @@ impl Consumer for CallFinder<'_> {
                 is_jump =
                     run.events.get(index + 1).is_some_and(|next| next.is_begin_of(Category::Tail));
                 if !is_jump {
-                    found.end_frame(event, quota);
+                    found.end_frame(event, run.position(index), quota);
                 }
             }
             index += 1;
@@ -146,11 +132,10 @@ impl Consumer for CallFinder<'_> {
     }
 
     fn join(&self, earlier: &mut FoundCalls, later: FoundCalls) {
-        let found = self.found.fetch_add(later.last.calls.whole, Ordering::Relaxed);
-        let quota = Quota::new(self.slowest, found);
-        for (level, end) in later.closed {
+        let quota = self.keeper.quota(later.last.calls.whole);
+        for (level, end, position) in later.closed {
             earlier.add_level(level, quota);
-            earlier.end_frame(end, quota);
+            earlier.end_frame(end, position, quota);
         }
         earlier.add_level(later.last, quota);
         earlier.open =

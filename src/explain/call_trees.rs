@@ -1,135 +1,253 @@
-//! The consumer that makes a call tree of each chosen call.
+//! The consumer that makes the tree of each chosen call, and hands it over as soon as it is whole.
+//! So any number of calls can be looked at, with only the trees of those under way in memory.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
-use super::ranking::Call;
-use crate::calls::{
-    CallFilter, Consumer, FrameEvent, Item, Label, Name, Needs, Position, Run, Subject, Track,
-};
-use crate::profile::{CallTree, NodeId, ROOT};
+use rustc_hash::FxHashMap;
 
-/// A name, and for a slice that may yet turn out to be a page fault, its start.
-pub type NodeKey = (Name, Option<u64>);
+use super::call::Call;
+use super::call_tree::{Traced, TreeBuilder};
+use crate::calls::{Consumer, FrameEvent, Name, Needs, Remark, Run, Track};
+use crate::engine::{Decoder, Halt};
+use crate::error::Result;
+use crate::parallel::lock;
 
-/// The root is the function itself. Each slice counts as a call.
-pub type Trees = BTreeMap<(Track, Position), CallTree<NodeKey>>;
-
-pub struct CallTrees<'a> {
-    /// It lets just the chosen calls through.
-    pub filter: CallFilter<'a>,
-    pub calls: BTreeMap<(Track, Position), Call>,
-    /// Samples can tell page faults from interrupts, so each `[untraced]` slice gets a node.
-    pub has_fault_samples: bool,
+/// Gives, for each of `calls`, what `judge` makes of its index and its tree. That is `None` if the
+/// trace has nothing of the call.
+pub fn judge_trees<T: Send>(
+    decoder: &Decoder,
+    calls: &[Call],
+    has_fault_samples: bool,
+    judge: impl Fn(usize, Traced) -> T + Sync,
+) -> Result<Vec<Option<T>>> {
+    let mut verdicts = Vec::from_iter(calls.iter().map(|_| None));
+    if calls.is_empty() {
+        return Ok(verdicts);
+    }
+    let (tracks, floors) = (by_track(calls), Mutex::default());
+    let consumer = CallTrees { calls, tracks, floors, has_fault_samples, judge: &judge };
+    let times = Vec::from_iter(calls.iter().map(Call::times));
+    let consumed = decoder.try_consume(&consumer, true, Some(&times), &mut |_| Ok(()));
+    for Trees { judged, unfinished, .. } in consumed.map_err(Halt::into_error)?.parts.into_values()
+    {
+        let rest = unfinished.into_iter().map(|(index, tree)| (index, judge(index, tree)));
+        judged.into_iter().chain(rest).for_each(|(index, verdict)| verdicts[index] = Some(verdict));
+    }
+    Ok(verdicts)
 }
 
-impl CallTrees<'_> {
-    #[inline(always)]
-    fn node_for(
-        &self,
-        tree: &mut CallTree<NodeKey>,
-        parent: Option<NodeId>,
-        begin: FrameEvent,
-        call: &Call,
-    ) -> NodeId {
-        let name = begin.begins().map_or(Name::NONE, |(name, _)| name);
-        match parent {
-            None if name == call.function => ROOT,
-            // A lone call is compared with none, so its callees need not be told apart.
-            Some(parent)
-                if parent != ROOT
-                    && self.calls.len() == 1
-                    && is_code(name)
-                    && !is_inlined(tree.nodes[parent].key.0) =>
-            {
-                parent
-            }
-            _ => {
-                let may_be_fault = self.has_fault_samples && name == Label::Untraced.into();
-                tree.child(parent.unwrap_or(ROOT), (name, may_be_fault.then_some(begin.time)))
-            }
-        }
+/// The indices of each track's calls in order, each with the latest end up to there.
+fn by_track(calls: &[Call]) -> FxHashMap<Track, Vec<(usize, u64)>> {
+    let mut order = Vec::from_iter(0..calls.len());
+    order.sort_by_key(|&index| (calls[index].start, calls[index].events));
+    let mut tracks = FxHashMap::<Track, Vec<(usize, u64)>>::default();
+    for index in order {
+        let list = tracks.entry(calls[index].track).or_default();
+        list.push((index, list.last().map_or(0, |&(_, end)| end).max(calls[index].end())));
+    }
+    tracks
+}
+
+struct CallTrees<'a, T> {
+    calls: &'a [Call],
+    tracks: FxHashMap<Track, Vec<(usize, u64)>>,
+    /// For each call that goes on in the next run: how many of the open slices lie around it.
+    floors: Mutex<FxHashMap<usize, usize>>,
+    has_fault_samples: bool,
+    judge: &'a (dyn Fn(usize, Traced) -> T + Sync),
+}
+
+/// Everything is by the index of its call.
+struct Trees<T> {
+    judged: Vec<(usize, T)>,
+    unfinished: BTreeMap<usize, Traced>,
+    /// The last pieces of calls that began before the run.
+    endings: Vec<(usize, Traced)>,
+}
+
+impl<T> Default for Trees<T> {
+    fn default() -> Self {
+        Self { judged: Vec::new(), unfinished: BTreeMap::new(), endings: Vec::new() }
     }
 }
 
-#[inline(always)]
-fn is_code(name: Name) -> bool {
-    name.is_function() || is_inlined(name)
+/// The part of a call that lies in one run.
+#[derive(Clone, Copy)]
+struct Piece {
+    index: usize,
+    /// The index of its first event in the run, and of the one after its last.
+    from: usize,
+    to: usize,
+    began_earlier: bool,
+    ends: bool,
 }
 
-#[inline(always)]
-fn is_inlined(name: Name) -> bool {
-    !name.is_function() && matches!(name.subject(), Subject::Label(Label::Inlined(_)))
+impl<T> CallTrees<'_, T> {
+    fn pieces(&self, run: &Run) -> Vec<Piece> {
+        let list = self.tracks.get(&run.track).map_or(&[][..], Vec::as_slice);
+        let (until, count) = (last_time(run), run.events.len());
+        let near = list[list.partition_point(|&(_, end)| end < run.since)..].iter();
+        let piece = |&(index, _): &(usize, u64)| {
+            let call = &self.calls[index];
+            let Some([first, last]) = call.events else {
+                let before = |time| run.events.partition_point(|event| event.time < time);
+                let (from, to) = (before(call.start), before(call.end()));
+                let (began_earlier, ends) = (call.start < run.since, call.end() <= until);
+                let overlaps = call.start < until && run.since < call.end();
+                return overlaps.then_some(Piece { index, from, to, began_earlier, ends });
+            };
+            let (began_earlier, ends) = (first.run < run.id, last.run == run.id);
+            let from = if began_earlier { 0 } else { first.event as usize };
+            let to = if ends { last.event as usize } else { count };
+            let overlaps = (first.run..=last.run).contains(&run.id);
+            overlaps.then_some(Piece { index, from, to, began_earlier, ends })
+        };
+        let near = near.take_while(|&&(index, _)| self.calls[index].start <= until);
+        let mut pieces = Vec::from_iter(near.filter_map(piece));
+        pieces.sort_by_key(|piece| piece.from);
+        pieces
+    }
+
+    /// Takes the floors of the calls that began earlier, and leaves those of the ones that go on.
+    fn hand_on_floors(&self, run: &Run, pieces: &[Piece]) -> FxHashMap<usize, usize> {
+        let is_shared = |piece: &&Piece| {
+            self.calls[piece.index].events.is_some() && (piece.began_earlier || !piece.ends)
+        };
+        let lowest = |piece: &Piece| {
+            let (before, within) = run.events.split_at(piece.from);
+            let begins = before.iter().filter(|event| event.is_begin()).count();
+            let depth = (run.stack.len() + 2 * begins).saturating_sub(before.len());
+            (!piece.ends).then(|| lowest_depth(depth, within))
+        };
+        let shared =
+            Vec::from_iter(pieces.iter().filter(is_shared).map(|at| (at.index, lowest(at))));
+        let mut taken = FxHashMap::default();
+        run.turn.take(|| {
+            let mut floors = lock(&self.floors);
+            for (index, lowest) in shared {
+                let floor = floors.remove(&index);
+                taken.extend(floor.map(|floor| (index, floor)));
+                floors.extend(lowest.map(|lowest| (index, lowest.min(floor.unwrap_or(lowest)))));
+            }
+        });
+        taken
+    }
+
+    /// `open` are the slices within the call at the piece's start.
+    fn build(&self, run: &Run, piece: Piece, open: &[FrameEvent]) -> TreeBuilder {
+        let call = &self.calls[piece.index];
+        let now = if piece.began_earlier { run.since } else { call.start };
+        let mut builder = TreeBuilder::new(call.function, now, open, self.has_fault_samples);
+        let (earlier, remarks) =
+            run.remarks.split_at(run.remarks.partition_point(|remark| remark.0 < piece.from));
+        let latest_ratio = earlier.iter().rev().find_map(|&(.., remark)| ratio_in(remark));
+        let mut ratio = latest_ratio.or(run.core_ratio).unwrap_or(0);
+        // Instructions are counted between events, so times alone cannot bound them.
+        let work = run.work.as_deref().filter(|_| call.events.is_some());
+        let work_before = |index: usize| match work {
+            Some(work) if piece.began_earlier || index > piece.from => {
+                work.get(index).map_or(run.trailing_work, |&work| work.into())
+            }
+            _ => 0,
+        };
+        let mut next = piece.from;
+        let remarks = remarks.iter().take_while(|remark| remark.0 <= piece.to);
+        for remark in remarks.map(Some).chain([None]) {
+            let end = remark.map_or(piece.to, |remark| remark.0);
+            for (index, &event) in (next..).zip(&run.events[next..end]) {
+                builder.spend(event.time, work_before(index), ratio);
+                builder.follow(event);
+            }
+            next = end;
+            if let Some(&(_, time, remark)) = remark {
+                if remark.moves_track_on() {
+                    builder.spend(time.min(call.end()), 0, ratio);
+                }
+                ratio = ratio_in(remark).unwrap_or(ratio);
+            }
+        }
+        let end = if piece.ends { call.end() } else { last_time(run) };
+        builder.spend(end, work_before(piece.to), ratio);
+        builder
+    }
 }
 
-impl Consumer for CallTrees<'_> {
-    type Part = Trees;
+impl<T: Send> Consumer for CallTrees<'_, T> {
+    type Part = Trees<T>;
 
     fn needs(&self) -> Needs {
-        Needs { callers: true, work: false }
+        Needs { callers: true, work: self.calls.iter().any(|call| call.events.is_some()) }
     }
 
-    fn map(&self, run: &Run) -> Trees {
-        let (mut cursor, mut trees) = (self.filter.enter(run), Trees::new());
-        // The chosen call that began last, as of an event.
-        let latest =
-            |index: usize| self.calls.range(..(run.track, run.position(index))).next_back();
-        let new_tree = || CallTree::new((Name::NONE, None));
-        let mut current =
-            latest(0).filter(|_| cursor.is_inside()).map(|(id, call)| (id, call, new_tree()));
-        if current.is_none()
-            && latest(0).map(|(id, _)| id) == latest(run.events.len()).map(|(id, _)| id)
-        {
+    fn map(&self, run: &Run) -> Trees<T> {
+        let (pieces, mut trees) = (self.pieces(run), Trees::default());
+        if pieces.is_empty() {
             return trees;
         }
-        let (mut open, mut now) = (Vec::<NodeId>::new(), run.since);
-        if let Some((_, call, tree)) = &mut current {
-            for &begin in cursor.shown_stack() {
-                open.push(self.node_for(tree, open.last().copied(), begin, call));
+        let floors = self.hand_on_floors(run, &pieces);
+        let (mut stack, mut followed) = (run.stack.clone(), 0);
+        for piece in pieces {
+            let call = &self.calls[piece.index];
+            // A function's call needs no callers, and finding them would double the work.
+            let needs_callers = call.function == Name::NONE;
+            if needs_callers {
+                for &event in &run.events[std::mem::replace(&mut followed, piece.from)..piece.from]
+                {
+                    if event.is_begin() { stack.push(event) } else { _ = stack.pop() }
+                }
+            }
+            let floor = call.events.map_or(0, |_| {
+                floors.get(&piece.index).map_or(stack.len(), |&floor| floor.min(stack.len()))
+            });
+            let around = (needs_callers && floor > 0).then(|| {
+                let lowest = lowest_depth(stack.len(), &run.events[piece.from..piece.to]);
+                Some(stack[..floor.min(lowest)].last()?.begins()?.0)
+            });
+            let traced = self.build(run, piece, &stack[floor..]).finish(around.flatten());
+            match (piece.began_earlier, piece.ends) {
+                (false, true) => {
+                    trees.judged.push((piece.index, (self.judge)(piece.index, traced.bounded())));
+                }
+                (true, true) => trees.endings.push((piece.index, traced)),
+                (_, false) => drop(trees.unfinished.insert(piece.index, traced)),
             }
         }
-        run.visit(|item| {
-            let time = match item {
-                Item::Event(_, event, _) => event.time,
-                Item::Remark(time, remark) if remark.moves_track_on() => time,
-                Item::Remark(..) => return,
-            };
-            if let (Some((.., tree)), Some(&top)) = (&mut current, open.last()) {
-                tree.nodes[top].own.time += time.saturating_sub(now);
-            }
-            now = now.max(time);
-            let Item::Event(index, event, _) = item else { return };
-            cursor.look(index, event, |event| {
-                if !event.is_begin() {
-                    open.pop();
-                    return;
-                }
-                if open.is_empty()
-                    && let Some((id, call)) =
-                        self.calls.get_key_value(&(run.track, run.position(index)))
-                {
-                    trees.extend(
-                        current.replace((id, call, new_tree())).map(|(&id, _, tree)| (id, tree)),
-                    );
-                }
-                if let Some((_, call, tree)) = &mut current {
-                    let node = self.node_for(tree, open.last().copied(), event, call);
-                    tree.nodes[node].own.calls += 1;
-                    open.push(node);
-                }
-            });
-        });
-        trees.extend(current.map(|(&id, _, tree)| (id, tree)));
         trees
     }
 
-    fn join(&self, earlier: &mut Trees, later: Trees) {
-        for (id, tree) in later {
-            match earlier.get_mut(&id) {
-                Some(whole) => {
-                    whole.absorb(ROOT, &tree, |whole, parent, node| whole.child(parent, node.key))
-                }
-                None => drop(earlier.insert(id, tree)),
-            }
+    fn join(&self, earlier: &mut Trees<T>, mut later: Trees<T>) {
+        let extend = |unfinished: &mut BTreeMap<usize, Traced>, index, piece: Traced| {
+            let Some(mut tree) = unfinished.remove(&index) else { return piece.bounded() };
+            tree.append(&piece);
+            tree
+        };
+        for (index, piece) in later.endings {
+            let tree = extend(&mut earlier.unfinished, index, piece);
+            earlier.judged.push((index, (self.judge)(index, tree)));
         }
+        for (index, piece) in later.unfinished {
+            let tree = extend(&mut earlier.unfinished, index, piece);
+            earlier.unfinished.insert(index, tree);
+        }
+        earlier.judged.append(&mut later.judged);
     }
+}
+
+/// The next run's `since`.
+fn last_time(run: &Run) -> u64 {
+    let remark = run.remarks.iter().rfind(|(.., remark)| remark.moves_track_on());
+    let times = [run.events.last().map(|event| event.time), remark.map(|&(_, time, _)| time)];
+    times.into_iter().flatten().fold(run.since, u64::max)
+}
+
+fn lowest_depth(mut depth: usize, events: &[FrameEvent]) -> usize {
+    events.iter().fold(depth, |lowest, event| {
+        depth = (depth + 2 * usize::from(event.is_begin())).saturating_sub(1);
+        lowest.min(depth)
+    })
+}
+
+fn ratio_in(remark: Remark) -> Option<u8> {
+    if let Remark::CoreRatio(ratio) = remark { Some(ratio) } else { None }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::ranking::Call;
+use super::call::Call;
 use crate::calls::Track;
 use crate::engine::{Chunk, Decoder};
 use crate::error::Result;
@@ -48,7 +48,7 @@ struct Path {
     call: Call,
     branches: Vec<(Site, Option<Location>)>,
     /// How many earlier calls with that timestamp are still to be passed.
-    ties: usize,
+    ties: u32,
     /// Set within a call, to whether that is in the kernel.
     is_kernel: Option<bool>,
     depth: usize,
@@ -150,7 +150,7 @@ impl<'a, 'r> Paths<'a, 'r> {
     }
 
     pub fn divergence_of(&mut self, call: &Call) -> Result<Divergence> {
-        if (call.track, call.position) == (self.median.track, self.median.position) {
+        if call.is(&self.median) {
             return Ok(Divergence::Never);
         }
         for limit in BRANCH_LIMITS {

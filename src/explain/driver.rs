@@ -1,141 +1,112 @@
-//! Finds the calls in one pass, and then goes back to just the slowest and the median.
+//! Finds the calls in one pass, and then goes back to just the slow ones and a typical one.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
-use std::sync::Arc;
-
-use super::call_finder::CallFinder;
-use super::call_trees::CallTrees;
+use super::call::Call;
+use super::call_trees::judge_trees;
+use super::cause::{Cause, Judge};
+use super::choice::{Choice, Request, Subject, choose};
+use super::comparison::{Baseline, Comparison};
 use super::divergence::{Divergence, Paths};
-use super::ranking::{Call, Quota, Ranking};
-use super::time_breakdown::{Breakdown, Comparer, Excess};
-use crate::calls::{CallFilter, Histogram, Matcher, Names, Position, Subjects, Track};
-use crate::engine::{Decoder, Halt, Stats};
+use super::grouping::group;
+use super::model::{Explanation, SlowCall, Typical};
+use super::outline::{Branch, outline};
+use super::own_code::OwnCode;
+use super::time_breakdown::{Sideband, Totals};
+use crate::engine::{Decoder, Recording};
 use crate::error::{Error, Result};
-use crate::recording::Capture;
-use crate::recording::event_names::is_page_fault;
 
-pub struct SlowCall {
-    pub call: Call,
-    pub breakdown: Breakdown,
-    pub excesses: Vec<Excess>,
-    pub divergence: Divergence,
+/// What is kept of a call's tree.
+struct Verdict {
+    cause: Cause,
+    /// For the calls that are explained one by one.
+    detail: Option<Box<(Totals, Vec<Branch>)>>,
 }
 
-pub struct Explanation<'r> {
-    pub names: Names<'r>,
-    /// More than one if the name that was asked for fits several.
-    pub functions: BTreeSet<Arc<str>>,
-    pub durations: Histogram,
-    pub cut_calls: u64,
-    pub median: (Call, Breakdown),
-    pub slowest: Vec<SlowCall>,
-    /// The timer's step in nanoseconds.
-    pub resolution: Option<u64>,
-    pub stats: Stats,
-}
-
-impl Explanation<'_> {
-    /// What picks the slowest calls out of another pass of the same decoder, and their times.
-    pub fn subjects(&self) -> (Subjects, Vec<RangeInclusive<u64>>) {
-        subjects_of(self.slowest.iter().map(|slow| &slow.call))
-    }
-}
-
-fn id_of(call: &Call) -> (Track, Position) {
-    (call.track, call.position)
-}
-
-fn subjects_of<'a>(
-    calls: impl Iterator<Item = &'a Call> + Clone,
-) -> (Subjects, Vec<RangeInclusive<u64>>) {
-    (Subjects::Chosen(calls.clone().map(id_of).collect()), calls.map(Call::times).collect())
-}
-
-/// Explains the `count` slowest calls of `function`.
-pub fn explain<'r>(decoder: &Decoder<'r>, function: &str, count: usize) -> Result<Explanation<'r>> {
-    let recording = decoder.recording;
-    if recording.capture.is_sampled() {
+pub fn refuse_samples(recording: &Recording) -> Result<()> {
+    let capture = &recording.capture;
+    if capture.is_sampled() {
         return Err(Error::format(
-            &recording.capture.path,
+            &capture.path,
             "it is sampled, and samples do not show single calls; use `report`, or record on a CPU with Intel PT",
         ));
     }
-    let names = recording.names();
-    let finder =
-        CallFinder { function: Matcher::new(function, &names), slowest: count, found: 0.into() };
-    let (consumed, mut ranking) = (decoder.consume(&finder)?, Ranking::default());
-    finder.function.check()?;
-    consumed
-        .parts
-        .into_values()
-        .for_each(|found| ranking.merge(found.into_ranking(), Quota::new(count, 0)));
-    let median = ranking.median().ok_or_else(|| {
-        Error::Selection(format!("no call of {function} was seen from its entry to its return; record with a larger ring, or name a function that it calls"))
-    })?;
+    Ok(())
+}
 
-    let (resolution, mut comparer) = (recording.timer_resolution(), Comparer::default());
-    let chosen = ranking.slowest.iter().chain([&median]).map(|call| (id_of(call), *call)).collect();
-    let breakdowns = break_down(decoder, chosen, &names, resolution.unwrap_or(0), &mut comparer)?;
-    let breakdown = |call: &Call| breakdowns.get(&id_of(call)).cloned().unwrap_or_default();
-    let (typical, mut paths) = (breakdown(&median), Paths::new(decoder, median));
+pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanation<'r>> {
+    refuse_samples(decoder.recording)?;
+    let (names, sideband) = (decoder.recording.names(), Sideband::new(decoder.recording));
+    let own_code = OwnCode::new(&names, &decoder.recording.images);
+    let is_own = |name| own_code.has(name);
+    let choice = choose(decoder, &names, request, sideband.resolution)?;
+    let (typical, baseline) = baseline(decoder, &choice, &sideband)?.unzip();
+    let typical_of = |call: &Call| {
+        let typical = typical.as_ref().map(|typical| typical.call);
+        typical.filter(|typical| call.events.is_some() && call.duration > typical.duration)
+    };
+
+    let judge = Judge {
+        is_own: &is_own,
+        has_every_fault: sideband.has_every_fault,
+        resolution: sideband.resolution.unwrap_or(0),
+    };
+    let calls = &choice.calls;
+    let verdicts = judge_trees(decoder, calls, sideband.has_fault_samples(), |index, traced| {
+        let breakdown = sideband.break_down(&calls[index], &traced);
+        let baseline = baseline.as_ref().filter(|_| typical_of(&calls[index]).is_some());
+        let branches = || outline(&Comparison::new(&breakdown, baseline, None), &is_own);
+        Verdict {
+            cause: judge.cause(&breakdown, baseline),
+            detail: (index < request.top).then(|| (breakdown.totals, branches()).into()),
+        }
+    })?;
+    let or_untraced = |(verdict, call): (Option<Verdict>, &Call)| {
+        verdict.unwrap_or_else(|| Verdict { cause: Cause::untraced(call.duration), detail: None })
+    };
+    let verdicts = Vec::from_iter(verdicts.into_iter().zip(calls).map(or_untraced));
+
+    let causes = verdicts.iter().map(|verdict| &verdict.cause);
+    let groups =
+        group(calls.iter().zip(causes).take(choice.slow_among_them), typical.as_ref(), &names);
+    let mut paths = typical.as_ref().map(|typical| Paths::new(decoder, typical.call));
     let mut slowest = Vec::new();
-    for call in ranking.slowest {
-        let (breakdown, least) =
-            (breakdown(&call), call.duration.saturating_sub(median.duration) / 10);
-        let excesses = comparer.excesses(&breakdown, &typical, least);
-        slowest.push(SlowCall {
-            call,
-            breakdown,
-            excesses,
-            divergence: paths.divergence_of(&call)?,
-        });
+    for (&call, Verdict { cause, detail }) in calls.iter().zip(verdicts).take(request.top) {
+        let (totals, branches) = *detail.unwrap_or_default();
+        let is_compared = typical_of(&call).is_some();
+        let paths = paths.as_mut().filter(|_| is_compared && call.function.is_function());
+        let divergence =
+            paths.map_or(Ok(Divergence::Unknown), |paths| paths.divergence_of(&call))?;
+        slowest.push(SlowCall { call, totals, is_compared, cause, branches, divergence });
     }
-    let functions = ranking.functions.iter().map(|&name| names.of(name)).collect();
-    drop(finder);
+    drop(own_code);
     Ok(Explanation {
         names,
-        functions,
-        durations: ranking.durations,
-        cut_calls: ranking.cut,
-        median: (median, typical),
+        subjects: choice.subjects,
+        is_span: matches!(request.subject, Subject::Span(..)),
+        durations: choice.durations,
+        cut_calls: choice.cut_calls,
+        typical,
+        slowness: choice.slowness,
+        slow_calls: choice.slow_calls,
+        groups,
         slowest,
-        resolution,
-        stats: consumed.stats.updated(decoder),
+        resolution: sideband.resolution,
+        stats: choice.stats.updated(decoder),
     })
 }
 
-/// `slack` is how far after a page fault's slice its sample may be stamped.
-fn break_down(
+/// `None` unless some call is slower than the typical one.
+fn baseline(
     decoder: &Decoder,
-    calls: BTreeMap<(Track, Position), Call>,
-    names: &Names,
-    slack: u64,
-    comparer: &mut Comparer,
-) -> Result<BTreeMap<(Track, Position), Breakdown>> {
-    let (faults, (subjects, times)) =
-        (page_faults(&decoder.recording.capture), subjects_of(calls.values()));
-    let consumer = CallTrees {
-        filter: CallFilter::new(&subjects, names),
-        calls,
-        has_fault_samples: !faults.is_empty(),
-    };
-    let consumed = decoder.try_consume(&consumer, true, Some(&times), &mut |_| Ok(()));
-    let trees = consumed.map_err(Halt::into_error)?.parts.into_values().flatten();
-    let break_down = |(id @ (track, _), tree)| {
-        let has_fault = |during: RangeInclusive<u64>| {
-            faults
-                .range((track, *during.start())..=(track, during.end().saturating_add(slack)))
-                .next()
-                .is_some()
-        };
-        (id, comparer.break_down(&tree, has_fault))
-    };
-    Ok(trees.map(break_down).collect())
-}
-
-fn page_faults(capture: &Capture) -> BTreeSet<(Track, u64)> {
-    let faults =
-        capture.history.samples.iter().filter(|sample| is_page_fault(capture.event_name(sample)));
-    faults.map(|sample| (Track::Thread(sample.thread), sample.time)).collect()
+    choice: &Choice,
+    sideband: &Sideband,
+) -> Result<Option<(Typical, Baseline)>> {
+    let is_outdone =
+        |typical: &Call| choice.calls.iter().any(|call| call.duration > typical.duration);
+    let Some(call) = choice.typical.filter(is_outdone) else { return Ok(None) };
+    let break_down = |_, traced| sideband.break_down(&call, &traced);
+    let breakdown = judge_trees(decoder, &[call], sideband.has_fault_samples(), break_down)?.pop();
+    Ok(breakdown.flatten().map(|breakdown| {
+        let is_of_the_rest = choice.is_typical_of_the_rest;
+        (Typical { call, totals: breakdown.totals, is_of_the_rest }, Baseline::new(breakdown))
+    }))
 }

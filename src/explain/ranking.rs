@@ -1,57 +1,57 @@
 //! Keeps the durations of a function's calls, the slowest of them and a typical one.
 
-use std::cmp::Reverse;
-use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
 
-use crate::calls::{Histogram, Name, Position, Track, bucket_of};
+use super::call::Call;
+use crate::calls::{Histogram, Name, bucket_of};
 
 /// Up to this many calls, the median is exact. Beyond, it is the longest call in its bucket.
 const MAX_LISTED: u64 = 1 << 17;
 
-/// How many calls a ranking keeps.
+/// Which calls the rankings of one pass keep.
+pub struct Keeper<'a> {
+    /// How many of the slowest.
+    most: usize,
+    /// Only those of at least this duration.
+    least: u64,
+    /// Only those that it picks, even if they are cut.
+    is_picked: Option<&'a (dyn Fn(&Call) -> bool + Sync)>,
+    /// The whole calls that have been joined so far on all tracks, recursive ones included.
+    found: AtomicU64,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(
+        most: usize,
+        least: u64,
+        is_picked: Option<&'a (dyn Fn(&Call) -> bool + Sync)>,
+    ) -> Self {
+        Self { most, least, is_picked, found: AtomicU64::new(0) }
+    }
+
+    /// Counts the calls that are being joined. Once they are far too many for an exact median, each
+    /// track keeps only a short list. It may still be needed, if most turn out to be recursive.
+    pub fn quota(&self, joined: u64) -> Quota<'_> {
+        let found = self.found.fetch_add(joined, Ordering::Relaxed);
+        Quota { keeper: self, listed: if found <= 4 * MAX_LISTED { MAX_LISTED } else { 256 } }
+    }
+
+    /// Makes one ranking of all the tracks'.
+    pub fn merge(&self, tracks: impl Iterator<Item = Ranking>) -> Ranking {
+        let mut all = Ranking::default();
+        tracks.for_each(|track| all.merge(track, Quota { keeper: self, listed: MAX_LISTED }));
+        all.slowest.sort_unstable_by_key(Call::slowness);
+        all.slowest.truncate(self.most);
+        all
+    }
+}
+
 #[derive(Clone, Copy)]
-pub struct Quota {
-    slowest: usize,
+pub struct Quota<'a> {
+    keeper: &'a Keeper<'a>,
     listed: u64,
-}
-
-impl Quota {
-    /// Once the calls `found` on all tracks are far too many for an exact median, each track
-    /// keeps only a short list. It may still be needed, if most of them turn out to be recursive.
-    pub fn new(slowest: usize, found: u64) -> Self {
-        Self { slowest, listed: if found <= 4 * MAX_LISTED { MAX_LISTED } else { 256 } }
-    }
-}
-
-/// From a function's entry until it, or what it jumped to, returns.
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub track: Track,
-    /// Of its beginning.
-    pub position: Position,
-    /// Its place among the function's calls on its track, from 0.
-    pub number: u64,
-    pub function: Name,
-    pub start: u64,
-    pub duration: u64,
-    /// How many calls before it have the same start, as they do under a coarse timer.
-    pub ties: usize,
-    /// Its entry or its return was not seen.
-    pub is_cut: bool,
-    pub has_gap: bool,
-}
-
-impl Call {
-    pub fn times(&self) -> RangeInclusive<u64> {
-        self.start..=self.start + self.duration
-    }
-
-    /// Lowest for the slowest.
-    fn slowness(&self) -> impl Ord + use<> {
-        (Reverse(self.duration), self.start, self.track, self.number)
-    }
 }
 
 #[derive(Default)]
@@ -60,16 +60,19 @@ pub struct Ranking {
     pub durations: Histogram,
     /// Calls that a gap or the trace's edge cuts.
     pub cut: u64,
-    /// Slowest first. A call with a gap inside can be among them, if both its ends were seen.
+    /// Slowest first, once all is merged. A call with a gap inside can be among them, if both its
+    /// ends were seen.
     pub slowest: Vec<Call>,
     /// More than one if the name that was asked for fits several.
     pub functions: Vec<Name>,
     pub whole: u64,
+    /// No shorter call can be among the slowest any more.
+    least: u64,
     /// The whole calls, unless they are too many.
     listed: Vec<Call>,
     longest_by_bucket: FxHashMap<u16, Call>,
     /// The latest start, and how many calls have it.
-    latest: (u64, usize),
+    latest: (u64, u32),
 }
 
 impl Ranking {
@@ -77,10 +80,10 @@ impl Ranking {
     pub fn add(&mut self, call: Call, quota: Quota) {
         let ties = if self.latest.0 == call.start { self.latest.1 } else { 0 };
         let call = Call { number: self.whole + self.cut, ties, ..call };
-        self.latest = (call.start, ties + 1);
+        self.latest = (call.start, ties.saturating_add(1));
         self.add_function(call.function);
-        if !call.is_cut {
-            self.consider_slowest(call, quota);
+        if quota.keeper.is_picked.map_or(!call.is_cut, |is_picked| is_picked(&call)) {
+            self.consider_slowest(call, quota.keeper);
         }
         if call.is_cut || call.has_gap {
             self.cut += 1;
@@ -98,12 +101,16 @@ impl Ranking {
         }
     }
 
-    fn consider_slowest(&mut self, call: Call, quota: Quota) {
-        if self.slowest.get(quota.slowest - 1).is_none_or(|last| call.slowness() < last.slowness())
-        {
-            let rank = self.slowest.partition_point(|slower| slower.slowness() < call.slowness());
-            self.slowest.insert(rank, call);
-            self.slowest.truncate(quota.slowest);
+    fn consider_slowest(&mut self, call: Call, keeper: &Keeper) {
+        if call.duration < self.least.max(keeper.least) {
+            return;
+        }
+        self.slowest.push(call);
+        if self.slowest.len() >= 2 * keeper.most {
+            let (_, last, _) =
+                self.slowest.select_nth_unstable_by_key(keeper.most - 1, Call::slowness);
+            self.least = last.duration;
+            self.slowest.truncate(keeper.most);
         }
     }
 
@@ -125,33 +132,45 @@ impl Ranking {
     /// Adds the calls that come next on the same track.
     pub fn append(&mut self, mut later: Self, quota: Quota) {
         let (calls, (start, ties)) = (self.whole + self.cut, self.latest);
+        let with_ties =
+            |time: u64, own: u32| own.saturating_add(if time == start { ties } else { 0 });
         let kept = later.slowest.iter_mut().chain(&mut later.listed);
         for call in kept.chain(later.longest_by_bucket.values_mut()) {
             call.number += calls;
-            call.ties += if call.start == start { ties } else { 0 };
+            call.ties = with_ties(call.start, call.ties);
         }
         if later.whole + later.cut > 0 {
-            self.latest =
-                (later.latest.0, later.latest.1 + if later.latest.0 == start { ties } else { 0 });
+            self.latest = (later.latest.0, with_ties(later.latest.0, later.latest.1));
         }
         self.merge(later, quota);
     }
 
     /// Adds calls that are already numbered.
-    pub fn merge(&mut self, other: Self, quota: Quota) {
+    fn merge(&mut self, other: Self, quota: Quota) {
         self.durations.merge(&other.durations);
         (self.whole, self.cut) = (self.whole + other.whole, self.cut + other.cut);
         other.functions.into_iter().for_each(|function| self.add_function(function));
-        other.slowest.into_iter().for_each(|call| self.consider_slowest(call, quota));
+        other.slowest.into_iter().for_each(|call| self.consider_slowest(call, quota.keeper));
         other.longest_by_bucket.into_values().for_each(|call| self.consider_typical(call));
         self.list(&other.listed, quota);
     }
 
-    pub fn median(&mut self) -> Option<Call> {
-        if self.listed.len() as u64 != self.whole {
-            return self.longest_by_bucket.get(&bucket_of(self.durations.percentile(50)?)).copied();
+    /// Of the whole calls that took no longer than `limit`.
+    pub fn median(&mut self, limit: u64) -> Option<Call> {
+        if self.listed.len() as u64 == self.whole {
+            let count = self.listed.iter().filter(|call| call.duration <= limit).count();
+            let order = |call: &Call| (call.duration, call.start, call.track, call.number);
+            return Some(
+                *self.listed.select_nth_unstable_by_key(count.checked_sub(1)? / 2, order).1,
+            );
         }
-        self.listed.sort_by_key(|call| (call.duration, call.start, call.track, call.number));
-        self.listed.get(self.listed.len().checked_sub(1)? / 2).copied()
+        let mut buckets = self.durations.buckets();
+        buckets.retain(|bucket| bucket.longest <= limit);
+        let (count, mut seen) = (buckets.iter().map(|bucket| bucket.count).sum::<u64>(), 0);
+        let middle = buckets.into_iter().find(|bucket| {
+            seen += bucket.count;
+            2 * seen >= count
+        })?;
+        self.longest_by_bucket.get(&bucket_of(middle.longest)).copied()
     }
 }

@@ -1,44 +1,139 @@
 //! An explanation in words.
 
 use super::divergence::{Divergence, Site};
-use super::driver::{Explanation, SlowCall};
-use super::time_breakdown::{Activity, Excess};
-use crate::calls::{Histogram, Label, Subject};
+use super::headline::{group_headline, headline};
+use super::model::{Explanation, SlowCall, Slowness};
+use super::outline::Branch;
+use super::standouts::Standouts;
+use super::time_breakdown::{Activity, Totals};
+use crate::calls::Histogram;
 use crate::image::Images;
 use crate::text::printable;
 use crate::units::{duration, grouped, seconds};
 
 const BAR_WIDTH: u64 = 40;
-const MAX_CALLEES: usize = 8;
+const MAX_BRANCHES: usize = 8;
+const MAX_GROUPS: usize = 10;
 
-pub fn render(explanation: &Explanation, images: &Images) -> String {
-    let Explanation { functions, durations, cut_calls, resolution, .. } = explanation;
-    let percentile = |percent| duration(durations.percentile(percent).unwrap_or(0));
-    let mut lines = vec![format!(
-        "{}: {} calls, p50 {}, p99 {}, max {}",
-        Vec::from_iter(functions.iter().cloned()).join(" and "),
-        grouped(durations.count()),
-        percentile(50),
-        percentile(99),
-        percentile(100),
-    )];
-    lines.extend((*cut_calls > 0).then(|| {
+fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<String>>) -> String {
+    let join = |lines: Vec<String>| -> String {
+        lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
+    };
+    Vec::from_iter(paragraphs.into_iter().filter(|lines| !lines.is_empty()).map(join)).join("\n")
+}
+
+/// `1 call`, `2 calls`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+fn noun(explanation: &Explanation) -> &'static str {
+    if explanation.is_span { "span" } else { "call" }
+}
+
+pub fn explanation_text(explanation: &Explanation, images: &Images) -> String {
+    let calls = (1..).zip(&explanation.slowest);
+    let calls = calls.map(|(rank, slow)| slow_call(rank, slow, explanation, images));
+    let overview = [summary(explanation), histogram(&explanation.durations), groups(explanation)];
+    paragraphs(overview.into_iter().chain(calls))
+}
+
+pub fn standouts_text(Standouts { functions, slower_than, .. }: &Standouts) -> String {
+    let slow = slower_than.map_or("twice the median".into(), duration);
+    if functions.is_empty() {
+        return format!("No function has a call that took over {slow}.\n");
+    }
+    let row = |[calls, p50, max, slow, excess, function]: [&str; 6]| {
+        format!("{calls:>11}{p50:>11}{max:>11}{slow:>9}{excess:>12}  {function}")
+    };
+    let mut table = vec![row(["calls", "p50", "max", "slow", "extra time", "function"])];
+    for standout in functions {
+        let [p50, max] = [50, 100].map(|percent| percentile(&standout.durations, percent));
+        let [calls, slow] = [standout.durations.count(), standout.slow_calls].map(grouped);
+        table.push(row([
+            &calls,
+            &p50,
+            &max,
+            &slow,
+            &duration(standout.excess),
+            &standout.function,
+        ]));
+    }
+    let title =
+        format!("The functions whose slowest calls stand out most. A slow call took over {slow}.");
+    paragraphs([
+        vec![title],
+        table,
+        vec!["Name one to see why: ptrace-rs explain [INPUT] FUNCTION".into()],
+    ])
+}
+
+fn percentile(durations: &Histogram, percent: u64) -> String {
+    duration(durations.percentile(percent).unwrap_or(0))
+}
+
+fn summary(explanation: &Explanation) -> Vec<String> {
+    let Explanation { durations, cut_calls, resolution, typical, .. } = explanation;
+    let (subject, noun) = (explanation.subject(), noun(explanation));
+    let [p50, p99, max] = [50, 99, 100].map(|percent| percentile(durations, percent));
+    let mut lines = vec![match durations.count() {
+        0 => format!("{subject}: no {noun} was seen whole, so there is none to compare with"),
+        count => format!("{subject}: {}, p50 {p50}, p99 {p99}, max {max}", counted(count, noun)),
+    }];
+    lines.extend((*cut_calls > 0 && durations.count() > 0).then(|| {
         format!(
             "{} more, cut by a gap or the trace's edge, are left out of these figures",
             grouped(*cut_calls)
         )
     }));
-    let coarse = resolution.filter(|&step| step > 1 && explanation.median.0.duration < step);
-    lines.extend(coarse.map(|step| {
+    let is_coarse =
+        |&step: &u64| step > 1 && durations.percentile(50).is_some_and(|p50| p50 < step);
+    lines.extend(resolution.filter(is_coarse).map(|step| {
         format!("the timer's step is {}, so shorter times are estimates", duration(step))
     }));
-    lines.push(String::new());
-    lines.extend(histogram(durations));
-    for (rank, slow) in (1..).zip(&explanation.slowest) {
-        lines.push(String::new());
-        lines.extend(slow_call(rank, slow, explanation, images));
+    lines.extend(typical.iter().filter(|typical| typical.is_of_the_rest).map(|typical| {
+        let median = duration(typical.call.duration);
+        format!("most {noun}s are slow, so the median below is that of the others, {median}")
+    }));
+    lines
+}
+
+fn groups(explanation: &Explanation) -> Vec<String> {
+    let Explanation { groups, names, slow_calls, slowness, .. } = explanation;
+    let noun = noun(explanation);
+    let did = match *slowness {
+        Slowness::Chosen(time) | Slowness::Unusual(time) => format!("took over {}", duration(time)),
+        Slowness::Fired => "fired the trigger".into(),
+    };
+    let mut lines = vec![match (*slow_calls, explanation.grouped_calls()) {
+        (0, _) => return vec![format!("No {noun} {did}.")],
+        (all, some) if some < all => {
+            let hint = match slowness {
+                Slowness::Unusual(_) => " (--slower-than takes more)",
+                _ => "",
+            };
+            format!("{} {did}. Of the slowest {}{hint}:", counted(all, noun), grouped(some))
+        }
+        (all, _) => format!("{} {did}:", counted(all, noun)),
+    }];
+    let row = |calls: &str, excess: &str, cause: &str| format!("{calls:>10}{excess:>12}  {cause}");
+    let time = if explanation.typical.is_some() { "extra time" } else { "time" };
+    lines.push(row(&format!("{noun}s"), time, "cause"));
+    let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS));
+    for group in shown {
+        lines.push(row(
+            &grouped(group.calls),
+            &duration(group.excess),
+            &group_headline(group, names),
+        ));
     }
-    lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
+    if !rest.is_empty() {
+        let calls = grouped(rest.iter().map(|group| group.calls).sum());
+        let excess = rest.iter().fold(0, |sum, group| group.excess.saturating_add(sum));
+        let others = counted(rest.len() as u64, "other cause");
+        lines.push(row(&calls, &duration(excess), &format!("{others}, which --json lists")));
+    }
+    lines
 }
 
 /// A row per power of two.
@@ -48,7 +143,7 @@ fn histogram(durations: &Histogram) -> Vec<String> {
         counts[bucket.longest.checked_ilog2().map_or(0, |power| power as usize + 1)] +=
             bucket.count;
     }
-    let first = counts.iter().position(|&count| count > 0).unwrap_or(0);
+    let Some(first) = counts.iter().position(|&count| count > 0) else { return Vec::new() };
     let last = counts.iter().rposition(|&count| count > 0).unwrap_or(0);
     let most = counts.into_iter().max().unwrap_or(0).max(1);
     let row = |index: usize| {
@@ -59,73 +154,88 @@ fn histogram(durations: &Histogram) -> Vec<String> {
     (first..=last).map(row).collect()
 }
 
-fn activity_name(activity: Activity) -> &'static str {
-    match activity {
-        Activity::OwnCode => "own code",
-        Activity::Callees => "callees",
-        Activity::Kernel => "kernel",
-        Activity::Faults => "faults",
-        Activity::OffCpu => "off-CPU",
-        Activity::Gaps => "gaps",
-    }
-}
-
 fn slow_call(
     rank: usize,
     slow: &SlowCall,
     explanation: &Explanation,
     images: &Images,
 ) -> Vec<String> {
-    let (call, (median, typical)) = (&slow.call, &explanation.median);
-    let track = explanation.names.of_track(call.track);
-    let columns = |label: &str, this: &str, median: &str, rest: &str| {
-        format!("   {label:<9}{this:>11}{median:>11}  {rest}")
+    let (call, names, noun) = (&slow.call, &explanation.names, noun(explanation));
+    let track = names.of_track(call.track);
+    let number =
+        call.events.map_or(String::new(), |_| format!("{noun} {} ", grouped(call.number + 1)));
+    let mut lines = vec![format!(
+        "{rank}. {}: {number}on {} {}, at {} s{}",
+        duration(call.duration),
+        track.thread,
+        track.tid,
+        seconds(call.start),
+        if call.is_cut { "; the trace has only this part of it" } else { "" },
+    )];
+    let is_usual = !slow.is_compared && call.events.is_some() && explanation.typical.is_some();
+    let caveat = if is_usual { "it is no slower than the median; most of it: " } else { "" };
+    lines.push(format!("   cause: {caveat}{}", headline(slow, names)));
+    lines.extend(match slow.divergence {
+        Divergence::At(site) => Some(format!(
+            "   path: first parts from the median call's in {}",
+            describe(site, images)
+        )),
+        Divergence::Never => Some("   path: the same as the median call's".into()),
+        Divergence::Unknown => None,
+    });
+    lines.extend(table(slow, explanation));
+    lines
+}
+
+/// The call beside the median one, by activity and then by callee.
+fn table(slow: &SlowCall, explanation: &Explanation) -> Vec<String> {
+    let typical = explanation.typical.as_ref().filter(|_| slow.is_compared);
+    let row = |label: &str, this: &str, usual: &str, rest: &str| match typical {
+        Some(_) => format!("   {label:<12}{this:>12}{usual:>11}  {rest}"),
+        None => format!("   {label:<12}{this:>12}  {rest}"),
     };
-    let mut lines = vec![
-        format!(
-            "{rank}. {}: call {} on {} {}, at {} s",
-            duration(call.duration),
-            grouped(call.number + 1),
-            track.thread,
-            track.tid,
-            seconds(call.start)
-        ),
-        format!("   cause: {}", cause(slow, explanation)),
-        match slow.divergence {
-            Divergence::At(site) => {
-                format!("   path: first parts from the median call's in {}", describe(site, images))
-            }
-            Divergence::Never => "   path: the same as the median call's".into(),
-            Divergence::Unknown => "   path: could not be compared with the median call's".into(),
-        },
-        columns("", "this call", "median", ""),
-    ];
-    for (activity, (&this, &usual)) in
-        Activity::ALL.into_iter().zip(slow.breakdown.times.iter().zip(&typical.times))
-    {
-        lines.extend(
-            (this > 0 || usual > 0)
-                .then(|| columns(activity_name(activity), &duration(this), &duration(usual), "")),
-        );
+    let figures = |label: &str, figure: &dyn Fn(&Totals) -> Option<String>| {
+        let both = [figure(&slow.totals), typical.and_then(|typical| figure(&typical.totals))];
+        let is_known = both.iter().any(Option::is_some);
+        let [this, usual] = both.map(|figure| figure.unwrap_or("-".into()));
+        is_known.then(|| row(label, &this, &usual, ""))
+    };
+    let mut lines = vec![row("", &format!("this {}", noun(explanation)), "median", "")];
+    for activity in Activity::ALL {
+        let time = |totals: &Totals| (totals[activity] > 0).then(|| duration(totals[activity]));
+        lines.extend(figures(activity.name(), &time));
     }
-    lines.push(columns("total", &duration(call.duration), &duration(median.duration), ""));
-    for Excess { path, slow, typical, .. } in slow.excesses.iter().take(MAX_CALLEES) {
-        let name = path.last().map(|&name| explanation.names.of(name)).unwrap_or_default();
-        let calls = if slow.calls == typical.calls.max(1) {
-            String::new()
-        } else {
-            format!(" ({} times, against {})", grouped(slow.calls), grouped(typical.calls))
+    let usual = duration(typical.map_or(0, |typical| typical.call.duration));
+    lines.push(row("total", &duration(slow.call.duration), &usual, ""));
+    lines.extend(figures("instructions", &|totals| totals.instructions.map(grouped)));
+    lines
+        .extend(figures("IPC", &|totals| Some(format!("{:.2}", totals.instructions_per_cycle()?))));
+    for (branch, indent) in abridged(&slow.branches) {
+        let (calls, usual_calls) = (branch.cost.calls, branch.typical_cost.map(|cost| cost.calls));
+        let times = match usual_calls {
+            Some(usual) if usual != calls => {
+                format!(" ({}, against {})", counted(calls, "time"), grouped(usual))
+            }
+            _ if calls > 1 => format!(" ({})", counted(calls, "time")),
+            _ => String::new(),
         };
-        let usual = if typical.calls == 0 { "-".into() } else { duration(typical.time) };
-        let label = if typical.calls == 0 { "extra" } else { "slower" };
-        lines.push(columns(
-            label,
-            &duration(slow.time),
-            &usual,
-            &format!("{}{name}{calls}", "  ".repeat(path.len() - 1)),
-        ));
+        let (label, usual) = match branch.typical_cost {
+            Some(cost) => ("slower", duration(cost.time)),
+            None => (if slow.is_compared { "extra" } else { "in" }, "-".into()),
+        };
+        let name = format!("{indent}{}{times}", explanation.names.of(branch.name));
+        lines.push(row(label, &duration(branch.cost.time), &usual, &name));
     }
     lines
+}
+
+/// As many as fit, each with its indentation. The first to go are the outer ones that all the rest
+/// lie in.
+fn abridged(branches: &[Branch]) -> impl Iterator<Item = (&Branch, String)> {
+    let holds_rest = |&index: &usize| branches[index + 1..].iter().all(|it| it.depth > index);
+    let skipped = (0..branches.len().saturating_sub(MAX_BRANCHES)).take_while(holds_rest).count();
+    let shown = branches[skipped..].iter().take(MAX_BRANCHES);
+    shown.map(move |branch| (branch, "  ".repeat(branch.depth - skipped)))
 }
 
 /// The function and the source line, or else the offset.
@@ -134,61 +244,5 @@ fn describe(Site { instruction, function }: Site, images: &Images) -> String {
     match images.line(instruction) {
         Some(line) => format!("{name}, {line}"),
         None => format!("{name}+{:#x}", instruction.offset().wrapping_sub(function.offset())),
-    }
-}
-
-/// Names the activity that grew most, and the place that accounts for most of that.
-fn cause(slow: &SlowCall, explanation: &Explanation) -> String {
-    let growth = |activity: Activity| {
-        slow.breakdown.times[activity as usize]
-            .saturating_sub(explanation.median.1.times[activity as usize])
-    };
-    let Some(activity) = Activity::ALL
-        .into_iter()
-        .filter(|&activity| growth(activity) > 0)
-        .max_by_key(|&activity| growth(activity))
-    else {
-        return "none; it is no slower than the median call".into();
-    };
-    let (more, name) = (duration(growth(activity)), |name| explanation.names.of(name));
-    let culprit = slow
-        .excesses
-        .iter()
-        .filter(|excess| excess.activity == activity && excess.is_first_of_activity)
-        .max_by_key(|excess| excess.time());
-    let Some((culprit, (&last, callers))) =
-        culprit.and_then(|culprit| Some((culprit, culprit.path.split_last()?)))
-    else {
-        return format!("{more} more in {}", activity_name(activity));
-    };
-    let caller = callers.iter().rfind(|caller| matches!(caller.subject(), Subject::Function(_)));
-    let caller = name(caller.copied().unwrap_or(slow.call.function));
-    match last.subject() {
-        Subject::Label(Label::Fault) => {
-            format!("a page fault or other CPU exception in {caller}, {more}")
-        }
-        Subject::Label(Label::Preempted) => format!("preempted in {caller}, {more} off the CPU"),
-        Subject::Label(Label::Blocked) => format!("blocked in {caller}, {more} off the CPU"),
-        Subject::Label(Label::SystemCall) => {
-            format!("a system call in {caller}, {more} more in the kernel")
-        }
-        Subject::Label(Label::Interrupt) => {
-            format!("an interrupt in {caller}, {more} more in the kernel")
-        }
-        Subject::Label(Label::Untraced) => format!(
-            "an interrupt or a page fault in {caller}, {more}; to tell which, record with --events page-faults/period=1/"
-        ),
-        Subject::Label(Label::Guest) => {
-            format!("a virtual machine ran under {caller}, {more} more")
-        }
-        Subject::Label(Label::Gap(_)) => {
-            format!("unknown; {more} of it are in a gap, {}", name(last))
-        }
-        _ if culprit.typical.calls == 0 => format!(
-            "it ran {}, which the median call does not, {}",
-            name(last),
-            duration(culprit.time())
-        ),
-        _ => format!("{} more in {}", duration(culprit.time()), name(last)),
     }
 }

@@ -1,141 +1,227 @@
-//! Where one call's time went, and how that differs from another call.
+//! Where one call's time went: by activity, and by stack.
 
-use std::ops::RangeInclusive;
+use std::collections::BTreeSet;
+use std::ops::{Index, Range};
 
-use rustc_hash::FxHashMap;
-
-use super::call_trees::NodeKey;
-use crate::calls::{Label, Name, Subject};
-use crate::profile::{CallTree, NodeId, ROOT};
+use super::call::Call;
+use super::call_tree::{Traced, is_code};
+use crate::calls::{Label, Name, Subject, Track};
+use crate::engine::Recording;
+use crate::profile::{CallTree, Cost, NodeId, ROOT};
+use crate::recording::event_names::is_page_fault;
 
 /// Each nanosecond of a call is spent on exactly one of these.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
     OwnCode,
     Callees,
-    Kernel,
+    SystemCalls,
+    Interrupts,
     Faults,
-    OffCpu,
+    Preempted,
+    Blocked,
     Gaps,
 }
 
 impl Activity {
-    pub const ALL: [Self; 6] =
-        [Self::OwnCode, Self::Callees, Self::Kernel, Self::Faults, Self::OffCpu, Self::Gaps];
+    pub const ALL: [Self; 8] = [
+        Self::OwnCode,
+        Self::Callees,
+        Self::SystemCalls,
+        Self::Interrupts,
+        Self::Faults,
+        Self::Preempted,
+        Self::Blocked,
+        Self::Gaps,
+    ];
 
-    /// That of a slice that is not the call itself, given that of the slice around it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OwnCode => "own code",
+            Self::Callees => "callees",
+            Self::SystemCalls => "system calls",
+            Self::Interrupts => "interrupts",
+            Self::Faults => "faults",
+            Self::Preempted => "preempted",
+            Self::Blocked => "blocked",
+            Self::Gaps => "gaps",
+        }
+    }
+
+    pub fn is_code(self) -> bool {
+        matches!(self, Self::OwnCode | Self::Callees)
+    }
+
+    pub fn is_off_cpu(self) -> bool {
+        matches!(self, Self::Preempted | Self::Blocked)
+    }
+
+    /// That of a slice, given that of the slice around it.
     fn within(self, name: Name) -> Self {
         match (name.subject(), self) {
             (Subject::Label(Label::Gap(_)), _) => Self::Gaps,
-            (Subject::Label(Label::Preempted | Label::Blocked), _) => Self::OffCpu,
+            (Subject::Label(Label::Preempted), _) => Self::Preempted,
+            (Subject::Label(Label::Blocked), _) => Self::Blocked,
             (Subject::Label(Label::Fault), _) => Self::Faults,
-            (Subject::Label(Label::SystemCall | Label::Interrupt | Label::Untraced), _) => {
-                Self::Kernel
-            }
+            (Subject::Label(Label::SystemCall), _) => Self::SystemCalls,
+            (Subject::Label(Label::Interrupt | Label::Untraced), _) => Self::Interrupts,
             (Subject::Label(Label::Inlined(_)), _) => self,
-            (Subject::Label(Label::Signal), _) | (_, Self::OwnCode) => Self::Callees,
+            (Subject::Label(Label::Signal), _) | (_, Self::OwnCode | Self::Gaps) => Self::Callees,
             _ => self,
         }
     }
 }
 
+/// A call's figures.
 #[derive(Clone, Copy, Default)]
-pub struct Usage {
-    /// With all that is below it.
-    pub time: u64,
-    pub calls: u64,
+pub struct Totals {
+    times: [u64; Activity::ALL.len()],
+    /// `None` for a call that is known by its times alone.
+    pub instructions: Option<u64>,
+    /// Those spent in code that was traced. `None` unless the trace counts cycles.
+    pub cycles: Option<u64>,
 }
 
-#[derive(Clone, Default)]
+impl Index<Activity> for Totals {
+    type Output = u64;
+
+    fn index(&self, activity: Activity) -> &u64 {
+        &self.times[activity as usize]
+    }
+}
+
+impl Totals {
+    pub fn instructions_per_cycle(&self) -> Option<f64> {
+        Some(self.instructions? as f64 / self.cycles.filter(|&cycles| cycles > 0)? as f64)
+    }
+}
+
 pub struct Breakdown {
-    /// In the order of [`Activity::ALL`].
-    pub times: [u64; 6],
-    usage: FxHashMap<NodeId, Usage>,
+    pub totals: Totals,
+    /// The root's key is the function, or the frame around a span, or else [`Name::NONE`].
+    pub tree: CallTree<Name>,
+    /// By node.
+    pub activities: Vec<Activity>,
+    /// Each time off the CPU, with its node.
+    pub absences: Vec<(NodeId, Range<u64>)>,
 }
 
-/// A callee, or a label, on which a slow call spent more than the typical one.
-pub struct Excess {
-    /// From just below the call down to it.
-    pub path: Vec<Name>,
-    pub slow: Usage,
-    pub typical: Usage,
-    pub activity: Activity,
-    /// The slice around it belongs to another activity.
-    pub is_first_of_activity: bool,
-}
-
-impl Excess {
-    pub fn time(&self) -> u64 {
-        self.slow.time.saturating_sub(self.typical.time)
-    }
-}
-
-/// Numbers the stacks of several calls alike, so that they can be compared.
-pub struct Comparer(CallTree<Name>);
-
-impl Default for Comparer {
-    fn default() -> Self {
-        Self(CallTree::new(Name::NONE))
-    }
-}
-
-impl Comparer {
-    /// Without the kernel's trace a fault looks like any interrupt, unless `has_fault` knows of a
-    /// sample of one during it.
-    pub fn break_down(
-        &mut self,
-        tree: &CallTree<NodeKey>,
-        has_fault: impl Fn(RangeInclusive<u64>) -> bool,
-    ) -> Breakdown {
-        let (mut breakdown, mut placed) = (Breakdown::default(), Vec::<(NodeId, Activity)>::new());
-        for (node, total) in tree.nodes.iter().zip(tree.totals()) {
-            let name = match node.key {
-                (_, Some(start)) if has_fault(start..=start.saturating_add(total.time)) => {
-                    Label::Fault.into()
-                }
-                (name, _) => name,
-            };
-            let (id, activity) =
-                placed.get(node.parent).map_or((ROOT, Activity::OwnCode), |&(parent, around)| {
-                    (self.0.child(parent, name), around.within(name))
-                });
-            placed.push((id, activity));
-            breakdown.times[activity as usize] += node.own.time;
-            let usage = breakdown.usage.entry(id).or_default();
-            *usage = Usage { time: usage.time + total.time, calls: usage.calls + node.own.calls };
+impl Breakdown {
+    /// By node: what it and all below it spent on some activities.
+    pub fn costs(&self, counts: impl Fn(Activity) -> bool) -> Vec<Cost> {
+        let own = self.tree.nodes.iter().zip(&self.activities);
+        let mut costs = Vec::from_iter(
+            own.map(|(node, &activity)| if counts(activity) { node.own } else { Cost::default() }),
+        );
+        for (id, node) in self.tree.nodes.iter().enumerate().skip(1).rev() {
+            let cost = costs[id];
+            costs[node.parent] += cost;
         }
-        breakdown
+        costs
     }
 
-    /// Those of at least `least` nanoseconds: each followed by those below it, the greatest first.
-    pub fn excesses(&self, slow: &Breakdown, typical: &Breakdown, least: u64) -> Vec<Excess> {
-        let usage = |breakdown: &Breakdown, node: NodeId| {
-            breakdown.usage.get(&node).copied().unwrap_or_default()
+    /// The frames below the root, down to a node.
+    pub fn path(&self, node: NodeId) -> Vec<Name> {
+        let mut path = Vec::from_iter(self.tree.keys_outwards(node));
+        path.reverse();
+        path
+    }
+
+    /// By node: its child of the greatest weight, the first of several.
+    pub fn heaviest_children(&self, weight: impl Fn(NodeId) -> u64) -> Vec<Option<NodeId>> {
+        let mut heaviest = vec![None; self.tree.nodes.len()];
+        for (id, node) in self.tree.nodes.iter().enumerate().skip(1) {
+            if weight(id) > heaviest[node.parent].map_or(0, &weight) {
+                heaviest[node.parent] = Some(id);
+            }
+        }
+        heaviest
+    }
+}
+
+/// What a recording knows beyond its trace that a breakdown needs.
+pub struct Sideband {
+    faults: BTreeSet<(Track, u64)>,
+    /// Every page fault has a sample, so what has none is an interrupt.
+    pub has_every_fault: bool,
+    /// The timer's step in nanoseconds.
+    pub resolution: Option<u64>,
+    bus_gigahertz: f64,
+}
+
+impl Sideband {
+    pub fn new(recording: &Recording) -> Self {
+        let capture = &recording.capture;
+        let samples = capture.history.samples.iter();
+        let faults = samples.filter(|sample| is_page_fault(capture.event_name(sample)));
+        Self {
+            has_every_fault: faults
+                .clone()
+                .map(|sample| sample.period)
+                .max()
+                .is_some_and(|most| most <= 1),
+            faults: faults.map(|sample| (Track::Thread(sample.thread), sample.time)).collect(),
+            resolution: recording.timer_resolution(),
+            bus_gigahertz: capture.parameters.bus_megahertz() / 1e3,
+        }
+    }
+
+    pub fn has_fault_samples(&self) -> bool {
+        !self.faults.is_empty()
+    }
+
+    /// Without the kernel's trace a fault looks like any interrupt, unless it has a sample. That
+    /// may be stamped up to one step of the timer after the slice.
+    fn is_fault(&self, track: Track, times: Range<u64>) -> bool {
+        let end = times.end.saturating_add(self.resolution.unwrap_or(0));
+        self.faults.range((track, times.start)..=(track, end)).next().is_some()
+    }
+
+    pub fn break_down(&self, call: &Call, Traced { tree, around }: &Traced) -> Breakdown {
+        let root = around.unwrap_or(call.function);
+        // With all its callers in the tree, time at the root is time with no frame at all.
+        let outermost = if call.events.is_some() { Activity::OwnCode } else { Activity::Gaps };
+        let mut breakdown = Breakdown {
+            totals: Totals::default(),
+            tree: CallTree::new(root),
+            activities: vec![outermost],
+            absences: Vec::new(),
         };
-        let excess =
-            |node: NodeId| usage(slow, node).time.saturating_sub(usage(typical, node).time);
-        let lineage = |node: NodeId| {
-            let outwards =
-                std::iter::successors(Some(node), |&node| Some(self.0.nodes[node].parent));
-            let mut nodes: Vec<NodeId> = outwards.take_while(|&node| node != ROOT).collect();
-            nodes.reverse();
-            nodes
-        };
-        let notable =
-            slow.usage.keys().filter(|&&node| node != ROOT && excess(node) >= least.max(1));
-        let mut lineages: Vec<Vec<NodeId>> = notable.map(|&node| lineage(node)).collect();
-        lineages.sort_by_cached_key(|nodes| {
-            Vec::from_iter(nodes.iter().map(|&node| (std::cmp::Reverse(excess(node)), node)))
-        });
-        let describe = |nodes: Vec<NodeId>| {
-            let path: Vec<Name> = nodes.iter().map(|&node| self.0.nodes[node].key).collect();
-            let (around, activity) =
-                path.iter().fold((Activity::OwnCode, Activity::OwnCode), |(_, around), &name| {
-                    (around, around.within(name))
-                });
-            let (slow, typical) = (usage(slow, *nodes.last()?), usage(typical, *nodes.last()?));
-            Some(Excess { path, slow, typical, activity, is_first_of_activity: around != activity })
-        };
-        lineages.into_iter().filter_map(describe).collect()
+        let (mut placed, mut instructions, mut ticks) = (Vec::<NodeId>::new(), 0, 0_u64);
+        for (node, total) in tree.nodes.iter().zip(tree.totals()) {
+            let (mut name, start) = node.key;
+            let times = start.map(|start| start.max(call.start));
+            let times = times.map(|start| start..start.saturating_add(total.time));
+            if name == Label::Untraced.into()
+                && times.clone().is_some_and(|times| self.is_fault(call.track, times))
+            {
+                name = Label::Fault.into();
+            }
+            let id = placed.get(node.parent).map_or(ROOT, |&parent| {
+                let activity = breakdown.activities[parent].within(name);
+                let id = breakdown.tree.child(parent, name);
+                breakdown.activities.resize(breakdown.tree.nodes.len(), activity);
+                id
+            });
+            placed.push(id);
+            let activity = breakdown.activities[id];
+            breakdown.tree.nodes[id].own += node.own;
+            breakdown.totals.times[activity as usize] += node.own.time;
+            breakdown.absences.extend(times.filter(|_| activity.is_off_cpu()).map(|at| (id, at)));
+            instructions += node.own.instructions;
+            if id == ROOT || is_code(name) {
+                ticks = ticks.wrapping_add(node.own.events);
+            }
+        }
+        let totals = &mut breakdown.totals;
+        if call.events.is_none() {
+            let before_or_after = call.duration.saturating_sub(totals.times.iter().sum());
+            totals.times[Activity::Gaps as usize] += before_or_after;
+            breakdown.tree.nodes[ROOT].own.time += before_or_after;
+        }
+        totals.instructions = call.events.map(|_| instructions);
+        let cycles = (ticks as f64 * self.bus_gigahertz).round() as u64;
+        totals.cycles = Some(cycles).filter(|&cycles| cycles > 0 && self.resolution == Some(1));
+        breakdown
     }
 }

@@ -20,4 +20,4 @@ pub use forbid::Rule;
 pub use functions::Kind;
 pub use model::Profile;
 pub use summary::{Grouping, Row, Section, SortKey};
-pub use tree::{CallTree, Cost, Metric, NodeId, ROOT};
+pub use tree::{CallTree, Cost, Metric, Node, NodeId, ROOT};

@@ -95,6 +95,10 @@ impl<K: Copy + Eq + Hash> CallTree<K> {
         }
     }
 
+    pub fn find(&self, parent: NodeId, key: K) -> Option<NodeId> {
+        self.children.get(&(parent as u32, key)).map(|&id| id as NodeId)
+    }
+
     #[inline(never)]
     fn add_child(&mut self, parent: NodeId, key: K) -> NodeId {
         let id = self.children.entry((parent as u32, key)).or_insert_with(|| {

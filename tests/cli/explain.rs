@@ -50,7 +50,6 @@ fn the_export_has_just_the_slow_calls() {
         [timeline.named("price_order").count(), timeline.named("rebuild_tiers").count()],
         [2, 1]
     );
-    sample.run("explain --top 1").fails(2, "<FUNCTION>");
     sample.run("explain price_ordr").fails(1, "price_order");
 }
 

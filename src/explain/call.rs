@@ -1,0 +1,70 @@
+//! The unit that is timed, ranked and explained.
+
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
+
+use crate::calls::{Name, Position, Track};
+
+/// A piece of one track: from a function's entry until it, or what it jumped to, returns. A span
+/// from one function's entry to another's counts as a call too.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub track: Track,
+    /// The events at which it begins and ends. `None` if just its times are known.
+    pub events: Option<[Position; 2]>,
+    /// Its place among the calls on its track, from 0.
+    pub number: u64,
+    /// [`Name::NONE`] for a span.
+    pub function: Name,
+    pub start: u64,
+    pub duration: u64,
+    /// How many calls before it have the same start, as they do under a coarse timer.
+    pub ties: u32,
+    /// Its entry or its return was not seen.
+    pub is_cut: bool,
+    pub has_gap: bool,
+}
+
+impl Call {
+    /// Whatever ran on a track at these times, with all its callers.
+    pub fn during(track: Track, start: u64, end: u64) -> Self {
+        Self {
+            track,
+            events: None,
+            number: 0,
+            function: Name::NONE,
+            start,
+            duration: end.saturating_sub(start),
+            ties: 0,
+            is_cut: false,
+            has_gap: false,
+        }
+    }
+
+    /// One that begins at this event, and has not ended yet.
+    pub fn begun(track: Track, position: Position, start: u64) -> Self {
+        Self { events: Some([position; 2]), ..Self::during(track, start, start) }
+    }
+
+    pub fn ended(self, position: Position, end: u64) -> Self {
+        let events = self.events.map(|[first, _]| [first, position]);
+        Self { events, duration: end.saturating_sub(self.start), ..self }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start + self.duration
+    }
+
+    pub fn times(&self) -> RangeInclusive<u64> {
+        self.start..=self.end()
+    }
+
+    /// Lowest for the slowest.
+    pub fn slowness(&self) -> impl Ord + use<> {
+        (Reverse(self.duration), self.start, self.track, self.number)
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        (self.track, self.events, self.start) == (other.track, other.events, other.start)
+    }
+}

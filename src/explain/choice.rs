@@ -1,0 +1,143 @@
+//! The first pass: times all the calls, and chooses the slow ones and the one to compare them with.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::call::Call;
+use super::call_finder::{CallFinder, FoundCalls};
+use super::model::Slowness;
+use super::ranking::{Keeper, Ranking};
+use super::span_finder::{FoundSpans, SpanFinder};
+use crate::calls::{Histogram, Matcher, Names};
+use crate::engine::{Decoder, Stats};
+use crate::error::{Error, Result};
+
+/// Each slow call is decoded again, so no more than these are, unless the user says which are slow.
+const MAX_UNUSUAL: usize = 1000;
+const MAX_CHOSEN: usize = 100_000;
+
+#[derive(Clone)]
+pub enum Subject {
+    Function(String),
+    /// From each entry of one function to the next entry of another.
+    Span(String, String),
+}
+
+impl Subject {
+    fn name(&self) -> String {
+        match self {
+            Self::Function(function) => function.clone(),
+            Self::Span(start, stop) => format!("{start} → {stop}"),
+        }
+    }
+}
+
+pub struct Request {
+    pub subject: Subject,
+    /// How many calls to explain one by one.
+    pub top: usize,
+    pub slower_than: Option<u64>,
+}
+
+pub struct Choice {
+    pub subjects: BTreeSet<Arc<str>>,
+    pub durations: Histogram,
+    pub cut_calls: u64,
+    pub typical: Option<Call>,
+    pub is_typical_of_the_rest: bool,
+    pub slowness: Slowness,
+    /// Slowest first: the slow calls, and after them any others that are among the top.
+    pub calls: Vec<Call>,
+    /// How many of `calls` are slow.
+    pub slow_among_them: usize,
+    /// How many are slow in all.
+    pub slow_calls: u64,
+    pub stats: Stats,
+}
+
+/// The error is that of a name that matched nothing.
+fn rank(
+    decoder: &Decoder,
+    names: &Names,
+    subject: &Subject,
+    keeper: &Keeper,
+) -> Result<(Ranking, Stats, Result<()>)> {
+    Ok(match subject {
+        Subject::Function(function) => {
+            let finder = CallFinder { function: Matcher::new(function, names), keeper };
+            let consumed = decoder.consume(&finder)?;
+            let tracks = consumed.parts.into_values().map(FoundCalls::into_ranking);
+            (keeper.merge(tracks), consumed.stats, finder.function.check())
+        }
+        Subject::Span(start, stop) => {
+            let [start, stop] = [start, stop].map(|function| Matcher::new(function, names));
+            let finder = SpanFinder { start, stop, keeper };
+            let consumed = decoder.consume(&finder)?;
+            let tracks = consumed.parts.into_values().map(FoundSpans::into_ranking);
+            (keeper.merge(tracks), consumed.stats, finder.start.check().and(finder.stop.check()))
+        }
+    })
+}
+
+/// A call is unusual if it takes over twice the median, and the clock cannot be why. Even with
+/// cycles counted, time moves only at a packet, which may come some dozens of instructions late.
+pub fn unusual_above(median: u64, resolution: Option<u64>) -> u64 {
+    const NOISE_NS: u64 = 100;
+    median.saturating_add(median.max(resolution.unwrap_or(0).saturating_mul(2)).max(NOISE_NS))
+}
+
+pub fn choose(
+    decoder: &Decoder,
+    names: &Names,
+    Request { subject, top, slower_than }: &Request,
+    resolution: Option<u64>,
+) -> Result<Choice> {
+    let most = if slower_than.is_some() { MAX_CHOSEN } else { MAX_UNUSUAL }.max(*top);
+    let keeper = Keeper::new(most, slower_than.map_or(0, |time| time.saturating_add(1)), None);
+    let (mut ranking, stats, found) = rank(decoder, names, subject, &keeper)?;
+    found?;
+    let median = ranking.median(u64::MAX);
+    if median.is_none() && ranking.slowest.is_empty() {
+        return Err(Error::Selection(match subject {
+            Subject::Function(function) => format!(
+                "no call of {function} was seen from its entry to its return; record with a larger ring, or name a function that it calls"
+            ),
+            Subject::Span(start, stop) => format!(
+                "no thread was seen to enter {start} and then {stop}; check their order, or record with a larger ring"
+            ),
+        }));
+    }
+    let unusual = median.map_or(0, |median| unusual_above(median.duration, resolution));
+    let threshold = slower_than.unwrap_or(unusual);
+    let is_typical_of_the_rest = median.is_some_and(|median| median.duration > threshold);
+    let typical = if is_typical_of_the_rest { ranking.median(threshold) } else { median };
+
+    let mut calls = std::mem::take(&mut ranking.slowest);
+    let slow_among_them = calls.partition_point(|call| call.duration > threshold);
+    calls.truncate(slow_among_them.max(*top));
+    let buckets = ranking.durations.buckets().into_iter();
+    let counted: u64 =
+        buckets.filter(|bucket| bucket.longest > threshold).map(|bucket| bucket.count).sum();
+    let kept = slow_among_them as u64;
+    Ok(Choice {
+        subjects: subjects(subject, &ranking, names),
+        durations: ranking.durations,
+        cut_calls: ranking.cut,
+        typical,
+        is_typical_of_the_rest,
+        slowness: slower_than.map_or(Slowness::Unusual(unusual), Slowness::Chosen),
+        calls,
+        slow_among_them,
+        slow_calls: if slow_among_them < most { kept } else { counted.max(kept) },
+        stats,
+    })
+}
+
+fn subjects(subject: &Subject, ranking: &Ranking, names: &Names) -> BTreeSet<Arc<str>> {
+    match subject {
+        Subject::Function(_) if !ranking.functions.is_empty() => {
+            ranking.functions.iter().map(|&name| names.of(name)).collect()
+        }
+        _ => [subject.name().into()].into(),
+    }
+}

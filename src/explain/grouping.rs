@@ -1,0 +1,33 @@
+//! Groups slow calls by their cause.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::call::Call;
+use super::cause::Cause;
+use super::model::{Group, Typical, excess};
+use crate::calls::Names;
+
+/// Takes the calls slowest first, and gives the groups with the largest excess first.
+pub fn group<'a>(
+    calls: impl Iterator<Item = (&'a Call, &'a Cause)>,
+    typical: Option<&Typical>,
+    names: &Names,
+) -> Vec<Group> {
+    let mut groups = BTreeMap::new();
+    for (call, cause) in calls {
+        // By text, since a function has another `Name` in each file and each place it is inlined.
+        let function = cause.function.map(|name| names.of(name));
+        let group = groups.entry((cause.kind, function)).or_insert_with(|| Group {
+            calls: 0,
+            excess: 0,
+            slowest: *call,
+            cause: cause.clone(),
+        });
+        group.calls += 1;
+        group.excess = group.excess.saturating_add(excess(call, typical));
+    }
+    let mut groups = Vec::from_iter(groups.into_values());
+    groups.sort_by_key(|group| Reverse(group.excess));
+    groups
+}

@@ -1,0 +1,83 @@
+//! A cause in one line.
+
+use super::cause::{Cause, Kind};
+use super::model::{Group, SlowCall};
+use crate::calls::{Label, Names, Subject};
+use crate::units::{duration, grouped};
+
+fn place(cause: &Cause, names: &Names) -> String {
+    let function = cause.function.map_or("code with no known frame".into(), |name| names.of(name));
+    match &cause.source {
+        Some(source) => format!("{function}, {source}"),
+        None => function.to_string(),
+    }
+}
+
+/// The library's function that the user's frame was in.
+fn library_call(cause: &Cause, names: &Names) -> Option<String> {
+    let inner = cause.path.rsplit(|&name| Some(name) == cause.function).next()?;
+    Some(names.of(*inner.first().filter(|name| name.is_function())?).to_string())
+}
+
+pub fn headline(slow: &SlowCall, names: &Names) -> String {
+    let cause = &slow.cause;
+    let (place, time) = (place(cause, names), duration(cause.excess()));
+    let more = if cause.typical_cost.is_some_and(|cost| cost.time > 0) { " more" } else { "" };
+    let within = library_call(cause, names).map_or(String::new(), |name| format!(" (in {name})"));
+    let instructions = cause.typical_cost.map_or(String::new(), |typical| {
+        let [this, usual] = [cause.cost, typical].map(|cost| grouped(cost.instructions));
+        format!(": {this} instructions against {usual}")
+    });
+    let label = |wanted: fn(Label) -> bool| {
+        let is_wanted = |subject| matches!(subject, Subject::Label(label) if wanted(label));
+        cause.path.iter().find(|name| is_wanted(name.subject())).map(|&name| names.of(name))
+    };
+    match cause.kind {
+        Kind::Callee if label(|label| label == Label::Guest).is_some() => {
+            format!("a virtual machine ran under {place}, {time}{more}")
+        }
+        Kind::Callee if slow.is_compared && cause.typical_cost.is_none() => {
+            format!("it ran {place}, which the median call does not, {time}{within}")
+        }
+        Kind::Callee | Kind::OwnCode if !slow.is_compared => format!("{time} in {place}{within}"),
+        Kind::Callee | Kind::OwnCode => {
+            format!("{time} more work in {place}{within}{instructions}")
+        }
+        Kind::Stall => format!("a stall of {time} in {place}{within}{instructions}"),
+        Kind::Fault => {
+            format!("a page fault or other CPU exception in {place}{within}, {time}{more}")
+        }
+        Kind::Interrupt if cause.may_be_fault => format!(
+            "an interrupt or a page fault in {place}, {time}{more}; to tell which, record with --events page-faults/period=1/"
+        ),
+        Kind::Interrupt => format!("an interrupt in {place}, {time}{more} in the kernel"),
+        Kind::SystemCall => format!("a system call in {place}{within}, {time}{more} in the kernel"),
+        Kind::Preempted => format!("preempted in {place}, {time}{more} off the CPU"),
+        Kind::Blocked => format!("blocked in {place}, {time}{more} off the CPU"),
+        Kind::Gap => {
+            let gap = label(|label| matches!(label, Label::Gap(_)));
+            format!(
+                "unknown; {time} of it are in a gap{}",
+                gap.map_or(String::new(), |gap| format!(", {gap}"))
+            )
+        }
+    }
+}
+
+pub fn group_headline(Group { cause, .. }: &Group, names: &Names) -> String {
+    let what = match cause.kind {
+        Kind::Callee | Kind::OwnCode => "work",
+        Kind::Stall => "stalls",
+        Kind::Fault => "page faults",
+        Kind::Interrupt if cause.may_be_fault => "interrupts or page faults",
+        Kind::Interrupt => "interrupts",
+        Kind::SystemCall => "system calls",
+        Kind::Preempted => "preempted",
+        Kind::Blocked => "blocked",
+        Kind::Gap => "unknown, for gaps in the trace",
+    };
+    match cause.function {
+        Some(function) => format!("{what} in {}", names.of(function)),
+        None => what.into(),
+    }
+}

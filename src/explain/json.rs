@@ -1,0 +1,146 @@
+//! An explanation as JSON. Its fields are promised to later releases: add, but do not change.
+
+use serde_json::{Value, json};
+
+use super::call::Call;
+use super::cause::Cause;
+use super::model::{Explanation, Group, SlowCall, Slowness};
+use super::outline::Branch;
+use super::standouts::{Standout, Standouts};
+use super::time_breakdown::{Activity, Totals};
+use crate::calls::{Histogram, Name, Names};
+use crate::engine::Stats;
+
+fn merged(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
+        fields.extend(more);
+    }
+    object
+}
+
+fn document(fields: Value, stats: &Stats) -> Value {
+    let head = json!({"format": "ptrace-rs-explanation", "version": 1});
+    merged(merged(head, fields), json!({"ledger": stats.ledger, "warnings": stats.warnings}))
+}
+
+pub fn explanation_json(explanation: &Explanation) -> Value {
+    let Explanation { names, typical, durations, .. } = explanation;
+    let threshold = match explanation.slowness {
+        Slowness::Chosen(time) | Slowness::Unusual(time) => Some(time),
+        Slowness::Fired => None,
+    };
+    let median =
+        typical.as_ref().map(|typical| merged(call(&typical.call, names), totals(&typical.totals)));
+    let fields = json!({
+        "function": explanation.subject(),
+        "calls": durations.count(),
+        "cut_calls": explanation.cut_calls,
+        "durations": percentiles(durations),
+        "resolution_ns": explanation.resolution,
+        "median": median,
+        "slower_than_ns": threshold,
+        "slow_calls": explanation.slow_calls,
+        "slowest": Vec::from_iter(explanation.slowest.iter().map(|slow| slow_call(slow, explanation))),
+        "causes": Vec::from_iter(explanation.groups.iter().map(|it| group(it, names))),
+    });
+    document(fields, &explanation.stats)
+}
+
+pub fn standouts_json(Standouts { functions, slower_than, stats }: &Standouts) -> Value {
+    let standout = |standout: &Standout| {
+        json!({
+            "function": *standout.function,
+            "file": *standout.file,
+            "calls": standout.durations.count(),
+            "durations": percentiles(&standout.durations),
+            "slow_calls": standout.slow_calls,
+            "excess_ns": standout.excess,
+        })
+    };
+    let fields = json!({
+        "function": null,
+        "calls": 0,
+        "slower_than_ns": slower_than,
+        "slowest": [],
+        "causes": [],
+        "functions": Vec::from_iter(functions.iter().map(standout)),
+    });
+    document(fields, stats)
+}
+
+fn percentiles(durations: &Histogram) -> Value {
+    let [p50, p99, max] = [50, 99, 100].map(|percent| durations.percentile(percent));
+    json!({"p50_ns": p50, "p99_ns": p99, "max_ns": max})
+}
+
+fn frames(frames: &[Name], names: &Names) -> Vec<String> {
+    frames.iter().map(|&name| names.of(name).to_string()).collect()
+}
+
+fn call(call: &Call, names: &Names) -> Value {
+    let track = names.of_track(call.track);
+    json!({
+        "pid": track.pid,
+        "tid": track.tid,
+        "thread": track.thread,
+        "number": call.events.map(|_| call.number + 1),
+        "start_ns": call.start,
+        "duration_ns": call.duration,
+    })
+}
+
+fn totals(totals: &Totals) -> Value {
+    let time = |activity: Activity| (activity.name().replace(' ', "_"), totals[activity].into());
+    json!({
+        "time_ns": Value::Object(Activity::ALL.into_iter().map(time).collect()),
+        "instructions": totals.instructions,
+        "cycles": totals.cycles,
+        "ipc": totals.instructions_per_cycle().map(|ipc| (ipc * 1e3).round() / 1e3),
+    })
+}
+
+fn place(cause: &Cause, names: &Names) -> Value {
+    json!({
+        "kind": cause.kind.name(),
+        "function": cause.function.map(|name| names.of(name).to_string()),
+        "file": cause.source.as_ref().map(|source| &source.file),
+        "line": cause.source.as_ref().map(|source| source.line),
+        "may_be_fault": cause.may_be_fault,
+    })
+}
+
+fn branches(branches: &[Branch], names: &Names) -> Vec<Value> {
+    let branch = |branch: &Branch| {
+        json!({
+            "function": *names.of(branch.name),
+            "depth": branch.depth,
+            "time_ns": branch.cost.time,
+            "calls": branch.cost.calls,
+            "median_time_ns": branch.typical_cost.map(|cost| cost.time),
+            "median_calls": branch.typical_cost.map(|cost| cost.calls),
+        })
+    };
+    branches.iter().map(branch).collect()
+}
+
+fn slow_call(slow: &SlowCall, explanation: &Explanation) -> Value {
+    let (names, cause) = (&explanation.names, &slow.cause);
+    let extent = json!({"excess_ns": cause.excess(), "stack": frames(&cause.path, names)});
+    let fields = json!({
+        "cut": slow.call.is_cut,
+        "compared": slow.is_compared,
+        "excess_ns": explanation.excess(&slow.call),
+        "cause": merged(place(cause, names), extent),
+        "callees": branches(&slow.branches, names),
+    });
+    merged(merged(call(&slow.call, names), totals(&slow.totals)), fields)
+}
+
+fn group(group: &Group, names: &Names) -> Value {
+    let fields = json!({
+        "calls": group.calls,
+        "excess_ns": group.excess,
+        "slowest": call(&group.slowest, names),
+    });
+    merged(place(&group.cause, names), fields)
+}

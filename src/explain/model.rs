@@ -1,0 +1,90 @@
+//! An explanation, apart from how it is shown.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::call::Call;
+use super::cause::Cause;
+use super::divergence::Divergence;
+use super::outline::Branch;
+use super::time_breakdown::Totals;
+use crate::calls::{Histogram, Names};
+use crate::engine::Stats;
+
+/// What makes a call a slow one.
+#[derive(Clone, Copy)]
+pub enum Slowness {
+    /// It took longer than this, which the user chose.
+    Chosen(u64),
+    /// It took longer than this, which follows from the median.
+    Unusual(u64),
+    /// It fired the recorder's trigger.
+    Fired,
+}
+
+pub struct SlowCall {
+    pub call: Call,
+    pub totals: Totals,
+    /// If not, its cause and its branches are about all of its time, and not the extra time.
+    pub is_compared: bool,
+    pub cause: Cause,
+    pub branches: Vec<Branch>,
+    pub divergence: Divergence,
+}
+
+/// The slow calls with one kind of cause in one function.
+pub struct Group {
+    pub calls: u64,
+    /// How much longer they took than as many typical calls.
+    pub excess: u64,
+    pub slowest: Call,
+    /// That of the slowest.
+    pub cause: Cause,
+}
+
+/// The call that the slow ones are compared with.
+pub struct Typical {
+    pub call: Call,
+    pub totals: Totals,
+    /// Most calls are slow, so it is the median of the others.
+    pub is_of_the_rest: bool,
+}
+
+pub struct Explanation<'r> {
+    pub names: Names<'r>,
+    /// The function or the span. More than one if the name that was asked for fits several.
+    pub subjects: BTreeSet<Arc<str>>,
+    pub is_span: bool,
+    /// Of the calls that were seen whole.
+    pub durations: Histogram,
+    pub cut_calls: u64,
+    pub typical: Option<Typical>,
+    pub slowness: Slowness,
+    /// The groups hold all of them, or the slowest if they are too many.
+    pub slow_calls: u64,
+    /// Largest excess first.
+    pub groups: Vec<Group>,
+    pub slowest: Vec<SlowCall>,
+    /// The timer's step in nanoseconds.
+    pub resolution: Option<u64>,
+    pub stats: Stats,
+}
+
+impl Explanation<'_> {
+    pub fn subject(&self) -> String {
+        Vec::from_iter(self.subjects.iter().cloned()).join(" and ")
+    }
+
+    pub fn grouped_calls(&self) -> u64 {
+        self.groups.iter().map(|group| group.calls).sum()
+    }
+
+    /// How much longer a call took than the typical one, or all its time if there is none.
+    pub fn excess(&self, call: &Call) -> u64 {
+        excess(call, self.typical.as_ref())
+    }
+}
+
+pub fn excess(call: &Call, typical: Option<&Typical>) -> u64 {
+    call.duration.saturating_sub(typical.map_or(0, |typical| typical.call.duration))
+}

@@ -1,0 +1,70 @@
+//! The functions whose slowest calls stand out most, for a user who does not know where to look.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::choice::unusual_above;
+use crate::calls::Histogram;
+use crate::engine::{DecodeOptions, Progress, Recording, Stats};
+use crate::error::Result;
+use crate::profile::{Kind, Request, Row};
+
+/// Fewer calls do not show what is usual.
+const LEAST_CALLS: u64 = 5;
+
+pub struct Standout {
+    pub function: Arc<str>,
+    pub file: Arc<str>,
+    pub durations: Histogram,
+    pub slow_calls: u64,
+    /// How much longer those took than as many median calls.
+    pub excess: u64,
+}
+
+pub struct Standouts {
+    /// The most striking first.
+    pub functions: Vec<Standout>,
+    pub slower_than: Option<u64>,
+    pub stats: Stats,
+}
+
+pub fn standouts(
+    recording: &Recording,
+    options: &DecodeOptions,
+    (top, slower_than): (usize, Option<u64>),
+    progress: Progress,
+) -> Result<Standouts> {
+    let profiled = recording.profile(options, Request::default(), progress)?;
+    let step = profiled.profile.resolution;
+    let rows = profiled.profile.summary().rows.into_iter();
+    let mut scored = Vec::from_iter(rows.filter_map(|row| judge(row, slower_than, step)));
+    scored.sort_by_key(|&(score, _)| Reverse(score));
+    let functions = scored.into_iter().take(top).map(|(_, standout)| standout).collect();
+    Ok(Standouts { functions, slower_than, stats: profiled.stats })
+}
+
+/// The score is the slowest call's extra time, weighted by how many doublings of the median that
+/// is. So a rare stall outranks a function that often waits, and a callee the callers it slows.
+fn judge(row: Row, slower_than: Option<u64>, step: Option<u64>) -> Option<(u64, Standout)> {
+    let Row { function, durations, total, .. } = row;
+    let (median, longest) = (durations.percentile(50)?, durations.percentile(100)?);
+    let threshold = slower_than.unwrap_or(unusual_above(median, step));
+    let (mut slow_calls, mut excess, mut sum) = (0, 0_u64, 0_u64);
+    for bucket in durations.buckets() {
+        sum = sum.saturating_add(bucket.longest.saturating_mul(bucket.count));
+        if bucket.longest > threshold {
+            slow_calls += bucket.count;
+            let extra = bucket.longest.saturating_sub(median).saturating_mul(bucket.count);
+            excess = excess.saturating_add(extra);
+        }
+    }
+    // The outer calls of a recursion hold the inner ones, and so only seem slow.
+    let is_recursive = sum / 3 > total.time / 2;
+    let is_function = matches!(function.kind, Kind::Function | Kind::Inline);
+    let has_a_norm = slower_than.is_some() || (durations.count() >= LEAST_CALLS && !is_recursive);
+    let doublings = (longest as f64 / median.max(step.unwrap_or(1)).max(1) as f64).log2();
+    let score = ((longest - median) as f64 * doublings) as u64;
+    let (function, file) = (function.name.clone(), function.file.clone());
+    (is_function && has_a_norm && slow_calls > 0)
+        .then_some((score, Standout { function, file, durations, slow_calls, excess }))
+}
