@@ -26,6 +26,8 @@ pub enum Label {
     Inlined(ScopeId),
     /// In a sample's chain: the outer callers, for which the sample had no room.
     TruncatedStack,
+    /// The exception of one of the recorder's own breakpoints.
+    Breakpoint,
 }
 
 impl Label {
@@ -60,7 +62,7 @@ pub enum Subject {
 const IS_LABEL: u64 = 1 << Location::BITS;
 
 /// Each label at the index that encodes it.
-fn labels(payload: u32) -> [Label; 19] {
+fn labels(payload: u32) -> [Label; 20] {
     use Label::{
         Blocked, Fault, Filtered, Gap, Interrupt, Preempted, Signal, SystemCall, Thread, Untraced,
     };
@@ -85,6 +87,7 @@ fn labels(payload: u32) -> [Label; 19] {
         Label::TruncatedStack,
         Label::Guest,
         Gap(Cause::UnknownInstruction(image)),
+        Label::Breakpoint,
     ]
 }
 

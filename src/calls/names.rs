@@ -55,6 +55,7 @@ impl<'a> Names<'a> {
             Label::Signal => "signal",
             Label::Untraced => "untraced",
             Label::Filtered => "filtered out",
+            Label::Breakpoint => "breakpoint",
             Label::Guest => "guest",
             Label::Preempted => "off-CPU: preempted",
             Label::Blocked => "off-CPU: blocked",

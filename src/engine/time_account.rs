@@ -34,6 +34,7 @@ fn account_under(subject: Subject, is_kernel_only: bool) -> Account {
             KERNEL
         }
         Subject::Label(Label::Preempted | Label::Blocked) => "off_cpu",
+        Subject::Label(Label::Breakpoint) => KERNEL,
         Subject::Label(Label::Guest) => GUEST,
         Subject::Label(Label::Filtered) => "filtered_out",
         Subject::Label(Label::Gap(cause)) => account_of(cause),

@@ -64,7 +64,9 @@ impl Activity {
             (Subject::Label(Label::Blocked), _) => Self::Blocked,
             (Subject::Label(Label::Fault), _) => Self::Faults,
             (Subject::Label(Label::SystemCall), _) => Self::SystemCalls,
-            (Subject::Label(Label::Interrupt | Label::Untraced), _) => Self::Interrupts,
+            (Subject::Label(Label::Interrupt | Label::Untraced | Label::Breakpoint), _) => {
+                Self::Interrupts
+            }
             (Subject::Label(Label::Inlined(_)), _) => self,
             (Subject::Label(Label::Signal), _) | (_, Self::OwnCode | Self::Gaps) => Self::Callees,
             _ => self,

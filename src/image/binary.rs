@@ -39,7 +39,7 @@ pub enum Downloads {
 pub struct Binary {
     pub elf: ElfFile,
     pub(super) files: DebugFiles,
-    plt: Plt,
+    pub(super) plt: Plt,
     separate: OnceLock<Option<ElfFile>>,
     downloaded: OnceLock<Option<ElfFile>>,
     /// MiniDebugInfo.
@@ -138,7 +138,7 @@ impl Binary {
         self.problem.get().cloned().or_else(|| self.debug_info.get()?.as_ref()?.problem())
     }
 
-    fn unwind(&self) -> &UnwindTable {
+    pub(super) fn unwind(&self) -> &UnwindTable {
         self.unwind.get_or_init(|| UnwindTable::read(&self.elf))
     }
 

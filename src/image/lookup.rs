@@ -1,5 +1,6 @@
 //! From what a user types to code: the reverse of naming an address, from the same files.
 
+use std::ops::Range;
 use std::path::Path;
 
 use memchr::memmem;
@@ -27,6 +28,18 @@ impl Binary {
     /// The functions that `query` names best, one for each address.
     pub fn functions_named(&self, query: &str, downloads: Downloads) -> Vec<ElfFunction<'_>> {
         matching(query, self.functions(downloads))
+    }
+
+    /// The offsets that the unwind entry around `offset` covers, and whether they start with the
+    /// frame already set up, as a cold part does.
+    pub fn unwound_part(&self, offset: u64) -> Option<(Range<u64>, bool)> {
+        let entry = self.unwind().find(&self.elf, offset).ok()?;
+        Some((entry.offsets.clone(), entry.is_fragment))
+    }
+
+    /// `Some` for an entry of the PLT, with the symbol that it leads to if that is known.
+    pub fn import_through_plt(&self, offset: u64) -> Option<Option<&[u8]>> {
+        self.plt.entry(&self.elf, offset).map(|_| self.plt.target(&self.elf, offset))
     }
 
     /// The linked address of the line's first instruction, in each function that has a copy of it.

@@ -7,6 +7,7 @@ use super::machine::{Obstacle, explain_refusal};
 use super::sampled_event::{Rate, SampledEvent};
 use super::sys::{Event, EventAttr, attr_bytes, new_attr};
 use crate::recording::RingParser;
+use crate::recording::format::register;
 use crate::recording::write::EventDescription;
 
 /// All events share these, so that every record ends the same way.
@@ -99,6 +100,22 @@ impl EventKind {
         kind.attr.sample_type |= abi::PERF_SAMPLE_REGS_USER as u64;
         kind.attr.sample_regs_user = REGISTERS_SI_AND_DI;
         kind
+    }
+
+    /// A breakpoint whose samples also tell one call from another: by the stack pointer, and by the
+    /// return address that it points at.
+    pub fn breakpoint_with_stack(address: u64) -> Self {
+        let mut kind = Self::breakpoint(address);
+        kind.attr.sample_regs_user |= 1 << register::SP;
+        kind.attr.sample_type |= abi::PERF_SAMPLE_STACK_USER as u64;
+        kind.attr.sample_stack_user = size_of::<u64>() as u32;
+        kind
+    }
+
+    /// Takes bits of [`aux_action`](crate::recording::format::aux_action).
+    pub fn with_aux_action(mut self, bits: u32) -> Self {
+        self.attr.__bindgen_anon_5.aux_action = bits;
+        self
     }
 
     /// For [`Event::time_running`].

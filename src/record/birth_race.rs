@@ -41,6 +41,9 @@ impl BirthRace {
         let Some(switched_at) = self.switched_at else { return Ok(()) };
         let mut doubtful = Vec::new();
         for change in changes {
+            if let TaskChange::Exited { tid, .. } = change {
+                self.threads.remove(tid);
+            }
             let &TaskChange::Born { tid, creator, time } = change else { continue };
             let state = self.threads.entry(creator.tid).or_insert(State::RightSince(switched_at));
             let inherited = match *state {

@@ -56,11 +56,18 @@ pub(crate) enum RecordError {
     Interrupted,
 
     #[error(
-        "the triggers need {} hardware breakpoints, and a CPU has 4: {}\n\
-         Use fewer, or single one out by its mangled name or its address.",
-        .0.len(), .0.join(", ")
+        "the triggers need {} hardware breakpoints, and a CPU has 4:\n{}\
+         Use fewer, or choose among them by address.",
+        .0.len(), indented(.0)
     )]
     TooManyBreakpoints(Vec<String>),
+    #[error("cannot time the calls of {name}: {reason}\n{}", propose(spans))]
+    CannotTimeCalls { name: String, reason: String, spans: Vec<String> },
+    #[error(
+        "the two ends of --only-between are the same instruction\n\
+         Name the place where the trace is to stop, as in `--only-between read_order,send_reply`."
+    )]
+    EmptyStretch,
     #[error(
         "the filters need {needed} address ranges, and this CPU has {available}\n\
          Use fewer, or cover neighbouring functions with one `--filter FIRST,LAST`."
@@ -153,6 +160,8 @@ pub(crate) enum LookupError {
     NoProgram(String),
     #[error("`{0}` {1}\nUse mangled names (see `nm`), or filter by the whole file: `@PATH`.")]
     NoRange(String, &'static str),
+    #[error("`{0}` is in a library that is not loaded yet\nAttach with -p once it is.")]
+    NotLoaded(String),
     #[error("no function was picked: {0}")]
     NotPicked(String),
 }
@@ -164,7 +173,18 @@ impl LookupError {
     }
 }
 
+fn indented(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("    {line}\n")).collect()
+}
+
 fn suggest(similar: &[String]) -> String {
-    let lines: String = similar.iter().map(|name| format!("    {name}\n")).collect();
-    if similar.is_empty() { lines } else { format!("Did you mean:\n{lines}") }
+    if similar.is_empty() { String::new() } else { format!("Did you mean:\n{}", indented(similar)) }
+}
+
+fn propose(spans: &[String]) -> String {
+    if spans.is_empty() {
+        return "Name a function that returns, or time two places with --trigger-span START,STOP."
+            .to_owned();
+    }
+    format!("Each of these spans fits:\n{}", indented(spans).trim_end())
 }

@@ -11,7 +11,9 @@ use super::sys::AuxMode;
 use super::target::{Arrival, for_each_thread};
 use super::tracer::{Storage, Tracer};
 use super::tracker::{Tracker, Watch};
+use super::trigger::can_pause_trace;
 use super::{ByteSize, Notice, Observer, Options, PrivilegeLevels, RecordError, TraceMode, procfs};
+use crate::recording::format::aux_action;
 
 pub(super) struct EventPlan<'a> {
     pub options: &'a Options,
@@ -91,7 +93,7 @@ impl EventPlan<'_> {
 
     fn ring_counts(&self) -> RingCounts {
         let trace = self.layout.ring_count();
-        let triggers = if self.options.has_triggers() { self.target_cpus().len() } else { 0 };
+        let triggers = if self.options.has_breakpoints() { self.target_cpus().len() } else { 0 };
         RingCounts { trace, records: trace + self.tracked_cpus().len() + triggers }
     }
 
@@ -103,7 +105,7 @@ impl EventPlan<'_> {
         let each = 2
             + self.options.events.len()
             + usize::from(!self.may_watch_cpus)
-            + usize::from(self.options.has_triggers());
+            + usize::from(self.options.has_breakpoints());
         let per_thread = each * cpus.len() + usize::from(self.leaves_cpus_out());
         let (needed, limit) = ((threads * per_thread) as u64, self.descriptor_limit);
         if needed > limit {
@@ -170,7 +172,7 @@ impl EventPlan<'_> {
         }
         let map_trigger_rings =
             || CpuRings::map(self.target_cpus(), sizes.records, Wake::WhenAsked);
-        let trigger_rings = options.has_triggers().then(map_trigger_rings).transpose()?;
+        let trigger_rings = options.has_breakpoints().then(map_trigger_rings).transpose()?;
 
         let modifiers = match options.scope {
             PrivilegeLevels::User => "u",
@@ -201,6 +203,9 @@ impl EventPlan<'_> {
     fn trace_kind(&self, pmu: &Pmu, config: &PtConfig<'_>) -> EventKind {
         let mut kind = EventKind::intel_pt(pmu.type_id, config.bits, self.options.scope);
         kind.attr.set_enable_on_exec(self.starts_at_exec.into());
+        if self.options.only_between.is_some() && can_pause_trace(pmu) {
+            kind = kind.with_aux_action(aux_action::START_PAUSED);
+        }
         // In this mode KVM gives PT to its guests, and host tracing must leave them out.
         let pt_mode = procfs::setting("/sys/module/kvm_intel/parameters/pt_mode");
         kind.attr.set_exclude_guest(pt_mode.is_some_and(|mode| mode == "1").into());

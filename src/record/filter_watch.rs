@@ -42,7 +42,7 @@ impl FilterWatch {
                 let file = self.files.iter().find(|file| file.is_mapped_by(mapping));
                 self.children.extend(file.map(|file| (*pid, file.clone())));
             }
-            TaskChange::Mapped { .. } => {}
+            TaskChange::Mapped { .. } | TaskChange::Exited { .. } => {}
             TaskChange::Replaced { pid } => drop(self.children.remove(pid)),
             TaskChange::Born { creator, .. } => {
                 let Some(file) = self.children.remove(&creator.pid) else { return };

@@ -44,6 +44,7 @@ mod tests;
 mod tracer;
 mod tracker;
 mod trigger;
+mod trigger_notice;
 mod wall_clock;
 
 pub(crate) use code_query::{CodeQuery, TriggerSpan};
@@ -59,6 +60,7 @@ pub(crate) use sampling::{CallGraph, Sampling, parse_frequency, parse_payload};
 pub(crate) use session::Recorded;
 pub(crate) use sys::adopt_descriptor;
 pub(crate) use target::{LaunchedCommand, TraceableProcess, traceable_processes};
+pub(crate) use trigger_notice::{BreakpointLoad, HitDescription, NoFreeze, TriggerNotice};
 
 /// Fails with the reason why this machine has no Intel PT.
 pub(crate) fn require_intel_pt() -> Result<(), RecordError> {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use super::ByteSize;
 use super::machine::Obstacle;
-use super::{ByteSize, RecordError};
+use super::trigger_notice::{HitDescription, TriggerNotice, TriggerTally};
 
 pub(crate) trait Observer {
     fn notice(&mut self, notice: Notice);
@@ -35,15 +36,7 @@ pub(crate) enum Notice {
     /// The recording goes ahead, but will be the worse for this.
     Handicap(Obstacle),
     EarlierRecordingKept(PathBuf),
-    /// The trigger's file is not mapped yet. It is armed when that happens.
-    TriggerWaits {
-        name: String,
-        file: PathBuf,
-    },
-    TriggerNotArmed {
-        name: String,
-        error: RecordError,
-    },
+    Trigger(TriggerNotice),
     /// This kernel may never match a filter on this file.
     FilterOnOverlay(PathBuf),
     /// A child process has mapped a filter's file, and has now started a thread or a process.
@@ -71,7 +64,7 @@ pub(crate) enum Notice {
 
 #[derive(Debug)]
 pub(crate) enum SnapshotCause {
-    Trigger { name: String, tid: u32, arguments: [u64; 2], span: Option<Duration> },
+    Trigger(HitDescription),
     Signal,
     Control,
     End,
@@ -108,6 +101,6 @@ pub(crate) struct Summary {
     pub has_holes: bool,
     /// Records of mappings, threads and switches that the kernel had no room for.
     pub lost_records: u64,
-    pub lost_trigger_hits: u64,
+    pub triggers: TriggerTally,
     pub missing_images: Vec<PathBuf>,
 }

@@ -68,6 +68,11 @@ pub(crate) struct Options {
     pub filters: Vec<FilterQuery>,
 
     pub triggers: Vec<CodeQuery>,
+    /// The `triggers` are functions, and fire only when a call takes longer than this.
+    pub slow_calls: Option<Duration>,
+    /// For how long the trace goes on past a hit.
+    pub after: Duration,
+    pub only_between: Option<TriggerSpan>,
     pub span: Option<(TriggerSpan, Duration)>,
     /// End after this many snapshots, whatever caused them; 0 is no limit. When unset, the first
     /// trigger hit ends the recording.
@@ -96,8 +101,16 @@ impl Options {
         !self.triggers.is_empty() || self.span.is_some()
     }
 
+    pub(super) fn has_breakpoints(&self) -> bool {
+        self.has_triggers() || self.only_between.is_some()
+    }
+
+    pub(super) fn ends_at_first_hit(&self) -> bool {
+        matches!(self.snapshots, None | Some(1))
+    }
+
     /// Whether anything must be looked up in the subject's files before tracing begins.
     pub(super) fn needs_symbols(&self) -> bool {
-        self.has_triggers() || !self.filters.is_empty()
+        self.has_breakpoints() || !self.filters.is_empty()
     }
 }

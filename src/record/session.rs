@@ -121,7 +121,7 @@ impl Session<'_> {
             state.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
             state.last_hit.map(|hit| self.options.cooldown.saturating_sub(hit.elapsed())),
             self.tracer.may_have_stalled().then_some(STALL_RECHECK),
-            self.triggers.iter().any(Triggers::has_backlog).then_some(Duration::ZERO),
+            self.triggers.as_ref().and_then(Triggers::timeout),
         ];
         let mut descriptors: Vec<_> = self.tracer.descriptors().collect();
         descriptors.extend(self.triggers.iter().flat_map(Triggers::descriptors));
@@ -134,12 +134,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn take_hit(&mut self) -> Option<Hit> {
-        self.triggers.as_mut()?.take_hit(&mut self.output.summary)
-    }
-
     fn fire_triggers(&mut self) -> Result<Option<EndReason>, RecordError> {
-        match self.take_hit() {
+        match self.triggers.as_mut().and_then(|triggers| triggers.take_hit(self.observer)) {
             Some(hit) => self.count_snapshot(hit.cause(), Some(&hit)),
             None => Ok(None),
         }
@@ -201,7 +197,7 @@ impl Session<'_> {
         let changes =
             self.tracker.drain(output, self.kernel.as_ref()).map_err(RecordError::Write)?;
         if let Some(triggers) = &mut self.triggers {
-            changes.iter().for_each(|change| triggers.follow(change, self.observer));
+            changes.iter().for_each(|change| triggers.follow(change, &self.tracer, self.observer));
         }
         changes.iter().for_each(|change| self.filter_watch.follow(change, self.observer));
         self.birth_race.repair(&changes, || {
@@ -235,8 +231,7 @@ impl Session<'_> {
     }
 
     fn take_final_snapshot(&mut self) -> Result<(), RecordError> {
-        // Twice, because the first call keeps back hits that arrive while it reads the rings.
-        let hit = self.take_hit().or_else(|| self.take_hit());
+        let hit = self.triggers.as_mut().and_then(Triggers::take_last_hit);
         let cause = hit.as_ref().map_or(SnapshotCause::End, Hit::cause);
         self.save_trace(cause, hit.as_ref(), Afterwards::End)
     }
@@ -256,10 +251,12 @@ impl Session<'_> {
         if afterwards == Afterwards::End {
             self.state.is_paused = true;
         }
-        if hit.is_some() {
+        // Without a cooldown the breakpoints stay on, so that no span is missed.
+        let rests = hit.is_some() && !self.options.cooldown.is_zero();
+        if rests {
             self.state.last_hit = Some(Instant::now());
         }
-        if hit.is_some() || afterwards == Afterwards::End {
+        if rests || afterwards == Afterwards::End {
             self.switch_triggers(false)?;
         }
         let (copies, now) = (self.tracer.copy(), self.tracer.now());
@@ -277,6 +274,8 @@ impl Session<'_> {
         // JIT code is saved first, since it may change. A failure is reported only after the trace
         // is written.
         let jit = images.jit.save(&self.directory.images(), now);
+        let breakpoints = self.triggers.as_ref().map(Triggers::records).unwrap_or_default();
+        file.append(&breakpoints).map_err(RecordError::Write)?;
         if let Some(hit) = hit {
             file.append(&hit.record()).map_err(RecordError::Write)?;
             summary.trigger_hits += 1;
@@ -298,7 +297,9 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn finish(self, result: Result<EndReason, RecordError>) -> Recorded {
+    fn finish(mut self, result: Result<EndReason, RecordError>) -> Recorded {
+        self.output.summary.triggers =
+            self.triggers.as_ref().map(Triggers::tally).unwrap_or_default();
         // Closing the events first lets the target run undisturbed while its files are copied.
         drop((self.triggers, self.tracer, self.tracker));
         let end_reason = *result.as_ref().unwrap_or(&EndReason::Failed);

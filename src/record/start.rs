@@ -6,7 +6,6 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::time::Duration;
 
 use nix::sys::resource::Resource;
 
@@ -27,9 +26,9 @@ use super::sys::{self, Signals};
 use super::target::Target;
 use super::tracer::Tracer;
 use super::tracker::{write_existing_mappings, write_existing_threads};
-use super::trigger::{Probes, Purposes, Reach, Triggers};
+use super::trigger::{Reach, TriggerPlan, TriggerQueries, Triggers};
 use super::wall_clock::read_clocks;
-use super::{CodeQuery, Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
+use super::{Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
 use crate::recording::format::{VERSION, entry};
 use crate::recording::write::{DataFile, PtDescription, RecordingDirectory};
 
@@ -50,7 +49,8 @@ pub(super) fn start<'a>(
     let mut directory = RecordingDirectory::stage(&options.output)?;
     let descriptor_limit = sys::raise_limit(Resource::RLIMIT_NOFILE);
 
-    let mut lookup = Lookup::new(options, kernel.as_ref());
+    let mut lookup =
+        Lookup { options, kernel: kernel.as_ref(), triggers: TriggerQueries::new(options, pmu) };
     let mut found = ResolvedQueries::default();
     if options.needs_symbols() && target.launch.is_none() {
         found = lookup.run(&target.pids, false, observer)?;
@@ -94,12 +94,12 @@ pub(super) fn start<'a>(
     events.tracker.drain(&mut output, kernel.as_ref()).map_err(RecordError::Write)?;
     output.file.flush().map_err(RecordError::Write)?;
 
-    let slower_than = options.span.as_ref().map_or(Duration::ZERO, |&(_, limit)| limit);
     let reach = trigger_reach(layout, &target);
-    let mut triggers =
-        events.trigger_rings.map(|rings| Triggers::new(rings, found.probes, reach, slower_than));
+    let mut triggers = events
+        .trigger_rings
+        .map(|rings| Triggers::new(rings, found.triggers, reach, options.after));
     if let Some(triggers) = &mut triggers {
-        triggers.arm(&all_pids, observer)?;
+        triggers.arm(&all_pids, &events.tracer, observer)?;
     }
     let mut birth_race = BirthRace::default();
     if starts_at_exec {
@@ -155,33 +155,18 @@ fn check_privileges(options: &Options, any_cpu: u32) -> Result<(), RecordError> 
 
 #[derive(Default)]
 struct ResolvedQueries {
-    probes: Probes,
+    triggers: TriggerPlan,
     ranges: Vec<CodeRange>,
 }
 
-type GivePurpose = fn(&mut Purposes);
-
-/// Looks up the triggers and filters: in a launched program, and then again with its libraries. The
-/// user's choice for a `?` is kept for the second time.
+/// Looks up the triggers and filters: in a launched program, and then again with its libraries.
 struct Lookup<'a> {
     options: &'a Options,
     kernel: Option<&'a RunningKernel>,
-    queries: Vec<(CodeQuery, GivePurpose)>,
+    triggers: TriggerQueries<'a>,
 }
 
-impl<'a> Lookup<'a> {
-    fn new(options: &'a Options, kernel: Option<&'a RunningKernel>) -> Self {
-        let mut lookup = Self { options, kernel, queries: Vec::new() };
-        for trigger in &options.triggers {
-            lookup.queries.push((trigger.clone(), |purposes| purposes.fires = true));
-        }
-        if let Some((span, _)) = &options.span {
-            lookup.queries.push((span.start.clone(), |purposes| purposes.starts_span = true));
-            lookup.queries.push((span.stop.clone(), |purposes| purposes.stops_span = true));
-        }
-        lookup
-    }
-
+impl Lookup<'_> {
     fn run(
         &mut self,
         pids: &[u32],
@@ -189,12 +174,8 @@ impl<'a> Lookup<'a> {
         observer: &mut dyn Observer,
     ) -> Result<ResolvedQueries, RecordError> {
         let search = Search::new(pids, is_before_libraries);
-        let mut found = ResolvedQueries::default();
-        for (query, give_purpose) in &mut self.queries {
-            search.ask_if_needed(query, observer)?;
-            found.probes.add(search.find(query)?, *give_purpose);
-        }
-        found.probes.check_count()?;
+        let triggers = self.triggers.resolve(&search, observer)?;
+        let mut found = ResolvedQueries { triggers, ranges: Vec::new() };
         for filter in &self.options.filters {
             found.ranges.extend(filter.resolve(&search, self.kernel)?);
         }

@@ -36,6 +36,10 @@ pub(super) enum TaskChange {
         creator: Creator,
         time: u64,
     },
+    Exited {
+        tid: u32,
+        time: u64,
+    },
 }
 
 pub(super) struct Tracker {
@@ -136,6 +140,9 @@ impl Tracker {
                     creator: Creator { pid: parent.pid, tid: parent.tid },
                     time: id.time,
                 }),
+                Some(Sideband::Exit(task)) => {
+                    changes.push(TaskChange::Exited { tid: task.tid, time: id.time });
+                }
                 // The kernel announces a new BPF program by name only, so its code is read here.
                 Some(Sideband::KernelSymbol { address, size, name, is_bpf: true }) => {
                     let code = kernel.and_then(|kernel| kernel.read(address, size.into()));

@@ -29,6 +29,7 @@ pub struct Attr {
     pub stack_copy_size: u32,
     /// How many frames the kernel puts in a call chain at most. Zero leaves it to a sysctl.
     pub max_stack: u16,
+    pub(super) aux_action: u32,
 }
 
 /// Who wrote a record, when and where. Fields that were not recorded are absent, or time 0.
@@ -71,6 +72,7 @@ impl Attr {
             user_registers: word(80).unwrap_or(0),
             interrupt_registers: word(96).unwrap_or(0),
             stack_copy_size: word(88).unwrap_or(0) as u32,
+            aux_action: (word(112).unwrap_or(0) >> 32) as u32,
             max_stack: (word(104).unwrap_or(0) >> 32) as u16,
         })
     }

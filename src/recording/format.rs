@@ -144,6 +144,17 @@ pub mod aux_flag {
     pub const RESTARTED: u64 = 1 << 61;
     /// The target ran on CPUs that had no events. The offset is for how many nanoseconds.
     pub const RAN_ELSEWHERE: u64 = 1 << 60;
+    /// The offset is an address at which the recorder had a breakpoint.
+    pub const BREAKPOINT: u64 = 1 << 56;
+}
+
+/// The bits of an attr's `aux_action`.
+pub mod aux_action {
+    pub const START_PAUSED: u32 = 1;
+    #[cfg(recorder)]
+    pub const PAUSE: u32 = 2;
+    #[cfg(recorder)]
+    pub const RESUME: u32 = 4;
 }
 
 /// The index of each word in an Intel PT `AUXTRACE_INFO` record.

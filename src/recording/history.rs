@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attr::{Stamp, Task};
+use super::fired_span::FiredSpan;
 use super::pauses::Pauses;
 use super::sample::Sample;
 use super::schedule::{Schedule, Switch};
@@ -49,6 +50,7 @@ pub struct Trigger {
     pub time: u64,
     pub thread: ThreadId,
     pub arguments: Option<[u64; 2]>,
+    pub span: Option<FiredSpan>,
 }
 
 /// In a trace without timestamps: who runs from this byte of its stream on, and in which program.
@@ -67,6 +69,8 @@ pub struct History {
     pub kernel: KernelHistory,
     pub pauses: Pauses,
     pub triggers: Vec<Trigger>,
+    /// The addresses of the recorder's breakpoints, in any process.
+    pub breakpoints: FxHashSet<u64>,
     /// In time order.
     pub samples: Vec<Sample>,
     pub(super) lost_samples: u64,
@@ -92,6 +96,11 @@ impl History {
             history.apply(stamp, record, build_ids);
         }
         history
+    }
+
+    /// In the order in which they ended.
+    pub fn fired_spans(&self) -> impl Iterator<Item = &FiredSpan> {
+        self.triggers.iter().filter_map(|trigger| trigger.span.as_ref())
     }
 
     /// Makes `residents` stand in for the records' times, which mean nothing to this stream.
@@ -213,9 +222,11 @@ impl History {
                 let thread = self.running(stamp.task, cpu);
                 self.samples.push(Sample { time, thread, cpu, event, ip, period, body });
             }
-            Sideband::Trigger { arguments, .. } => {
+            Sideband::Breakpoint(address) => drop(self.breakpoints.insert(address)),
+            Sideband::Trigger { arguments, span } => {
                 let thread = self.running(stamp.task, cpu);
-                self.triggers.push(Trigger { time, thread, arguments });
+                let span = FiredSpan::parse(span, thread, time);
+                self.triggers.push(Trigger { time, thread, arguments, span });
             }
         }
     }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::attr::Attrs;
 use super::cursor::Cursor;
-use super::format::pt_info;
+use super::format::{aux_action, pt_info};
 use super::settings::Settings;
 use super::time_scale::{TimeScale, TscConversion};
 
@@ -74,6 +74,8 @@ pub struct Parameters {
     pub is_kernel_only: bool,
     pub traces_kernel: bool,
     pub filters: Vec<Filter>,
+    /// It starts paused, and the kernel resumes and pauses it at other events.
+    pub is_gated: bool,
 }
 
 impl Parameters {
@@ -111,6 +113,7 @@ impl Parameters {
             is_kernel_only: false,
             traces_kernel: false,
             filters: Vec::new(),
+            is_gated: false,
         }
     }
 
@@ -175,6 +178,7 @@ impl Parameters {
             is_kernel_only: attr.excludes_user(),
             traces_kernel: !attr.excludes_kernel(),
             filters: filters.unwrap_or_default(),
+            is_gated: attr.aux_action & aux_action::START_PAUSED != 0,
         })
     }
 }

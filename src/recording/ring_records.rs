@@ -58,12 +58,14 @@ impl RingParser {
         }
     }
 
+    pub fn fields<'a>(&self, sample: &RingRecord<'a>) -> Fields<'a> {
+        Fields::parse(&self.0.list[0], &sample.bytes[RECORD_HEADER_SIZE..]).unwrap_or_default()
+    }
+
     /// A sample without the padding that the kernel adds to a short stack, which would otherwise
     /// be most of a sampled recording.
     pub fn without_stack_padding<'a>(&self, sample: &RingRecord<'a>) -> Cow<'a, [u8]> {
-        let bytes = sample.bytes;
-        let fields =
-            Fields::parse(&self.0.list[0], &bytes[RECORD_HEADER_SIZE..]).unwrap_or_default();
+        let (bytes, fields) = (sample.bytes, self.fields(sample));
         let (room, kept) = (fields.stack_room, fields.stack.len().next_multiple_of(8));
         if kept == 0 || kept >= room.len() {
             return bytes.into();

@@ -27,6 +27,7 @@ pub struct Fields<'a> {
     pub ip: u64,
     pub period: u64,
     call_chain: &'a [u8],
+    pub raw: &'a [u8],
     branches: &'a [u8],
     /// Which of the CPU's branch registers held the newest entry.
     pub newest_branch: Option<u64>,
@@ -72,7 +73,7 @@ impl<'a> Fields<'a> {
         }
         if attr.has(sample::RAW) {
             let size = rest.u32()?;
-            rest.bytes(size.into())?;
+            self.raw = rest.bytes(size.into())?;
         }
         if attr.has(sample::BRANCH_STACK) {
             let (count, wants) = (rest.u64()?, |flag| attr.branch_sample_type & flag != 0);

@@ -90,9 +90,11 @@ pub enum Sideband<'a> {
         body: Range<usize>,
     },
     Trigger {
-        address: u64,
         arguments: Option<[u64; 2]>,
+        span: &'a [u8],
     },
+    /// Our recorder had a breakpoint at this address.
+    Breakpoint(u64),
 }
 
 /// `None` for a record that is of no use here, or malformed.
@@ -135,6 +137,7 @@ pub fn parse<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<
             let has_holes = aux & aux_flag::PARTIAL != 0;
             match aux {
                 aux_flag::RAN_ELSEWHERE => Sideband::RanElsewhere(offset),
+                aux_flag::BREAKPOINT => Sideband::Breakpoint(offset),
                 aux_flag::STOPPED => Sideband::Stopped,
                 aux_flag::STARTED => Sideband::Started { began: offset },
                 _ => (truncated_at.is_some() || has_holes)
@@ -169,12 +172,12 @@ pub fn parse<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<
     Some((attrs.stamp(body)?, sideband))
 }
 
-fn parse_sample<'a>(attrs: &Attrs, record: &Record) -> Option<(Stamp, Sideband<'a>)> {
+fn parse_sample<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<'a>)> {
     let event = attrs.index_of(attrs.id_of_sample(record.body));
     let fields = Fields::parse(&attrs.list[event], record.body)?;
     let sideband = if attrs.list[event].pmu == TYPE_BREAKPOINT {
         let arguments = fields.register(register::DI).zip(fields.register(register::SI));
-        Sideband::Trigger { address: fields.ip, arguments: arguments.map(Into::into) }
+        Sideband::Trigger { arguments: arguments.map(Into::into), span: fields.raw }
     } else {
         let body = record.offset..record.offset + record.body.len();
         Sideband::Sample { event, ip: fields.ip, period: fields.period, body }

@@ -68,6 +68,10 @@ impl<'a> Symbolizer<'a> {
         if !open_calls.is_empty() {
             user.truncate(1);
         }
+        // Interrupts wait while a breakpoint is handled, so its time is sampled at its instruction.
+        let user_ip = user.first().map_or(sample.ip, |site| site.inside());
+        let is_at_breakpoint = self.capture.history.breakpoints.contains(&user_ip);
+        let kernel_sites = kernel.len();
         let mut sites = walked(kernel);
         sites.append(&mut user);
         // A precise event's address is earlier than the one that the registers hold.
@@ -79,7 +83,11 @@ impl<'a> Symbolizer<'a> {
         }
         let addresses = open_calls.iter().copied().chain(sites.into_iter().rev().map(Site::inside));
         let mut chain = Chain::new();
-        addresses.for_each(|address| chain.extend(self.frames_at(locate(address))));
+        let addresses = Vec::from_iter(addresses);
+        let (outer, in_kernel) = addresses.split_at(addresses.len() - kernel_sites);
+        outer.iter().for_each(|&address| chain.extend(self.frames_at(locate(address))));
+        chain.extend(is_at_breakpoint.then(|| Name::from(Label::Breakpoint)));
+        in_kernel.iter().for_each(|&address| chain.extend(self.frames_at(locate(address))));
         if chain.is_empty() {
             chain.push(self.place(sample).function.into());
         }

@@ -220,7 +220,7 @@ impl<'a> Threads<'a> {
             thread.disinherit();
             thread.lose(Label::Gap(cause));
         } else {
-            thread.pass_pauses(cpu, time);
+            thread.pass_pauses(cpu, time, to);
         }
         thread.arrive(time, runner, to)
     }

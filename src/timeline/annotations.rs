@@ -1,11 +1,12 @@
 //! What a timeline shows besides the trace's slices: counters, instants and the tracks' names.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use super::fxt::{Argument, Encoder, Event, Phase};
 use crate::calls::Track;
 use crate::engine::Decoder;
-use crate::recording::{Capture, Sample};
+use crate::recording::{Capture, FiredSpan, Sample, SpanKind};
 
 /// `frequencies` has every track that was drawn on, with the times and values of its core's ratio.
 pub fn epilogue(
@@ -29,6 +30,15 @@ pub fn epilogue(
             encoder.put_instant(trigger.time, "trigger", &arguments);
         }
     }
+    let is_shown = |span: &&FiredSpan| {
+        selected.threads[span.thread.0 as usize]
+            && span.start <= *selected.times.end()
+            && span.end >= *selected.times.start()
+    };
+    for (number, span) in (1..).zip(capture.history.fired_spans().filter(is_shown)) {
+        tracks.insert(Track::Thread(span.thread));
+        put_span(encoder, number, span, &selected.times);
+    }
     if has_samples {
         let drawn = capture.main_event();
         let samples: Vec<_> =
@@ -44,6 +54,27 @@ pub fn epilogue(
         encoder.put_instant(start, "wall clock", &arguments);
     }
     tracks.into_iter().for_each(|track| encoder.put_track_name(track));
+}
+
+/// On a track of its own, because a span need not nest with its thread's calls.
+fn put_span(encoder: &mut Encoder, number: u64, span: &FiredSpan, shown: &RangeInclusive<u64>) {
+    let track = Track::Thread(span.thread);
+    let until = if span.kind == SpanKind::CallUntilTail { ", until its tail call" } else { "" };
+    let name = &format!("trigger: {}{until}", span.name);
+    let arguments = &[
+        ("duration_ns", Argument::Count(span.duration_ns())),
+        ("breakpoint_ns", Argument::Count(span.breakpoint_ns)),
+        ("tid", Argument::Count(encoder.names.ids(track).1.into())),
+        ("arg0", Argument::Word(span.arguments[0])),
+        ("arg1", Argument::Word(span.arguments[1])),
+    ];
+    let (time, category) = (span.start.max(*shown.start()), "trigger");
+    let begin = Event { phase: Phase::AsyncBegin, time, category, name, arguments };
+    let end =
+        Event { phase: Phase::AsyncEnd, time: span.end.min(*shown.end()), arguments: &[], ..begin };
+    encoder.switch_to(track);
+    [begin, end].iter().for_each(|event| encoder.put_event_with_id(event, Some(number)));
+    encoder.slices += 1;
 }
 
 fn put_counter(encoder: &mut Encoder, time: u64, name: &str, unit: &str, value: f64) {

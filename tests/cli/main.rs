@@ -33,5 +33,6 @@ mod shaping;
 mod size;
 mod stacks;
 mod support;
+mod triggers;
 mod unfinished;
 mod verdicts;

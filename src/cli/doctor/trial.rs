@@ -24,8 +24,8 @@ struct Hits(Vec<[u64; 2]>);
 
 impl Observer for Hits {
     fn notice(&mut self, notice: Notice) {
-        if let Notice::Snapshot { cause: SnapshotCause::Trigger { arguments, .. }, .. } = notice {
-            self.0.push(arguments);
+        if let Notice::Snapshot { cause: SnapshotCause::Trigger(hit), .. } = notice {
+            self.0.push(hit.arguments);
         }
     }
 

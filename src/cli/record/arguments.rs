@@ -42,11 +42,13 @@ struct CpuList(Vec<u32>);
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("subject").args(["command", "pid", "tid"]))]
 #[command(group = ArgGroup::new("whole_cpus").args(["cpu", "all_cpus"]).conflicts_with_all(["tid", "per_thread"]))]
-#[command(group = ArgGroup::new("pt_only").args(["pt", "filter", "timer_resolution", "pt_config", "aux_sample"]).multiple(true))]
+#[command(group = ArgGroup::new("pt_only").args(["pt", "filter", "timer_resolution", "pt_config", "aux_sample", "only_between"]).multiple(true))]
 #[command(group = ArgGroup::new("sampling_only").args(["sampling", "frequency", "call_graph"]).multiple(true).conflicts_with("pt_only"))]
+#[command(group = ArgGroup::new("any_trigger").args(["trigger", "trigger_span"]).multiple(true))]
 #[command(after_help = "Examples:
   ptrace-rs record --decode -- ./server          the last moments before exit or Ctrl-C
   ptrace-rs record -p 4711 --trigger Cart::add   the moments before a call
+  ptrace-rs record -p 4711 --trigger Cart::add --slower-than 50us
   ptrace-rs record -p 4711 --trigger-span read_order,send_reply --slower-than 50us
   ptrace-rs record -C 8,9-11 --scope both --duration 1s")]
 pub struct Arguments {
@@ -88,6 +90,9 @@ pub struct Arguments {
     /// Trace only FUNCTION, FIRST,LAST and all between them, or @FILE. May be repeated
     #[arg(long, value_name = "CODE", help_heading = TARGET)]
     filter: Vec<FilterQuery>,
+    /// Trace a thread only from one place until it reaches the other. Needs Linux 6.13
+    #[arg(long, value_name = "START,STOP", conflicts_with = "whole_cpus", help_heading = TARGET)]
+    only_between: Option<TriggerSpan>,
 
     /// Save the whole trace as it is produced, instead of snapshots
     #[arg(long, help_heading = TRACE)]
@@ -132,9 +137,12 @@ pub struct Arguments {
     /// When a thread takes too long from one place to another
     #[arg(long, value_name = "START,STOP", requires = "slower_than", help_heading = TRIGGERS)]
     trigger_span: Option<TriggerSpan>,
-    /// How long is too long for --trigger-span, such as 50us
-    #[arg(long, value_name = "TIME", requires = "trigger_span", value_parser = parse_duration, help_heading = TRIGGERS)]
+    /// How long is too long, such as 50us: for --trigger-span, or else for a call of each --trigger
+    #[arg(long, value_name = "TIME", requires = "any_trigger", value_parser = parse_duration, help_heading = TRIGGERS)]
     slower_than: Option<Duration>,
+    /// Keep tracing for this long past a hit, such as 10ms
+    #[arg(long, value_name = "TIME", requires = "any_trigger", value_parser = parse_duration, help_heading = TRIGGERS)]
+    after: Option<Duration>,
     /// End after N snapshots, or never if 0 [default: end at the first trigger hit]
     #[arg(long, value_name = "N", value_parser = parse_count::<u32>, help_heading = TRIGGERS)]
     snapshots: Option<u32>,
@@ -182,6 +190,7 @@ impl Arguments {
             || self.timer_resolution.is_some()
             || self.pt_config.is_some()
             || self.aux_sample.is_some()
+            || self.only_between.is_some()
     }
 
     pub fn to_options(&self) -> Options {
@@ -224,6 +233,9 @@ impl Arguments {
             aux_sample: self.aux_sample,
             filters: self.filter.clone(),
             triggers: self.trigger.clone(),
+            slow_calls: self.slower_than.filter(|_| self.trigger_span.is_none()),
+            after: self.after.unwrap_or_default(),
+            only_between: self.only_between.clone(),
             span: self.trigger_span.clone().zip(self.slower_than),
             snapshots: self.snapshots,
             cooldown: self.cooldown,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 
-use super::picker;
+use super::{picker, trigger_messages};
 use crate::cli::outcome::say;
 use crate::record::{
     ByteSize, EndReason, Notice, Observer, Options, Recorded, SnapshotCause, TargetChoice,
@@ -59,12 +59,7 @@ impl Reporter<'_> {
             Notice::EarlierRecordingKept(path) => {
                 format!("note: the earlier recording is now {}", path.display())
             }
-            Notice::TriggerWaits { name, file } => {
-                format!("note: {name} will be armed once {} is loaded", file.display())
-            }
-            Notice::TriggerNotArmed { name, error } => {
-                format!("warning: cannot arm {name}: {error}")
-            }
+            Notice::Trigger(notice) => trigger_messages::describe(notice),
             Notice::FilterOnOverlay(file) => format!(
                 "warning: {} is on overlayfs, where most kernels before 6.18 never match a filter\n\
                  Run it from another file system, such as a container's volume, or leave out --filter.",
@@ -106,10 +101,7 @@ fn count(number: u64, noun: &str) -> String {
 
 fn describe_cause(cause: &SnapshotCause) -> String {
     match cause {
-        SnapshotCause::Trigger { name, tid, arguments: [first, second], span } => {
-            let span = span.map(|span| format!(", {span:.1?} after its start")).unwrap_or_default();
-            format!("thread {tid} hit {name} (arg0 {first:#x}, arg1 {second:#x}){span}")
-        }
+        SnapshotCause::Trigger(hit) => trigger_messages::describe_hit(hit),
         SnapshotCause::Signal => "SIGUSR2".to_owned(),
         SnapshotCause::Control => "control command".to_owned(),
         SnapshotCause::End => "end of the recording".to_owned(),
@@ -138,6 +130,8 @@ fn why_no_instructions(options: &Options) -> &'static str {
     if !options.filters.is_empty() {
         "the code in --filter did not run, or ran longer ago than the ring reaches\n\
          Check that it is not inlined, or end the recording sooner with --trigger, or use --full."
+    } else if options.only_between.is_some() {
+        "no traced thread reached the start of --only-between\nCheck that it runs, and is not inlined."
     } else if options.start_paused {
         "the target did not run between `resume` and `pause`\nSend `resume` before its work begins."
     } else if options.cpus.is_some() {
@@ -153,11 +147,7 @@ fn why_no_instructions(options: &Options) -> &'static str {
 
 pub fn summarise(recorded: &Recorded, options: &Options) {
     let summary = &recorded.summary;
-    if options.has_triggers() && summary.trigger_hits == 0 {
-        say(
-            "warning: the trigger never fired. If its function was inlined into a caller, use FILE:LINE.",
-        );
-    }
+    trigger_messages::summarise(summary, options);
     if summary.truncations > 0 {
         say(format!(
             "warning: trace was lost {} to a full ring, for {:.1?} in all\n\
@@ -183,12 +173,6 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
             "warning: the kernel dropped {} of mappings, switches or samples, so some trace may not \
              decode or may show in the wrong thread\nRaise --sideband-size, as in `--sideband-size 4M`, or give the recorder an idle CPU.",
             count(summary.lost_records, "record")
-        ));
-    }
-    if summary.lost_trigger_hits > 0 && options.span.is_some() {
-        let hits = count(summary.lost_trigger_hits, "hit");
-        say(format!(
-            "warning: {hits} came too fast to be timed, so a slow span may have been missed"
         ));
     }
     if !summary.missing_images.is_empty() {

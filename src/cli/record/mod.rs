@@ -3,6 +3,7 @@
 mod arguments;
 mod messages;
 mod picker;
+mod trigger_messages;
 
 use std::process::ExitCode;
 
@@ -94,7 +95,8 @@ pub fn run(arguments: Arguments) -> Outcome {
 }
 
 fn asks_for_a_function(options: &Options) -> bool {
-    let span_ends = options.span.iter().flat_map(|(span, _)| [&span.start, &span.stop]);
+    let spans = options.span.iter().map(|(span, _)| span).chain(&options.only_between);
+    let span_ends = spans.flat_map(|span| [&span.start, &span.stop]);
     options.triggers.iter().chain(span_ends).any(CodeQuery::asks_the_user)
 }
 

@@ -1,5 +1,8 @@
 //! Finds the code that a trigger or a filter names.
 
+mod callers;
+mod exits;
+mod site;
 mod target_file;
 
 use std::path::Path;
@@ -10,43 +13,13 @@ use super::error::LookupError;
 use super::{Observer, procfs};
 use crate::image::debug::lines::LineError;
 use crate::image::{Downloads, ElfFunction, demangle, query};
-use crate::recording::write::ProcessMapping;
+pub(super) use callers::Callers;
+pub(super) use exits::{Callee, Exits, TailCall};
+pub(super) use site::CodeSite;
 pub(super) use target_file::TargetFile;
 
 /// The function in our C header, and the one that programs written for magic-trace have.
 const MARKERS: [&str; 2] = ["ptrace_rs_trigger", "magic_trace_stop_indicator"];
-
-/// One instruction or function.
-#[derive(Clone)]
-pub(super) struct CodeSite {
-    pub name: String,
-    /// `None` for code with no file, whose `offset` is then its address.
-    pub binary: Option<Rc<TargetFile>>,
-    pub offset: u64,
-    pub size: u64,
-}
-
-impl CodeSite {
-    pub fn address_in(&self, mapping: &ProcessMapping) -> Option<u64> {
-        match &self.binary {
-            Some(binary) => {
-                mapping.address_of(self.offset).filter(|_| binary.is_mapped_by(mapping))
-            }
-            None => mapping.contains(self.offset).then_some(self.offset),
-        }
-    }
-
-    pub fn is_in_same_file(&self, other: &Self) -> bool {
-        match (&self.binary, &other.binary) {
-            (Some(own), Some(other)) => own.is_same_file(other),
-            (own, other) => own.is_none() && other.is_none(),
-        }
-    }
-
-    pub fn is_same_code(&self, other: &Self) -> bool {
-        self.offset == other.offset && self.is_in_same_file(other)
-    }
-}
 
 /// The files of the processes being traced, as they are mapped now.
 pub(super) struct Search {
@@ -85,6 +58,48 @@ impl Search {
             }
             None => Ok(self.binaries.iter().filter(|list| !list.is_empty()).cloned().collect()),
         }
+    }
+
+    /// Every function that a call of an imported `name` might reach. `None` if it is an IFUNC, or
+    /// is not loaded.
+    pub fn definitions(&self, name: &str) -> Option<Vec<CodeSite>> {
+        let mut sites = Vec::new();
+        for binary in self.binaries.iter().flatten() {
+            let is_exported = |f: &ElfFunction<'_>| !f.is_local && f.name() == name.as_bytes();
+            for function in binary.code.elf.functions().filter(is_exported) {
+                let site = CodeSite::linked(name, binary, function.address, function.size);
+                sites.push(site.filter(|_| !function.is_indirect)?);
+            }
+        }
+        Some(sites).filter(|sites| !sites.is_empty())
+    }
+
+    pub fn is_before_libraries(&self) -> bool {
+        self.is_before_libraries
+    }
+
+    /// A place as the user can name it, and no other with it.
+    pub fn spell(&self, site: &CodeSite) -> String {
+        let Some(binary) = &site.binary else { return format!("{:#x}", site.offset) };
+        let address = binary.code.elf.address(site.offset).unwrap_or(site.offset);
+        let is_its = |list: &Vec<Rc<TargetFile>>| {
+            list.first().is_some_and(|first| first.is_same_file(binary))
+        };
+        if !self.binaries.is_empty() && self.binaries.iter().all(is_its) {
+            format!("{address:#x}")
+        } else {
+            format!("{address:#x}@{}", binary.path.display())
+        }
+    }
+
+    /// A line for each site: its spelling, and what is there.
+    pub fn list<'a>(&self, sites: impl IntoIterator<Item = &'a CodeSite>) -> Vec<String> {
+        let describe = |site: &CodeSite| {
+            let function = site.function().filter(|function| function.name != site.name);
+            let within = function.map(|function| format!(", in {}", function.name));
+            format!("{}  {}{}", self.spell(site), site.name, within.unwrap_or_default())
+        };
+        sites.into_iter().map(describe).collect()
     }
 
     /// Replaces `?` by the user's choice among the program's functions.
@@ -136,7 +151,7 @@ impl Search {
                     CodeName::Function(name) => functions_named(&[name], binary, downloads)?,
                     CodeName::Marker => functions_named(&MARKERS, binary, downloads)?,
                     CodeName::Address(address) if index == 0 => {
-                        linked_site(&query.name.to_string(), binary, *address, 0)
+                        CodeSite::linked(&query.name.to_string(), binary, *address, 0)
                             .into_iter()
                             .collect()
                     }
@@ -193,12 +208,6 @@ impl Search {
     }
 }
 
-/// `address` is as `nm` prints it.
-fn linked_site(name: &str, binary: &Rc<TargetFile>, address: u64, size: u64) -> Option<CodeSite> {
-    let offset = binary.code_offset(address)?;
-    Some(CodeSite { name: name.to_owned(), binary: Some(binary.clone()), offset, size })
-}
-
 /// `address` is in the process's memory.
 fn runtime_site(pid: u32, address: u64) -> Option<CodeSite> {
     let mappings = procfs::executable_mappings(pid);
@@ -220,7 +229,8 @@ fn functions_named(
     if let Some(function) = indirect.first() {
         return Err(LookupError::IndirectFunction(demangle(function.name())));
     }
-    let site = |f: &ElfFunction<'_>| linked_site(&demangle(f.name()), binary, f.address, f.size);
+    let site =
+        |f: &ElfFunction<'_>| CodeSite::linked(&demangle(f.name()), binary, f.address, f.size);
     Ok(direct.iter().filter_map(site).collect())
 }
 
@@ -232,5 +242,8 @@ fn sites_of_line(
 ) -> Result<Vec<CodeSite>, LineError> {
     let addresses = binary.code.starts_of_line(file, line, downloads)?;
     let name = format!("{}:{line}", file.display());
-    Ok(addresses.iter().filter_map(|&address| linked_site(&name, binary, address, 0)).collect())
+    Ok(addresses
+        .iter()
+        .filter_map(|&address| CodeSite::linked(&name, binary, address, 0))
+        .collect())
 }

@@ -135,8 +135,8 @@ impl Log<'_> {
 
     fn causes(&self) -> Vec<String> {
         let describe = |notice: &Notice| match notice {
-            Notice::Snapshot { cause: SnapshotCause::Trigger { name, arguments, .. }, .. } => {
-                Some(format!("{name}{arguments:?}"))
+            Notice::Snapshot { cause: SnapshotCause::Trigger(hit), .. } => {
+                Some(format!("{}{:?}", hit.name, hit.arguments))
             }
             Notice::Snapshot { cause, .. } => Some(format!("{cause:?}")),
             _ => None,

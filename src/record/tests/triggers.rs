@@ -120,7 +120,7 @@ fn a_thread_created_after_attaching_fires() {
     let mut log = Log { on_ready: Some(Box::new(go)), ..Log::default() };
     log.record(&Options { subject, ..with_triggers(&bench, &["beta"], "") }).unwrap();
     assert!(target.wait().unwrap().success());
-    let is_on_other_thread = |notice: &Notice| matches!(notice, Notice::Snapshot { cause: SnapshotCause::Trigger { tid, .. }, .. } if *tid != target.id());
+    let is_on_other_thread = |notice: &Notice| matches!(notice, Notice::Snapshot { cause: SnapshotCause::Trigger(hit), .. } if hit.tid != target.id());
     assert!(log.notices.iter().any(is_on_other_thread));
 }
 

@@ -149,6 +149,14 @@ impl Tracer {
         self.rings.iter().flat_map(|ring| &ring.writers)
     }
 
+    /// The PT events that were opened on a thread, each with its CPU. Inherited ones are not listed.
+    pub fn trace_events_of(&self, tid: u32) -> impl Iterator<Item = (Option<u32>, &Event)> {
+        self.rings.iter().flat_map(move |ring| {
+            let own = ring.writers.iter().filter(move |writer| writer.tid == Some(tid));
+            own.filter_map(|writer| Some((ring.cpu, writer.trace.as_ref()?)))
+        })
+    }
+
     pub fn describe(&self, trace_name: &str) -> io::Result<Vec<EventDescription>> {
         let trace_ids = ids_of(self.writers().flat_map(|writer| &writer.trace))?;
         let switch_ids = ids_of(self.writers().map(|writer| &writer.switches))?;

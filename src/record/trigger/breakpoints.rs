@@ -1,24 +1,15 @@
-//! Keeps hardware breakpoints on the triggers' code in every thread, wherever that code is mapped.
+//! Keeps hardware breakpoints on some probes in every thread, wherever their code is mapped.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
 
-use super::probes::Probe;
-use crate::record::attrs::EventKind;
-use crate::record::cpu_rings::CpuRings;
-use crate::record::machine::Obstacle;
+use super::opening::{Outlets, Reach};
+use super::probes::{Probe, Probes};
+use crate::record::RecordError;
 use crate::record::sys::Event;
-use crate::record::target::{Arrival, for_each_thread};
-use crate::record::{RecordError, procfs};
 use crate::recording::write::ProcessMapping;
 
-/// Which threads get breakpoints.
-pub(crate) enum Reach {
-    /// These, and not the threads that they create.
-    Threads(Vec<u32>),
-    Processes(Vec<u32>),
-    /// Any process whose mappings we learn of.
-    Everything,
-}
+const MAX_ADDRESSES: usize = 256;
 
 /// One probe's breakpoints in one process.
 struct Armed {
@@ -31,23 +22,37 @@ struct Armed {
 }
 
 pub(super) struct Breakpoints {
+    pub probes: Probes,
     reach: Reach,
     armed: Vec<Armed>,
     probe_of_event: HashMap<u64, usize>,
+    /// For each probe.
+    was_armed: Vec<bool>,
+    /// Where breakpoints are or lately were, the newest last.
+    pub addresses: VecDeque<u64>,
     is_enabled: bool,
 }
 
 impl Breakpoints {
-    pub fn new(reach: Reach) -> Self {
-        Self { reach, armed: Vec::new(), probe_of_event: HashMap::new(), is_enabled: false }
+    pub fn new(probes: Probes, reach: Reach, is_enabled: bool) -> Self {
+        Self {
+            was_armed: vec![false; probes.count()],
+            probes,
+            reach,
+            armed: Vec::new(),
+            probe_of_event: HashMap::new(),
+            addresses: VecDeque::new(),
+            is_enabled,
+        }
     }
 
     pub fn probe_of_event(&self, id: u64) -> Option<usize> {
         self.probe_of_event.get(&id).copied()
     }
 
-    pub fn has_armed(&self, probe: usize) -> bool {
-        self.armed.iter().any(|armed| armed.probe == probe)
+    pub fn never_armed(&self) -> impl Iterator<Item = &Probe> {
+        let probes = self.probes.0.iter().zip(&self.was_armed);
+        probes.filter(|&(probe, &was_armed)| !was_armed && probe.is_named()).map(|(probe, _)| probe)
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -57,9 +62,24 @@ impl Breakpoints {
     pub fn set_enabled(&mut self, enabled: bool) -> Result<(), RecordError> {
         self.is_enabled = enabled;
         let switch = if enabled { Event::enable } else { Event::disable };
+        // Ends come on before starts, or a start could pair up with a later span's end.
+        let probes = &self.probes.0;
+        self.armed.sort_by_key(|armed| probes[armed.probe].purposes.wakes_recorder() != enabled);
         let mut events = self.armed.iter().flat_map(|armed| &armed.events);
         let result = events.try_for_each(|(_, event)| switch(event));
         result.map_err(RecordError::while_trying_to("switch a breakpoint"))
+    }
+
+    /// For how long the threads have run with the breakpoints on.
+    pub fn cpu_time(&self) -> Duration {
+        let of_probe = |probe| {
+            let armed = self.armed.iter().filter(|armed| armed.probe == probe);
+            armed
+                .flat_map(|armed| &armed.events)
+                .filter_map(|(_, event)| event.time_running().ok())
+                .sum()
+        };
+        Duration::from_nanos((0..self.probes.count()).map(of_probe).max().unwrap_or(0))
     }
 
     pub fn note_exec(&mut self, pid: u32) {
@@ -68,39 +88,47 @@ impl Breakpoints {
     }
 
     /// Arms a probe if `mapping` holds its code, and disarms it if `mapping` has taken its place.
+    /// False if some thread had to be left out.
     pub fn follow_mapping(
         &mut self,
-        (index, probe): (usize, &Probe),
+        index: usize,
         pid: u32,
         mapping: &ProcessMapping,
-        rings: &CpuRings,
-    ) -> Result<(), RecordError> {
-        let address = probe.site.address_in(mapping);
+        outlets: Outlets,
+    ) -> Result<bool, RecordError> {
+        let Probe { site, purposes } = &self.probes.0[index];
+        let (address, purposes) = (site.address_in(mapping), *purposes);
         let is_here = |armed: &Armed| armed.pid == Some(pid) && armed.probe == index;
         self.remove(|armed| {
             is_here(armed) && mapping.contains(armed.address) && address != Some(armed.address)
         });
         let Some(address) = address else {
-            return Ok(());
+            return Ok(true);
         };
-        // A library may be loaded again elsewhere, and the pid of a dead process may be reused.
+        // A library may be loaded again elsewhere, and the pid of a dead process may be reused. A
+        // gate has no ring, so it always seems to have ended.
         self.remove(|armed| {
             (is_here(armed) && armed.address != address)
-                || armed.events.iter().all(|(_, event)| event.has_ended())
+                || (!purposes.is_gate() && armed.events.iter().all(|(_, event)| event.has_ended()))
         });
         if self.armed.iter().any(is_here) {
-            return Ok(());
+            return Ok(true);
         }
+        let opened = self.reach.open((address, purposes), self.is_enabled, pid, outlets)?;
         let mut events = Vec::new();
-        for event in self.open(probe, pid, address, rings)? {
+        for event in opened.events {
             let id = event.id().map_err(RecordError::while_trying_to("identify a breakpoint"))?;
             self.probe_of_event.insert(id, index);
             events.push((id, event));
         }
         if !events.is_empty() {
             self.armed.push(Armed { pid: Some(pid), probe: index, address, events });
+            self.was_armed[index] = true;
+            self.addresses.retain(|&known| known != address);
+            self.addresses.push_back(address);
+            self.addresses.drain(..self.addresses.len().saturating_sub(MAX_ADDRESSES));
         }
-        Ok(())
+        Ok(!opened.is_partial)
     }
 
     fn remove(&mut self, is_obsolete: impl Fn(&Armed) -> bool) {
@@ -109,55 +137,5 @@ impl Breakpoints {
                 self.probe_of_event.remove(&id);
             }
         }
-    }
-
-    fn open(
-        &self,
-        probe: &Probe,
-        pid: u32,
-        address: u64,
-        rings: &CpuRings,
-    ) -> Result<Vec<Event>, RecordError> {
-        let mut kind = EventKind::breakpoint(address);
-        kind.attr.set_disabled((!self.is_enabled).into());
-        // Another program would have other code at this address.
-        kind.attr.set_remove_on_exec(1);
-        // The start of a span can wait in the ring until its stop arrives.
-        kind.attr.wakeup_events = (probe.purposes.fires || probe.purposes.stops_span).into();
-        let mut events = Vec::new();
-        match &self.reach {
-            Reach::Threads(tids) => {
-                for tid in procfs::threads(pid).into_iter().filter(|tid| tids.contains(tid)) {
-                    events.extend(open_in_thread(kind, tid, rings)?);
-                }
-            }
-            Reach::Processes(pids) if !pids.contains(&pid) => {}
-            _ if pid == std::process::id() || pid == 0 => {}
-            _ => for_each_thread(pid, |tid, arrival| {
-                match open_in_thread(kind.inherited(true), tid, rings) {
-                    // It has most likely inherited the breakpoints that fill its registers.
-                    Err(RecordError::Machine(Obstacle::NoFreeBreakpoint))
-                        if arrival == Arrival::Late => {}
-                    opened => events.extend(opened?),
-                }
-                Ok::<_, RecordError>(())
-            })?,
-        }
-        Ok(events)
-    }
-}
-
-fn open_in_thread(
-    mut kind: EventKind,
-    tid: u32,
-    rings: &CpuRings,
-) -> Result<Vec<Event>, RecordError> {
-    match rings.open(&kind, Some(tid)) {
-        // `remove_on_exec` came with Linux 5.13.
-        Err(RecordError::Machine(Obstacle::Refused { .. })) => {
-            kind.attr.set_remove_on_exec(0);
-            rings.open(&kind, Some(tid))
-        }
-        result => result,
     }
 }

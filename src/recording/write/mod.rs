@@ -5,9 +5,11 @@ mod encoder;
 mod features;
 mod kcore;
 mod records;
+mod trigger_records;
 
 pub(crate) use super::directory::{DirectoryError, ImageStore, RecordingDirectory};
 pub(crate) use data_file::{DataFile, TraceHeader};
 pub(crate) use features::{EventDescription, Host, ImageIdentity};
 pub(crate) use kcore::{CodeSegment, write_kcore};
 pub(crate) use records::{ProcessMapping, PtDescription, SampleId, Synthetic};
+pub(crate) use trigger_records::SpanDescription;

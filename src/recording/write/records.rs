@@ -205,20 +205,7 @@ impl Synthetic {
         self.empty_aux(nanoseconds, aux_flag::RAN_ELSEWHERE)
     }
 
-    fn empty_aux(&self, offset: u64, flag: u64) -> Vec<u8> {
+    pub(super) fn empty_aux(&self, offset: u64, flag: u64) -> Vec<u8> {
         self.end(Encoder::record(record::AUX, 0).u64s([offset, 0, flag]))
-    }
-
-    /// A breakpoint's sample, with the two registers that hold the first arguments.
-    pub fn trigger_hit(&self, address: u64, [first, second]: [u64; 2]) -> Vec<u8> {
-        let id = self.0;
-        Encoder::record(record::SAMPLE, USER)
-            .u64s([id.event, address])
-            .u32(id.pid)
-            .u32(id.tid)
-            .u64s([id.time, id.cpu.into()])
-            // Registers come in the order of their numbers: SI, then DI.
-            .u64s([abi::PERF_SAMPLE_REGS_ABI_64.into(), second, first])
-            .end_record()
     }
 }

@@ -5,11 +5,11 @@
 
 use super::Thread;
 use super::state::{Gap, Layer, Presence, UnknownCallers};
-use crate::calls::{FrameEvent, Label, Track};
+use crate::calls::{Category, FrameEvent, Label, Track};
 use crate::flow::{Cause, Place, Runner};
 use crate::recording::History;
 use crate::stack::batch::Entry;
-use crate::stack::frames::{Frame, count_slices};
+use crate::stack::frames::{Frame, UNKNOWN, count_slices};
 
 /// Gaps that returns have not bridged after this many more are given up on.
 const MAX_LAYERS: usize = 32;
@@ -34,10 +34,11 @@ impl Thread<'_, '_> {
     }
 
     /// The thread turns up on `cpu` at `time`, and may have run while the recorder was not tracing.
-    pub fn pass_pauses(&mut self, cpu: Option<u32>, time: u64) {
+    pub fn pass_pauses(&mut self, cpu: Option<u32>, time: u64, to: Place) {
         let History { pauses, schedule, .. } = &self.common.capture.history;
         let last_seen = self.now();
-        let Some(since) = pauses.first_unrecorded(schedule, self.id, cpu, last_seen..time) else {
+        let stopped = pauses.first_unrecorded(schedule, self.id, cpu, last_seen..time);
+        let Some(since) = stopped.into_iter().chain(self.first_paused(cpu, time, to)).min() else {
             return;
         };
         self.disinherit();
@@ -85,7 +86,12 @@ impl Thread<'_, '_> {
             return true;
         }
         self.ensure_followed();
-        self.find(Frame::around(to));
+        if self.common.capture.parameters.is_gated && to.is_entry() && !to.is_kernel() {
+            // The trace resumes at a function's first instruction, so the whole call is seen.
+            self.push(Frame::entering(to, UNKNOWN), Category::Call);
+        } else {
+            self.find(Frame::around(to));
+        }
         false
     }
 

@@ -26,13 +26,19 @@ impl Thread<'_, '_> {
         self.frames().iter().rposition(is_wanted)
     }
 
+    fn push_trap(&mut self, trap: Trap, label: Label) {
+        let is_breakpoint = self.common.capture.history.breakpoints.contains(&trap.resume);
+        let label = if is_breakpoint { Label::Breakpoint } else { label };
+        self.push(trap_frame(trap, label), Category::Context);
+    }
+
     pub fn trap(&mut self, trap: Trap, handler: Place) {
         let label = match handler.role {
             Role::SystemCallEntry => Label::SystemCall,
             Role::FaultEntry => Label::Fault,
             _ => Label::Interrupt,
         };
-        self.push(trap_frame(trap, label), Category::Context);
+        self.push_trap(trap, label);
         self.push(Frame::entering(handler, UNKNOWN), Category::Call);
     }
 
@@ -87,7 +93,7 @@ impl Thread<'_, '_> {
         match exit {
             // A traced kernel has turned tracing off, and will be somewhere else when it is on again.
             Exit::Trap(trap) if is_kernel_address(trap.resume) => self.lose(Label::Untraced),
-            Exit::Trap(trap) => self.push(trap_frame(trap, Label::Untraced), Category::Context),
+            Exit::Trap(trap) => self.push_trap(trap, Label::Untraced),
             Exit::TrapReturn => {
                 self.resolve();
                 self.truncate(0);

@@ -4,6 +4,7 @@ mod alignment;
 mod fibers;
 mod filters;
 mod gaps;
+mod gates;
 mod guests;
 mod handle;
 mod kernel;

@@ -8,6 +8,13 @@ use crate::stack::frames::{Frame, Kind, UNKNOWN};
 /// The kernel restarts an interrupted system call by stepping back over its instruction.
 const SYSTEM_CALL_SIZE: u64 = 2;
 
+impl Frame {
+    /// Whether a trap goes on where it was, or starts its system call again.
+    pub(super) fn resumes_at(&self, to: Place) -> bool {
+        [0, SYSTEM_CALL_SIZE].contains(&self.return_to.wrapping_sub(to.address))
+    }
+}
+
 impl Thread<'_, '_> {
     /// The kernel's frames have ended, and `trap` is the one that they stood on.
     pub(super) fn resume_user(&mut self, trap: Frame, to: Place) {
@@ -27,7 +34,7 @@ impl Thread<'_, '_> {
             Kind::Trap { at_entry: true, .. } | Kind::Signal { at_entry: true }
         );
 
-        if [0, SYSTEM_CALL_SIZE].contains(&interrupted.return_to.wrapping_sub(to.address)) {
+        if interrupted.resumes_at(to) {
             // It goes on where it was.
         } else if to.is_entry() && is_signal_return && at_entry {
             // The handler has sent a call that could not start to another function.

@@ -144,6 +144,12 @@ impl<'a> Encoder<'a> {
     }
 
     pub fn put_event(&mut self, event: &Event) {
+        const COUNTER_ID: u64 = 0;
+        self.put_event_with_id(event, (event.phase == Phase::Counter).then_some(COUNTER_ID));
+    }
+
+    /// Counters, and the events that Perfetto pairs up across a process, end with an id.
+    pub fn put_event_with_id(&mut self, event: &Event, id: Option<u64>) {
         self.put_sized(|this| {
             this.put(&[event.time]);
             let mut refer_to =
@@ -160,10 +166,7 @@ impl<'a> Encoder<'a> {
                     }),
                 }
             }
-            if event.phase == Phase::Counter {
-                const COUNTER_ID: u64 = 0;
-                this.put(&[COUNTER_ID]);
-            }
+            this.put(id.as_slice());
             event_header(event.phase, 0)
                 | (event.arguments.len() as u64) << 20
                 | category << 32

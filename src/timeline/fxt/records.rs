@@ -27,6 +27,8 @@ pub enum Phase {
     Begin = 2,
     End = 3,
     Complete = 4,
+    AsyncBegin = 5,
+    AsyncEnd = 7,
 }
 
 /// Of a record, or of an argument.

@@ -19,6 +19,8 @@ pub struct Timeline {
     pub slices: Vec<Event>,
     pub instants: Vec<Event>,
     pub counters: Vec<Event>,
+    /// Asynchronous slices, in the order of their ids.
+    pub spans: Vec<Event>,
     pub thread_names: BTreeMap<u64, String>,
 }
 
@@ -63,6 +65,7 @@ impl Timeline {
     pub fn parse(mut bytes: &[u8]) -> Self {
         let mut timeline = Self::default();
         let (mut strings, mut threads, mut events) = (HashMap::new(), HashMap::new(), Vec::new());
+        let mut spans = BTreeMap::new();
         while let Some(header) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) {
             let rest = &bytes.split_off(..8 * (header >> 4 & 0xfff) as usize).unwrap()[8..];
             let mut record = Record { rest, strings: &strings };
@@ -84,7 +87,11 @@ impl Timeline {
                     let kind = header >> 16 & 15;
                     let end = if kind == 4 { record.word() } else { start };
                     let event = Event { tid, name, category, start, end, depth: 0, arguments };
-                    events.push((kind, event));
+                    match kind {
+                        5 => drop(spans.insert(record.word(), event)),
+                        7 => spans.get_mut(&record.word()).expect("a beginning").end = start,
+                        _ => events.push((kind, event)),
+                    }
                 }
                 7 if header >> 16 & 0xff == 2 => {
                     timeline.thread_names.insert(record.word(), record.string(header >> 24));
@@ -94,6 +101,7 @@ impl Timeline {
         }
         events.sort_by_key(|(_, event)| (event.tid, event.start));
         timeline.nest(events);
+        timeline.spans = spans.into_values().collect();
         timeline
     }
 
