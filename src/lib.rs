@@ -50,6 +50,7 @@ mod timeline;
 mod units;
 #[cfg(feature = "cli")]
 mod view;
+mod waits;
 
 pub use calls::Category;
 pub use engine::{DecodeOptions, OpenOptions, Recording, Stats};

@@ -9,6 +9,11 @@ pub trait Consumer: Sync {
 
     fn needs(&self) -> Needs;
 
+    /// In a sampled recording: whether calls go on through waits, and other time without samples.
+    fn wants_time_between_samples(&self) -> bool {
+        false
+    }
+
     /// Called on any worker, in any order.
     fn map(&self, run: &Run) -> Self::Part;
 

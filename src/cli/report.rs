@@ -8,12 +8,13 @@ use super::input::Input;
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
+use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder};
 use crate::image::query::{closeness, unknown_function};
 use crate::output::Destination;
-use crate::profile::formats::{folded, html, json, pprof, table, tree};
-use crate::profile::{Grouping, Metric, Profile, Request, Rule, Section, SortKey};
+use crate::profile::formats::{folded, html, json, pprof, table, tree, waits};
+use crate::profile::{Grouping, Metric, Profile, Request, Rule, Section, SortKey, Waiting};
 use crate::units::{grouped, parse_count, parse_percent};
-use crate::{DecodeOptions, Stats};
+use crate::{DecodeOptions, Recording, Stats};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -34,6 +35,8 @@ enum Format {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ptrace-rs report --sort p99 --top 10
+  ptrace-rs report --on-cpu
+  ptrace-rs report --waits
   ptrace-rs report --format tree --callers
   ptrace-rs report --format html -o report.html
   ptrace-rs report --forbid hot_path:malloc")]
@@ -62,6 +65,12 @@ pub struct Arguments {
     /// Rank by the samples of this event, such as cache-misses
     #[arg(long, value_name = "NAME", conflicts_with = "forbid")]
     event: Option<String>,
+    /// Leave out the time that threads were off the CPU
+    #[arg(long, conflicts_with = "event")]
+    on_cpu: bool,
+    /// Rank just that time: by where threads waited, and by who ended the wait
+    #[arg(long, conflicts_with_all = ["on_cpu", "event", "forbid", "weight"])]
+    waits: bool,
     /// Exit with status 3 if INNER runs under OUTER
     #[arg(long, value_name = "OUTER:INNER")]
     forbid: Vec<Rule>,
@@ -86,15 +95,21 @@ pub fn run(arguments: Arguments) -> Outcome {
     let is_watched = |name: &str| forbid.iter().any(|rule| closeness(&rule.outer, name).is_some());
     let request = Request {
         by_thread,
+        on_cpu: arguments.on_cpu,
         stacks: !matches!(arguments.format, Format::Table | Format::Json),
         is_watched: (!forbid.is_empty()).then_some(&is_watched),
     };
-    let mut profiled = with_progress("decoding", |progress| match &arguments.event {
-        Some(event) => recording.profile_event(&options, event, by_thread, progress),
-        None => recording.profile(&options, request, progress),
-    })?;
-
-    let mut bytes = arguments.render(&profiled.profile, &profiled.stats, &path)?;
+    let (mut bytes, mut stats, with_jumpers) = if arguments.waits {
+        let (bytes, stats) = arguments.report_waits(&recording, &options, &path)?;
+        (bytes, stats, None)
+    } else {
+        let profiled = with_progress("decoding", |progress| match &arguments.event {
+            Some(event) => recording.profile_event(&options, event, by_thread, progress),
+            None => recording.profile(&options, request, progress),
+        })?;
+        let bytes = arguments.render(&profiled.profile, &profiled.stats, &path)?;
+        (bytes, profiled.stats, profiled.with_jumpers)
+    };
     if arguments.format == Format::Pprof && !output.is_compressed() {
         let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         packed.write_all(&bytes)?;
@@ -104,14 +119,13 @@ pub fn run(arguments: Arguments) -> Outcome {
     if arguments.output.is_none() && path != Path::new("-") {
         say(format_args!("wrote {}", path.display()));
     }
-    if let Some(profile) = &profiled.with_jumpers {
+    if let Some(profile) = &with_jumpers {
         // First, so that they are among the warnings that are printed.
         let doubts = forbid.iter().filter_map(|rule| rule.doubt(profile, &recording.images));
-        profiled.stats.warnings.splice(..0, doubts);
+        stats.warnings.splice(..0, doubts);
     }
-    let status = trust::conclude(&recording, &profiled.stats, input)?;
-    let is_kept =
-        profiled.with_jumpers.map_or(Ok(true), |profile| check_rules(&profile, forbid))?;
+    let status = trust::conclude(&recording, &stats, input)?;
+    let is_kept = with_jumpers.map_or(Ok(true), |profile| check_rules(&profile, forbid))?;
     Ok(if is_kept { status } else { NOT_MET.into() })
 }
 
@@ -121,6 +135,43 @@ impl Arguments {
             Format::Html if std::io::stdout().is_terminal() => "report.html".into(),
             Format::Pprof if std::io::stdout().is_terminal() => "profile.pb.gz".into(),
             _ => "-".into(),
+        })
+    }
+
+    fn top(&self, path: &Path) -> usize {
+        match self.top {
+            None if self.format == Format::Table && Destination::of(path).is_terminal() => 30,
+            None | Some(0) => usize::MAX,
+            Some(top) => top,
+        }
+    }
+
+    fn report_waits(
+        &self,
+        recording: &Recording,
+        options: &DecodeOptions,
+        path: &Path,
+    ) -> Result<(Vec<u8>, Stats), Box<dyn Error>> {
+        if self.group_by == Some(Grouping::File) || self.sort == SortKey::Instructions {
+            return Err(
+                "waits have no file and no instructions; leave out --group-by or --sort".into()
+            );
+        }
+        if !recording.capture.history.schedule.has_switch_records() {
+            return Err("the recording has no context switches, so it shows no waits; \
+                record again, and give perf --switch-events"
+                .into());
+        }
+        with_progress("decoding", |progress| {
+            let decoder = Decoder::new(recording, options, DEFAULT_CHUNK_SIZE, progress)?;
+            let (waiting, by_thread) = (Waiting::find(&decoder)?, self.group_by.is_some());
+            let summary = || waiting.summary(by_thread, self.sort);
+            let bytes = match self.format {
+                Format::Table => waits::render(&summary(), self.top(path)).into_bytes(),
+                Format::Json => waits::to_json(summary(), &waiting.stats, self.top(path))?,
+                _ => self.render(&waiting.profile(by_thread), &waiting.stats, path)?,
+            };
+            Ok((bytes, waiting.stats))
         })
     }
 
@@ -134,12 +185,7 @@ impl Arguments {
         if !profile.measures(weight) {
             return Err("samples do not count calls or instructions; leave out --weight".into());
         }
-        let is_on_screen = self.format == Format::Table && Destination::of(path).is_terminal();
-        let top = match self.top {
-            None if is_on_screen => 30,
-            None | Some(0) => usize::MAX,
-            Some(top) => top,
-        };
+        let top = self.top(path);
         let ranked = |mut sections: Vec<_>| {
             sections
                 .iter_mut()

@@ -21,6 +21,12 @@ pub fn print(stats: &Stats) {
             stats.warnings.len() - MAX_WARNINGS
         ));
     }
+    if stats.waits_left_out > 0 {
+        say(format_args!(
+            "note: to fit --max-slices, the {} shortest waits have no arrows, and their threads show as running",
+            grouped(stats.waits_left_out)
+        ));
+    }
     say(line(stats) + &stats.thinning.map_or(String::new(), |thinning| {
         format!(
             "; to fit --max-slices, left out {} slices shorter than {} and folded {} loops (`report` still counts everything)",

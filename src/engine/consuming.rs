@@ -87,7 +87,7 @@ impl Decoder<'_> {
                 };
                 let deliver: Deliver = &mut |runs| mapper.map(scope, runs);
                 let walked = if self.recording.capture.is_sampled() {
-                    self.draw_samples(deliver)?
+                    self.draw_samples(consumer.wants_time_between_samples(), deliver)?
                 } else if knows_callers || needs.callers || self.selection.cuts_tracks() {
                     self.pass_with_index(needs.work, focus, deliver)?
                 } else {

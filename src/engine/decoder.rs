@@ -87,6 +87,21 @@ impl<'r> Decoder<'r> {
         })
     }
 
+    /// One for all threads and CPUs during the selected time, unless this is that already.
+    pub fn widened(&self) -> Result<Option<Self>> {
+        let Selection { selected, .. } = &self.selection;
+        let options = DecodeOptions {
+            threads: Some(self.workers.count()),
+            chunk_size: Some(self.chunk_size),
+            times: Some(selected.times.clone()),
+            show_plumbing: self.detail.plumbing,
+            inlines: self.detail.inlines,
+            ..DecodeOptions::default()
+        };
+        let widen = || Self::new(self.recording, &options, self.chunk_size, self.progress);
+        (!self.selection.has_all_threads()).then(widen).transpose()
+    }
+
     /// The time since the recording began to be opened.
     pub fn seconds(&self) -> f64 {
         self.recording.opening_seconds + self.started.elapsed().as_secs_f64()

@@ -7,6 +7,7 @@ use super::recording::Recording;
 use crate::flow::Tally;
 use crate::parallel::Spares;
 use crate::recording::Sample;
+use crate::recording::event_names::{is_switch, measures_time};
 use crate::samples::{BranchStacks, Chain, Losses, Painter, StackLimits, Symbolizer};
 use crate::stack::{Batch, Cut, Sequencer};
 
@@ -67,14 +68,17 @@ impl<'r> Decoder<'r> {
     }
 
     /// Gives `deliver` the runs of slices that the selected samples are drawn as.
-    pub(super) fn draw_samples(&self, deliver: Deliver) -> Result<Tally, Halt> {
+    pub(super) fn draw_samples(&self, has_waits: bool, deliver: Deliver) -> Result<Tally, Halt> {
         let capture = &self.recording.capture;
         let event = capture.main_event();
+        let has_waits = has_waits && event.is_some_and(measures_time);
+        let is_drawn = |name| Some(name) == event || (has_waits && is_switch(name));
         let samples: Vec<&Sample> =
-            self.samples().filter(|sample| Some(capture.event_name(sample)) == event).collect();
+            self.samples().filter(|sample| is_drawn(capture.event_name(sample))).collect();
         let uncut = Cut { times: 0..=u64::MAX, cpus: Vec::new(), ..self.selection.cut() };
         let mut sequencer = Sequencer::new(&uncut, None);
-        let (mut painter, mut batch) = (Painter::new(capture, &samples), Batch::default());
+        let mut painter = Painter::new(capture, &samples, has_waits.then(|| self.selection.cut()));
+        let mut batch = Batch::default();
         self.visit_own_chains(&samples, |sample, chain| {
             painter.add(sample, chain, &mut batch);
             if batch.is_full() {
@@ -83,8 +87,7 @@ impl<'r> Decoder<'r> {
                 Ok(())
             }
         })?;
-        let walked = Tally { times: painter.times, ..Tally::default() };
-        painter.finish(&mut batch);
+        let walked = Tally { times: painter.finish(&mut batch), ..Tally::default() };
         deliver(sequencer.sequence(batch))?;
         Ok(walked)
     }

@@ -86,7 +86,12 @@ impl Selection {
     }
 
     pub fn is_everything(&self) -> bool {
-        !self.cuts_tracks() && !self.selected.threads.contains(&false)
+        !self.has_window() && self.has_all_threads()
+    }
+
+    /// Wherever they ran.
+    pub fn has_all_threads(&self) -> bool {
+        !self.has_cpus() && !self.selected.threads.contains(&false)
     }
 
     /// Whether it takes parts of threads' tracks, and not just some tracks whole.
@@ -129,7 +134,7 @@ impl Selection {
             && self.has_cpu(sample.cpu)
     }
 
-    fn has_cpu(&self, cpu: Option<u32>) -> bool {
+    pub fn has_cpu(&self, cpu: Option<u32>) -> bool {
         self.cpus.is_empty() || cpu.is_some_and(|cpu| self.cpus.contains(&cpu))
     }
 }

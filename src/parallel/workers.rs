@@ -35,6 +35,10 @@ impl Workers {
         self.pool.in_place_scope_fifo(lead)
     }
 
+    pub fn count(&self) -> usize {
+        self.others + 1
+    }
+
     pub fn queue<'s, T>(&self) -> Queue<'s, T> {
         Queue { unstarted: Arc::default(), results: VecDeque::new(), others: self.others }
     }

@@ -6,6 +6,7 @@ use super::builder::ProfileBuilder;
 use super::flat::FlatFolder;
 use super::functions::Functions;
 use super::model::Profile;
+use super::on_cpu::{OnCpu, OnCpuClocks};
 use super::tree::Cost;
 use super::tree_folder::{TreeFolder, Watch, add_trees};
 use crate::calls::Consumer;
@@ -14,10 +15,13 @@ use crate::engine::{
 };
 use crate::error::{Error, Result};
 use crate::recording::event_names::{self, measures_time};
+use crate::waits::Waits;
 
 #[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     pub by_thread: bool,
+    /// Whether to leave out the time off the CPU.
+    pub on_cpu: bool,
     /// Whether to fill in the tree, whose size goes by the number of distinct stacks.
     pub stacks: bool,
     /// Picks, by name, the functions for [`Profiled::with_jumpers`].
@@ -32,10 +36,15 @@ pub struct Profiled {
 }
 
 /// A folder keeps durations itself, so a pass that starts again needs a new one.
-fn fold<C: Consumer>(decoder: &Decoder, make: impl Fn() -> C) -> Result<(C, Consumed<C::Part>)> {
+fn fold<C: Consumer>(
+    decoder: &Decoder,
+    clocks: &OnCpuClocks,
+    make: impl Fn() -> C,
+) -> Result<(C, Consumed<C::Part>)> {
     decoder.retry_with_callers(|is_retry| {
         let folder = make();
-        let consumed = decoder.try_consume(&folder, is_retry, None, &mut |_| Ok(()))?;
+        let consumed =
+            decoder.try_consume(&OnCpu(clocks, &folder), is_retry, None, &mut |_| Ok(()))?;
         Ok((folder, consumed))
     })
 }
@@ -47,7 +56,7 @@ impl Recording {
         request: Request,
         progress: Progress,
     ) -> Result<Profiled> {
-        let Request { by_thread, stacks, is_watched } = request;
+        let Request { by_thread, on_cpu, stacks, is_watched } = request;
         let counted_event = self.capture.main_event().filter(|event| !measures_time(event));
         if let Some(event) = counted_event.filter(|_| is_watched.is_none()) {
             return self.profile_event(options, event, by_thread, progress);
@@ -55,11 +64,14 @@ impl Recording {
         let (names, is_sampled) = (self.names(), self.capture.is_sampled());
         let functions = Functions::new(&names, &self.images);
         let decoder = Decoder::new(self, options, DEFAULT_CHUNK_SIZE, progress)?;
+        let waits = (on_cpu && !is_sampled).then(|| Waits::of_selection(&decoder)).transpose()?;
+        let clocks = waits.map(|waits| OnCpuClocks::new(&waits)).unwrap_or_default();
         let (mut builder, mut with_jumpers) = (ProfileBuilder::new(&functions, by_thread), None);
         let stats = if stacks || is_watched.is_some() {
             let watch = |name| is_watched.is_some_and(|is_watched| is_watched(&names.of(name)));
-            let (folder, Consumed { parts, stats }) =
-                fold(&decoder, || TreeFolder::new(by_thread, is_watched.map(|_| &watch as Watch)))?;
+            let (folder, Consumed { parts, stats }) = fold(&decoder, &clocks, || {
+                TreeFolder::new(by_thread, is_watched.map(|_| &watch as Watch))
+            })?;
             folder.add_durations_to(&mut builder, &functions);
             add_trees(&mut builder, &parts, false);
             with_jumpers = is_watched.map(|_| {
@@ -70,7 +82,7 @@ impl Recording {
             stats
         } else {
             let (folder, Consumed { parts, stats }) =
-                fold(&decoder, || FlatFolder::new(&functions, by_thread))?;
+                fold(&decoder, &clocks, || FlatFolder::new(&functions, by_thread))?;
             decoder.stages.join.time(|| folder.add_to(&mut builder, parts));
             stats
         };

@@ -8,11 +8,13 @@ mod forbid;
 pub mod formats;
 mod functions;
 mod model;
+mod on_cpu;
 mod partial_flat;
 mod partial_tree;
 mod summary;
 mod tree;
 mod tree_folder;
+mod waiting;
 
 pub use comparison::{Change, Comparison};
 pub use driver::Request;
@@ -21,3 +23,4 @@ pub use functions::Kind;
 pub use model::Profile;
 pub use summary::{Grouping, Row, Section, SortKey};
 pub use tree::{CallTree, Cost, Metric, Node, NodeId, ROOT};
+pub use waiting::Waiting;

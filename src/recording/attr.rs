@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::cursor::Cursor;
 use super::event_names;
-use super::format::sample;
+use super::format::{TYPE_TRACEPOINT, TYPE_UNDESCRIBED_TRACEPOINT, sample};
+use super::scheduling::SchedulingLayout;
+use super::tracing_data::Format;
 
 const EXCLUDE_KERNEL: u64 = 1 << 5;
 const EXCLUDE_USER: u64 = 1 << 4;
@@ -30,6 +32,8 @@ pub struct Attr {
     /// How many frames the kernel puts in a call chain at most. Zero leaves it to a sysctl.
     pub max_stack: u16,
     pub(super) aux_action: u32,
+    /// Set for the scheduler's tracepoints.
+    pub(super) scheduling: Option<SchedulingLayout>,
 }
 
 /// Who wrote a record, when and where. Fields that were not recorded are absent, or time 0.
@@ -60,6 +64,7 @@ impl Attr {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let word = |offset| Cursor::at(bytes, offset)?.u64();
         let (pmu, config) = (Cursor(bytes).u32()?, word(8)?);
+        let pmu = if pmu == TYPE_UNDESCRIBED_TRACEPOINT { TYPE_TRACEPOINT } else { pmu };
         Some(Self {
             pmu,
             config,
@@ -74,6 +79,7 @@ impl Attr {
             stack_copy_size: word(88).unwrap_or(0) as u32,
             aux_action: (word(112).unwrap_or(0) >> 32) as u32,
             max_stack: (word(104).unwrap_or(0) >> 32) as u16,
+            scheduling: None,
         })
     }
 
@@ -81,6 +87,11 @@ impl Attr {
     pub(super) fn is_dummy(&self) -> bool {
         const DUMMY: u64 = 9;
         (self.pmu, self.config) == (event_names::SOFTWARE, DUMMY)
+    }
+
+    /// Whether its samples say who woke a thread or who had a CPU.
+    pub fn is_scheduling(&self) -> bool {
+        self.scheduling.is_some()
     }
 
     pub fn excludes_kernel(&self) -> bool {
@@ -188,6 +199,15 @@ impl Attrs {
     pub(super) fn rename(&mut self, id: u64, name: &str) {
         if let Some(&index) = self.by_id.get(&id) {
             self.list[index].name = event_names::short(name).into();
+        }
+    }
+
+    /// Names the events of a tracepoint, and learns where their fields are.
+    pub(super) fn describe(&mut self, format: &Format) {
+        let id = format.id().map(|id| (TYPE_TRACEPOINT, id));
+        for attr in self.list.iter_mut().filter(|attr| Some((attr.pmu, attr.config)) == id) {
+            attr.name = format.name().unwrap_or_default();
+            attr.scheduling = SchedulingLayout::of(format);
         }
     }
 

@@ -75,6 +75,11 @@ pub fn measures_time(name: &str) -> bool {
     matches!(name, "cycles" | "ref-cycles" | "cpu-clock" | "task-clock")
 }
 
+/// Whether its samples are taken as a thread leaves its CPU.
+pub fn is_switch(name: &str) -> bool {
+    matches!(name, "context-switches" | "sched:sched_switch")
+}
+
 pub fn is_page_fault(name: &str) -> bool {
     matches!(name, "page-faults" | "minor-faults" | "major-faults")
 }

@@ -6,6 +6,7 @@ use super::cursor::Cursor;
 use super::format::{feature, misc};
 use super::header::Header;
 use super::parameters::CpuModel;
+use super::tracing_data::{Format, formats};
 
 /// Build ids by path.
 pub fn build_ids<'a>(file: &'a [u8], header: &Header) -> FxHashMap<&'a [u8], &'a [u8]> {
@@ -45,6 +46,10 @@ pub fn event_names(file: &[u8], header: &Header) -> Vec<(u64, String)> {
         Some(Cursor(events.bytes(8 * u64::from(ids))?).u64().map(|id| (id, name)))
     };
     std::iter::from_fn(next_event).flatten().collect()
+}
+
+pub fn tracepoints<'a>(file: &'a [u8], header: &Header) -> Vec<Format<'a>> {
+    header.feature(file, feature::TRACING_DATA).flat_map(|section| formats(section.0)).collect()
 }
 
 /// One moment on perf's clock and in Unix time, if perf was given `--clockid`.

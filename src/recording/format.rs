@@ -3,6 +3,10 @@
 pub const MAGIC: &[u8; 8] = b"PERFILE2";
 pub const HEADER_SIZE: u64 = 104;
 pub const PIPE_HEADER_SIZE: u64 = 16;
+pub const TYPE_TRACEPOINT: u32 = 2;
+/// Ours, for a tracepoint until the file has its features. perf would refuse the whole file for
+/// want of the tracepoint's format.
+pub const TYPE_UNDESCRIBED_TRACEPOINT: u32 = 0x7fff_0002;
 pub const TYPE_BREAKPOINT: u32 = 5;
 /// Of the directory that `record` writes. Version 1 does not name itself.
 pub const VERSION: u32 = 2;
@@ -102,6 +106,7 @@ pub mod register {
 
 /// `HEADER_*`: the bit of each feature section.
 pub mod feature {
+    pub const TRACING_DATA: usize = 1;
     pub const BUILD_ID: usize = 2;
     pub const HOSTNAME: usize = 3;
     pub const OSRELEASE: usize = 4;

@@ -54,9 +54,11 @@ impl Header {
         let mut is_complete = size != 0 && size <= available;
         let end = start + if is_complete { size } else { available };
 
-        fields.bytes(16)?;
+        // perf no longer uses this section. `record` has the formats there from the start.
+        let early_formats = section(file, &mut Cursor(fields.bytes(16)?));
         let bits = fields.bytes(header_size - OLD_HEADER_SIZE)?;
         let (mut table, mut features) = (Cursor::at(file, end)?, Vec::new());
+        features.extend(early_formats.map(|place| (feature::TRACING_DATA, place)));
         for bit in (0..8 * bits.len()).filter(|bit| bits[bit / 8] >> (bit % 8) & 1 != 0) {
             let place = section(file, &mut table);
             is_complete &= place.is_some();
@@ -65,8 +67,9 @@ impl Header {
         // perf writes the data's size last. `record` keeps that up to date, and its last step is a
         // feature bit. Its dummy event tells it from programs that never write features.
         let has_dummy = attrs.list.iter().any(Attr::is_dummy);
+        let usual_bits = Cursor(bits).u64().map(|bits| bits & !(1 << feature::TRACING_DATA));
         let is_ours_unfinished =
-            has_dummy && matches!(Cursor(bits).u64(), Some(0 | feature::RECORDER_BEFORE_THE_END));
+            has_dummy && matches!(usual_bits, Some(0 | feature::RECORDER_BEFORE_THE_END));
         let completeness = if size == 0 || (is_complete && is_ours_unfinished) {
             Completeness::Unfinished
         } else if is_complete {
@@ -97,6 +100,9 @@ impl Header {
                 record::HEADER_FEATURE => {
                     features
                         .extend(Cursor(found.body).u64().map(|bit| (bit as usize, start + 8..end)));
+                }
+                record::HEADER_TRACING_DATA => {
+                    features.push((feature::TRACING_DATA, found.payload.clone()))
                 }
                 record::HEADER_BUILD_ID => features.push((feature::BUILD_ID, start - 8..end)),
                 _ => {}

@@ -15,6 +15,7 @@ use super::sideband::{Mmap, Sideband};
 use super::spaces::{FileId, MappedFile, Mapping, SpaceId};
 use super::stream::Source;
 use super::tasks::{Tasks, ThreadId};
+use super::wakeups::Wakeups;
 
 /// Kernel code that was changed, or that appeared (with no old bytes).
 pub struct Patch {
@@ -64,6 +65,7 @@ pub struct Resident {
 pub struct History {
     pub tasks: Tasks,
     pub schedule: Schedule,
+    pub wakeups: Wakeups,
     /// Empty if the trace has timestamps. Each list is in order, and starts at 0.
     pub residents: BTreeMap<Source, Vec<Resident>>,
     pub kernel: KernelHistory,
@@ -218,7 +220,13 @@ impl History {
                 self.lost_samples = self.lost_samples.saturating_add(count)
             }
             Sideband::Throttle => self.throttles += 1,
-            Sideband::Sample { event, ip, period, body } => {
+            Sideband::Sample { event, ip, period, body, scheduling } => {
+                if let Some(scheduling) = &scheduling {
+                    self.wakeups.add(stamp, scheduling, &self.tasks);
+                    if !scheduling.is_sample {
+                        return;
+                    }
+                }
                 let thread = self.running(stamp.task, cpu);
                 self.samples.push(Sample { time, thread, cpu, event, ip, period, body });
             }

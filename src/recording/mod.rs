@@ -28,6 +28,7 @@ mod ring_joiner;
 mod ring_records;
 mod sample;
 mod schedule;
+pub mod scheduling;
 mod settings;
 mod sideband;
 mod spaces;
@@ -37,6 +38,8 @@ mod streams;
 mod symfs;
 mod tasks;
 mod time_scale;
+mod tracing_data;
+mod wakeups;
 #[cfg(recorder)]
 pub mod write;
 
@@ -56,7 +59,7 @@ pub use parameters::{ClockRatios, CpuModel, Parameters};
 #[cfg(recorder)]
 pub use ring_records::{RingParser, RingRecord};
 pub use sample::{Fields, Sample};
-pub use schedule::{Schedule, Switch};
+pub use schedule::{Schedule, Stay, Switch};
 pub use settings::Branches;
 #[cfg(recorder)]
 pub use sideband::Sideband;
@@ -68,6 +71,7 @@ pub use tasks::{Tasks, ThreadId};
 pub use time_scale::TimeScale;
 #[cfg(any(recorder, test))]
 pub use time_scale::TscConversion;
+pub use wakeups::{Occupant, Origin};
 
 const UNFINISHED: &str = "unfinished";
 

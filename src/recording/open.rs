@@ -34,6 +34,9 @@ impl Capture {
             return Err(refuse(&file_kind::explain(&file, version.map(|_| &*path))));
         }
         let mut header = Header::parse(&file).map_err(refuse)?;
+        for format in features::tracepoints(&file, &header) {
+            header.attrs.describe(&format);
+        }
         for (id, name) in features::event_names(&file, &header) {
             header.attrs.rename(id, &name);
         }
@@ -63,6 +66,9 @@ impl Capture {
         );
         if parameters.time_scale.is_none() {
             history.pauses.forget_times();
+        }
+        if parameters.time_scale.is_none() && records.trace_info.is_some() {
+            history.wakeups = Default::default();
         }
         if let Some(problem) = history.exceeded_limit() {
             return Err(refuse(&problem));

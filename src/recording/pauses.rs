@@ -57,7 +57,11 @@ impl Pauses {
     }
 
     pub fn contains(&self, time: u64) -> bool {
-        self.overlapping(time..time).next().is_some()
+        self.overlaps(time..time)
+    }
+
+    pub fn overlaps(&self, times: Range<u64>) -> bool {
+        self.overlapping(times).next().is_some()
     }
 
     /// From when on a thread may have run unrecorded, if the trace shows nothing of it during

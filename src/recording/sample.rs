@@ -27,6 +27,7 @@ pub struct Fields<'a> {
     pub ip: u64,
     pub period: u64,
     call_chain: &'a [u8],
+    /// A tracepoint's fields.
     pub raw: &'a [u8],
     branches: &'a [u8],
     /// Which of the CPU's branch registers held the newest entry.

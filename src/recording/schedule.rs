@@ -91,7 +91,7 @@ impl Schedule {
         )
     }
 
-    pub(super) fn has_switch_records(&self) -> bool {
+    pub fn has_switch_records(&self) -> bool {
         !self.stays.is_empty()
     }
 

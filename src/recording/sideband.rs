@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::attr::{Attrs, Stamp, Task};
 use super::cursor::Cursor;
-use super::format::{TYPE_BREAKPOINT, aux_flag, misc, record, register};
+use super::format::{TYPE_BREAKPOINT, aux_flag, misc, record, register, sample};
 use super::framing::Record;
 use super::sample::Fields;
+use super::scheduling::{Scheduling, SchedulingLayout};
 
 const PROT_EXEC: u32 = 4;
 const KSYMBOL_TYPE_BPF: u16 = 1;
@@ -88,6 +89,7 @@ pub enum Sideband<'a> {
         ip: u64,
         period: u64,
         body: Range<usize>,
+        scheduling: Option<Scheduling<'a>>,
     },
     Trigger {
         arguments: Option<[u64; 2]>,
@@ -180,7 +182,11 @@ fn parse_sample<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideba
         Sideband::Trigger { arguments: arguments.map(Into::into), span: fields.raw }
     } else {
         let body = record.offset..record.offset + record.body.len();
-        Sideband::Sample { event, ip: fields.ip, period: fields.period, body }
+        let attr = &attrs.list[event];
+        // `record` takes no period with the tracepoints that it adds by itself.
+        let read = |layout: &SchedulingLayout| layout.read(fields.raw, attr.has(sample::PERIOD));
+        let scheduling = attr.scheduling.as_ref().and_then(read);
+        Sideband::Sample { event, ip: fields.ip, period: fields.period, body, scheduling }
     };
     Some((fields.stamp, sideband))
 }

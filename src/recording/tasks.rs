@@ -63,6 +63,11 @@ impl Tasks {
         (0..self.threads.len() as u32).map(ThreadId)
     }
 
+    /// The last thread that had this id.
+    pub fn latest(&self, tid: u32) -> Option<ThreadId> {
+        self.latest_thread.get(&(tid, None)).copied()
+    }
+
     pub fn process_name(&self, thread: ThreadId) -> &str {
         &self[self.processes[self[thread].process].main_thread.unwrap_or(thread)].name
     }

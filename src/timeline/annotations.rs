@@ -41,8 +41,11 @@ pub fn epilogue(
     }
     if has_samples {
         let drawn = capture.main_event();
-        let samples: Vec<_> =
-            decoder.samples().filter(|sample| Some(capture.event_name(sample)) != drawn).collect();
+        let is_instant = |sample: &&Sample| {
+            Some(capture.event_name(sample)) != drawn
+                && !capture.events[sample.event].is_scheduling()
+        };
+        let samples: Vec<_> = decoder.samples().filter(is_instant).collect();
         tracks.extend(samples.iter().map(|sample| Track::Thread(sample.thread)));
         put_samples(encoder, capture, &samples);
     }

@@ -8,12 +8,16 @@ use super::piece::Piece;
 use super::shape::Shape;
 use super::thinning::Thinner;
 use crate::calls::{CallFilter, Consumer, Needs, Run};
+use crate::waits::Sketch;
 
 #[derive(Default)]
 pub struct Held {
     pub pieces: Vec<Piece>,
     /// The times at which the core's ratio changed, and to what.
     pub frequencies: Vec<(u64, u8)>,
+    pub sketches: Vec<Sketch>,
+    /// With a filter: the times at which its outermost slices begin and end, in turn.
+    pub edges: Vec<u64>,
     nesting: Nesting,
     counts: CountedPart,
     /// Those that the collector's total does not have yet.
@@ -25,6 +29,9 @@ pub struct Collector<'a, 'r> {
     pub filter: Option<CallFilter<'a>>,
     pub thinner: Thinner<'a, 'r>,
     pub knows_callers: bool,
+    /// The pass leaves some runs out.
+    pub has_focus: bool,
+    pub draws_waits: bool,
     pub held_slices: AtomicU64,
     /// Without knowing the callers, it has drawn slices that are deeper than Perfetto nests.
     pub is_too_deep: AtomicBool,
@@ -37,6 +44,10 @@ impl Consumer for Collector<'_, '_> {
         Needs { callers: self.knows_callers, work: self.shape.counts }
     }
 
+    fn wants_time_between_samples(&self) -> bool {
+        true
+    }
+
     fn map(&self, run: &Run) -> Held {
         let drawing = draw(run, self.shape, self.filter.as_ref(), self.knows_callers);
         let piece = (!drawing.events.is_empty())
@@ -45,6 +56,10 @@ impl Consumer for Collector<'_, '_> {
             new_slices: piece.as_ref().map_or(0, |piece| piece.slices),
             pieces: piece.into_iter().collect(),
             frequencies: drawing.frequencies,
+            sketches: Vec::from_iter(
+                self.draws_waits.then(|| Sketch::of(run, self.has_focus)).flatten(),
+            ),
+            edges: drawing.edges,
             nesting: drawing.nesting,
             counts: drawing.counts,
         }
@@ -58,6 +73,8 @@ impl Consumer for Collector<'_, '_> {
         }
         earlier.pieces.append(&mut later.pieces);
         earlier.frequencies.append(&mut later.frequencies);
+        earlier.sketches.append(&mut later.sketches);
+        earlier.edges.append(&mut later.edges);
         earlier.nesting = earlier.nesting.then(later.nesting);
         self.held_slices.fetch_add(later.new_slices, Ordering::Relaxed);
         if !self.knows_callers && earlier.nesting.peak > MAX_DEPTH as i64 {

@@ -67,6 +67,8 @@ pub struct Drawing<'a> {
     /// The times at which the core's ratio changed, and to what.
     pub frequencies: Vec<(u64, u8)>,
     pub counts: CountedPart,
+    /// With a filter: the times at which its outermost slices begin and end, in turn.
+    pub edges: Vec<u64>,
 }
 
 /// Unless `knows_callers`, the depth is not known, and it is for the caller to check it afterwards.
@@ -88,6 +90,7 @@ pub fn draw<'a>(
         slices: nesting.begins,
         frequencies: Vec::new(),
         counts: CountedPart::default(),
+        edges: Vec::new(),
     };
     let is_shallow = run.stack.len() + nesting.peak as usize <= limit;
     if cursor.is_none() && counter.is_none() && run.remarks.is_empty() && is_shallow {
@@ -109,6 +112,9 @@ pub fn draw<'a>(
                 counter.follow(event);
             }
             let mut show = |event: FrameEvent| {
+                if filter.is_some() && depth.depth == usize::from(event.is_end()) {
+                    drawing.edges.push(event.time);
+                }
                 if depth.allows(event) {
                     counter.iter_mut().for_each(|counter| counter.draw(event, &mut drawn));
                     slices += u64::from(event.is_begin());

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use super::annotations::epilogue;
 use super::collector::{Collector, Held};
 use super::piece::Piece;
+use super::scheduling::{Scheduling, Shown};
 use super::seams::settle;
 use super::shape::Shape;
 use super::thinning::Thinner;
@@ -16,6 +17,7 @@ use crate::calls::{CallFilter, Track};
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Halt, Recording, Stats};
 use crate::error::Result;
 use crate::stack::Joiner;
+use crate::waits::Waits;
 
 /// Without a budget, slices are written once this many are held. With one, they may be this
 /// many over it.
@@ -46,7 +48,7 @@ pub fn write_timeline(
     let needs_callers = shape.subjects.is_some() || shape.max_depth.is_some() || shape.counts;
     let stats = decoder.retry_with_callers(|is_retry| {
         output.rewind()?;
-        let collector = Collector {
+        let mut collector = Collector {
             shape,
             filter: shape.subjects.as_ref().map(|subjects| CallFilter::new(subjects, &names)),
             thinner: Thinner::new(decoder, shape),
@@ -54,6 +56,8 @@ pub fn write_timeline(
                 || must_be_final
                 || needs_callers
                 || decoder.always_knows_callers(),
+            has_focus: focus.is_some(),
+            draws_waits: decoder.recording.capture.history.schedule.has_switch_records(),
             held_slices: Default::default(),
             is_too_deep: Default::default(),
         };
@@ -79,7 +83,7 @@ pub fn write_timeline(
         Ok(decoder
             .stages
             .join
-            .time(|| finish(&collector, consumed.parts, consumed.stats, writer))?)
+            .time(|| finish(&mut collector, consumed.parts, consumed.stats, writer))?)
     })?;
     output.commit()?;
     Ok(stats.updated(decoder))
@@ -104,14 +108,39 @@ fn make_room(collector: &Collector, joiner: &mut Joiner<Held>, writer: &mut Writ
     Ok(joiner.parts().flat_map(|(_, held)| &held.pieces).map(|piece| piece.slices).sum())
 }
 
+/// Takes the edges of the chosen calls out of the threads' tracks.
+fn take_shown(tracks: &mut BTreeMap<Track, Held>) -> Shown {
+    let mut shown = Shown::new();
+    for (track, held) in tracks {
+        let &Track::Thread(thread) = track else { continue };
+        let list = shown.entry(thread).or_default();
+        for &[start, end] in std::mem::take(&mut held.edges).as_chunks().0 {
+            let joined = list.pop_if(|last| last.end == start);
+            list.push(joined.map_or(start, |last| last.start)..end);
+        }
+    }
+    shown
+}
+
 fn finish(
-    collector: &Collector,
+    collector: &mut Collector,
     mut tracks: BTreeMap<Track, Held>,
     mut stats: Stats,
     mut writer: Writer,
 ) -> Result<Stats> {
     fn lists(tracks: &mut BTreeMap<Track, Held>) -> Vec<&mut Vec<Piece>> {
         tracks.values_mut().map(|held| &mut held.pieces).collect()
+    }
+    let (shape, decoder) = (collector.shape, collector.thinner.decoder);
+    let sketches =
+        tracks.iter_mut().map(|(&track, held)| (track, std::mem::take(&mut held.sketches)));
+    let waits = Waits::new(decoder.recording, sketches, decoder.selection.has_all_threads());
+    let shown = shape.subjects.is_some().then(|| take_shown(&mut tracks));
+    let mut scheduling = Scheduling::new(&waits, shown, shape.min_duration);
+    if let Some(budget) = shape.max_slices {
+        let held = tracks.values().flat_map(|held| &held.pieces).map(|piece| piece.slices).sum();
+        let calls = if collector.thinner.has_dropped() { budget } else { held };
+        collector.thinner.reserve(scheduling.fit(budget, calls));
     }
     let thinner = &collector.thinner;
     let settled = match thinner.final_threshold(lists(&mut tracks)) {
@@ -121,6 +150,8 @@ fn finish(
     let thinning = thinner.conclude(settled.iter().flatten());
     let min_loop = thinning.map_or(u64::MAX, |(_, min_loop)| min_loop);
     writer.write(tracks.keys().copied().zip(settled).collect(), min_loop)?;
+    scheduling.write(&decoder.recording.capture.history.schedule, &mut writer)?;
+    stats.waits_left_out = scheduling.left_out;
 
     let frequencies = tracks.into_iter().map(|(track, held)| (track, held.frequencies)).collect();
     let has_samples = collector.shape.subjects.is_none();

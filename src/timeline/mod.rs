@@ -12,6 +12,7 @@ mod loops;
 mod piece;
 mod rank;
 mod ranking;
+mod scheduling;
 mod seams;
 mod shape;
 mod sieve;

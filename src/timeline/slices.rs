@@ -40,6 +40,10 @@ impl Consumer for Events {
         self.0
     }
 
+    fn wants_time_between_samples(&self) -> bool {
+        true
+    }
+
     fn map(&self, run: &Run) -> Self::Part {
         vec![run.events.clone()]
     }

@@ -41,6 +41,15 @@ impl<'a, 'r> Thinner<'a, 'r> {
             .filter(|threshold| threshold.min_duration > 0 || threshold.min_rank > 0)
     }
 
+    /// Sets part of the budget aside, before the final threshold is chosen.
+    pub fn reserve(&mut self, slices: u64) {
+        self.budget = self.budget.map(|budget| budget.saturating_sub(slices));
+    }
+
+    pub fn has_dropped(&self) -> bool {
+        self.min_rank.load(Ordering::Relaxed) > 0
+    }
+
     fn threshold_at(&self, min_rank: Rank) -> Threshold {
         let (min_duration, folds_loops) = (self.min_duration, self.budget.is_some());
         Threshold { min_duration, min_rank, ties_to_drop: 0, folds_loops }

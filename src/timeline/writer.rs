@@ -22,6 +22,7 @@ pub struct Writer<'a, 'r> {
     /// Turns a count of cycles into real ones. Zero if the trace does not count them.
     cycles_per_count: f64,
     has_started: bool,
+    common_strings: StringTable,
     slices: u64,
     buffers: Spares<Vec<u64>>,
 }
@@ -55,6 +56,7 @@ impl<'a, 'r> Writer<'a, 'r> {
             has_counts: shape.counts && !recording.capture.is_sampled(),
             cycles_per_count: if has_cycles { bus_gigahertz } else { 0.0 },
             has_started: false,
+            common_strings: StringTable::new(Vec::new()),
             slices: 0,
             buffers: Spares::default(),
         }
@@ -97,13 +99,18 @@ impl<'a, 'r> Writer<'a, 'r> {
         Ok(())
     }
 
+    /// For what follows the slices.
+    pub fn append(&mut self, put: impl FnOnce(&mut Encoder)) -> Result<()> {
+        let mut encoder = Encoder::new(Vec::new(), &self.common_strings, self.names);
+        put(&mut encoder);
+        self.slices += encoder.slices;
+        self.output.append(encoder.take_bytes())
+    }
+
     /// Gives the number of slices in the file.
-    pub fn finish(self, put_epilogue: impl FnOnce(&mut Encoder)) -> Result<u64> {
-        let strings = StringTable::new(Vec::new());
-        let mut encoder = Encoder::new(Vec::new(), &strings, self.names);
-        put_epilogue(&mut encoder);
-        self.output.append(encoder.take_bytes())?;
-        Ok(self.slices + encoder.slices)
+    pub fn finish(mut self, put_epilogue: impl FnOnce(&mut Encoder)) -> Result<u64> {
+        self.append(put_epilogue)?;
+        Ok(self.slices)
     }
 
     /// The table depends on the names alone, so the bytes do not depend on where the pieces end.

@@ -6,3 +6,4 @@ pub mod json;
 pub mod pprof;
 pub mod table;
 pub mod tree;
+pub mod waits;

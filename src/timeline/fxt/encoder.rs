@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::num::NonZeroU64;
 
 use super::records::{
-    INITIALIZATION, KERNEL_OBJECT, MAGIC, Phase, STRING, THREAD, THREAD_SLOT, event_header, header,
+    CONTEXT_SWITCH, INITIALIZATION, KERNEL_OBJECT, MAGIC, Phase, STRING, THREAD, THREAD_SLOT,
+    ThreadState, WAKEUP, event_header, header,
 };
 use super::slices::SliceWriter;
 use super::strings::StringTable;
@@ -13,6 +14,7 @@ use crate::calls::{Category, FrameEvent, Names, PackedEvents, Track};
 /// A record holds at most 32,760 bytes, so a name can take most, and an argument little.
 const MAX_NAME_BYTES: usize = 32_000;
 const MAX_ARGUMENT_BYTES: usize = 600;
+const OBJECT_ID_ARGUMENT: u64 = 8;
 
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
@@ -121,7 +123,6 @@ impl<'a> Encoder<'a> {
     pub fn put_track_name(&mut self, track: Track) {
         const PROCESS_OBJECT: u64 = KERNEL_OBJECT | 1 << 16;
         const THREAD_OBJECT: u64 = KERNEL_OBJECT | 2 << 16;
-        const OBJECT_ID_ARGUMENT: u64 = 8;
         let track = self.names.of_track(track);
         self.put_sized(|this| {
             this.put(&[track.pid.into()]);
@@ -182,6 +183,44 @@ impl<'a> Encoder<'a> {
         let category = Category::Context.name();
         self.put_event(&Event { phase: Phase::Instant, time, category, name, arguments });
         self.slices += 1;
+    }
+
+    /// One end of an arrow, at the instant that was just put.
+    pub fn put_flow(&mut self, phase: Phase, time: u64, id: u64) {
+        let event = Event { phase, time, category: "wakeup", name: "wakeup", arguments: &[] };
+        self.put_event_with_id(&event, Some(id));
+    }
+
+    /// A switch to the thread. Threads are written one by one, so the other side is always idle.
+    pub fn put_arrival(&mut self, time: u64, cpu: u32, thread: Track) {
+        let tids = [0, self.names.ids(thread).1.into()];
+        self.put_switch(time, cpu, tids, ThreadState::Runnable, "outgoing_weight");
+    }
+
+    pub fn put_departure(&mut self, time: u64, cpu: u32, thread: Track, state: ThreadState) {
+        let tids = [self.names.ids(thread).1.into(), 0];
+        self.put_switch(time, cpu, tids, state, "incoming_weight");
+    }
+
+    fn put_switch(&mut self, time: u64, cpu: u32, tids: [u64; 2], state: ThreadState, idle: &str) {
+        const IDLE_WEIGHT_ARGUMENT: u64 = 1 | (i32::MIN as u64) << 32;
+        self.put_sized(|this| {
+            this.put(&[time, tids[0], tids[1]]);
+            this.put_sized(|this| {
+                IDLE_WEIGHT_ARGUMENT | this.refer_to(idle, MAX_ARGUMENT_BYTES) << 16
+            });
+            CONTEXT_SWITCH | 1 << 16 | u64::from(cpu as u16) << 20 | (state as u64) << 36
+        });
+    }
+
+    pub fn put_wakeup(&mut self, time: u64, cpu: u32, thread: Track, waker: Option<Track>) {
+        self.put_sized(|this| {
+            this.put(&[time, this.names.ids(thread).1.into()]);
+            if let Some(waker) = waker {
+                this.put_argument("waker", OBJECT_ID_ARGUMENT, this.names.ids(waker).1.into());
+            }
+            WAKEUP | u64::from(waker.is_some()) << 16 | u64::from(cpu as u16) << 20
+        });
     }
 
     /// `headers` is by key. An event that has none goes to `put_other`.

@@ -10,5 +10,5 @@ mod slices;
 mod strings;
 
 pub use encoder::{Argument, Encoder, Event};
-pub use records::{END_HEADER, Phase, begin_header};
+pub use records::{END_HEADER, Phase, ThreadState, begin_header};
 pub use strings::{ROOM_FOR_STRINGS, StringTable};

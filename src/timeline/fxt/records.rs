@@ -16,6 +16,8 @@ pub const STRING: u64 = 2;
 pub const THREAD: u64 = 3;
 pub const EVENT: u64 = 4;
 pub const KERNEL_OBJECT: u64 = 7;
+pub const CONTEXT_SWITCH: u64 = 8 | 1 << 60;
+pub const WAKEUP: u64 = 8 | 2 << 60;
 
 /// Tracks are written one after another, so one slot of the thread table serves them all.
 pub const THREAD_SLOT: u64 = 1;
@@ -29,6 +31,17 @@ pub enum Phase {
     Complete = 4,
     AsyncBegin = 5,
     AsyncEnd = 7,
+    FlowBegin = 8,
+    FlowEnd = 10,
+}
+
+/// What a thread leaves its CPU as.
+#[derive(Clone, Copy)]
+pub enum ThreadState {
+    Runnable = 1,
+    Blocked = 3,
+    /// Zircon has no such state, so Perfetto shows none.
+    Unknown = 15,
 }
 
 /// Of a record, or of an argument.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::calls::Category;
 
 /// They follow the categories at the start of every table.
-const COMMON: [&str; 12] = [
+const COMMON: [&str; 18] = [
     "loop",
     "count",
     "file",
@@ -22,6 +22,12 @@ const COMMON: [&str; 12] = [
     "ip",
     "period",
     "process",
+    "incoming_weight",
+    "outgoing_weight",
+    "waker",
+    "wakeup",
+    "evidence",
+    "kind",
 ];
 const LAST_INDEX: usize = 0x7fff;
 pub const ROOM_FOR_STRINGS: usize = LAST_INDEX - Category::ALL.len() - COMMON.len();
