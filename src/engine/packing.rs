@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::Recording;
 use crate::recording::directory::RecordingDirectory;
-use crate::recording::format::entry::{CLOCKS, DATA, KCORE_DIR, MEMORY};
+use crate::recording::format::entry::{CLOCKS, DATA, KCORE_DIR, MEMORY, SNAPSHOTS, VERSION};
+use crate::recording::snapshots;
 
 /// The regular files in `source` that `is_wanted`, each with its name under `destination`.
 fn files_in(
@@ -33,11 +34,17 @@ impl Recording {
     ) -> io::Result<BTreeSet<PathBuf>> {
         let mut files = vec![(self.capture.path.clone(), DATA.to_owned())];
         if let Some(source) = &self.capture.directory {
+            let is_own = |name: &str| [CLOCKS, VERSION].contains(&name);
             let is_thread_file = |name: &str| {
                 name.strip_prefix("data.").is_some_and(|number| number.parse::<u32>().is_ok())
             };
-            files.extend(files_in(source, "", |name| name == CLOCKS || is_thread_file(name)));
+            files.extend(files_in(source, "", |name| is_own(name) || is_thread_file(name)));
             files.extend(files_in(&source.join(MEMORY), &format!("{MEMORY}/"), |_| true));
+            for snapshot in snapshots::list(source) {
+                let inside = format!("{SNAPSHOTS}/{}/", snapshot.file_name().unwrap_or_default().display());
+                files.extend(files_in(&snapshot, &inside, |name| name == DATA || is_own(name)));
+                files.extend(files_in(&snapshot.join(MEMORY), &format!("{inside}{MEMORY}/"), |_| true));
+            }
         }
         if let Some(source) = self.images.kcore_directory() {
             files.extend(files_in(source, &format!("{KCORE_DIR}/"), |name| {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::elf::ElfFile;
 use crate::recording::format::entry;
 use crate::recording::memory::is_anonymous;
-use crate::recording::{Capture, MappedFile, under};
+use crate::recording::{Capture, MappedFile, snapshots, under};
 
 pub const VDSO: &str = "[vdso]";
 
@@ -52,10 +52,12 @@ impl SearchPaths {
     /// Adds the recording's own directories and perf's cache after the user's.
     pub(super) fn with_defaults(mut self, capture: &Capture) -> Self {
         if let Some(directory) = &capture.directory {
-            self.symfs.push(directory.join(entry::SYMFS));
-            self.build_id_dirs.push(directory.join(entry::BUILD_IDS));
+            let all = snapshots::code_directories(directory);
+            self.symfs.extend(all.iter().map(|directory| directory.join(entry::SYMFS)));
+            self.build_id_dirs.extend(all.iter().map(|directory| directory.join(entry::BUILD_IDS)));
             if self.vmlinux.is_none() {
-                self.kcore_dir.get_or_insert_with(|| directory.join(entry::KCORE_DIR));
+                let holder = all.iter().find(|directory| directory.join(entry::KCORE_DIR).exists());
+                self.kcore_dir.get_or_insert(holder.unwrap_or(directory).join(entry::KCORE_DIR));
             }
         }
         self.with_perf_caches()

@@ -1,5 +1,7 @@
 //! The attr of each kind of event, and opening one with an explanation for failure.
 
+use std::os::fd::RawFd;
+
 use perf_event_open_sys::bindings as abi;
 
 use super::PrivilegeLevels;
@@ -24,6 +26,8 @@ pub(super) struct EventKind {
     /// What the event is for, as in "the kernel refused ...".
     purpose: &'static str,
     pub attr: EventAttr,
+    /// The directory of the cgroup that events on whole CPUs are confined to.
+    pub cgroup: Option<RawFd>,
 }
 
 impl EventKind {
@@ -34,7 +38,7 @@ impl EventKind {
         attr.set_sample_id_all(1);
         attr.set_exclude_kernel(1);
         attr.set_exclude_hv(1);
-        Self { purpose, attr }
+        Self { purpose, attr, cgroup: None }
     }
 
     /// An event that counts nothing, and exists for the records that come with it.
@@ -140,7 +144,11 @@ impl EventKind {
         cpu: Option<u32>,
         leader: Option<&Event>,
     ) -> Result<Option<Event>, Obstacle> {
-        match Event::open(&self.attr, tid, cpu, leader) {
+        let opened = match self.cgroup.filter(|_| tid.is_none()) {
+            Some(cgroup) => Event::open_in_cgroup(&self.attr, cgroup, cpu, leader),
+            None => Event::open(&self.attr, tid, cpu, leader),
+        };
+        match opened {
             Ok(event) => Ok(Some(event)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
             Err(error) => Err(explain_refusal(error, self.purpose, &self.attr, tid)),

@@ -22,6 +22,16 @@ impl RingError {
             _ => RecordError::System("map a ring", error).into(),
         }
     }
+
+    /// For rings whose size is settled.
+    pub fn into_error(self) -> RecordError {
+        let code = match self {
+            Self::OverLockedLimit => libc::EPERM,
+            Self::NoMemory => libc::ENOMEM,
+            Self::Other(error) => return error,
+        };
+        RecordError::System("map a ring", io::Error::from_raw_os_error(code))
+    }
 }
 
 impl<E: Into<RecordError>> From<E> for RingError {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use super::machine::Obstacle;
+use super::machine::{ByteSize, Obstacle};
 use crate::image::debug::lines::LineError;
 use crate::recording::write::DirectoryError;
 
@@ -18,6 +18,8 @@ pub(crate) enum RecordError {
     Lookup(#[from] LookupError),
     #[error(transparent)]
     Directory(#[from] DirectoryError),
+    #[error(transparent)]
+    Cgroup(#[from] CgroupError),
 
     #[error("there is no process or thread {0}\nLook for its id with `ps -eLf`.")]
     NoSuchThread(u32),
@@ -88,6 +90,21 @@ pub(crate) enum RecordError {
 
     #[error("cannot write the recording: {0}\nFree some space, or record elsewhere with -o.")]
     Write(io::Error),
+    #[error(
+        "--max-disk {limit} is too little: these rings need at least {needed}, and the code that runs comes on top\n\
+         Raise it, or lower --snapshot-size."
+    )]
+    DiskLimitTooLow { limit: ByteSize, needed: ByteSize },
+    #[error(
+        "cannot make a hard link in the recording: {0}\n\
+         Kept snapshots share their code that way, so record to another file system with -o."
+    )]
+    NoHardLinks(io::Error),
+    #[error(
+        "{0} of the snapshots could not be saved; those that were are whole\n\
+         Free some space or raise --max-disk, or record elsewhere with -o."
+    )]
+    SnapshotsLost(u32),
     #[error("cannot {0}: {1}")]
     System(&'static str, io::Error),
 }
@@ -100,6 +117,28 @@ impl RecordError {
             _ => Self::System(action, error),
         }
     }
+}
+
+/// Why `--cgroup` names nothing that can be traced.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CgroupError {
+    #[error(
+        "no cgroup file system with the perf_event controller is mounted\n\
+         In a container, pass `--cgroupns host` and mount the host's /sys/fs/cgroup."
+    )]
+    NotMounted,
+    #[error(
+        "there is no cgroup `{name}` in {root}\n\
+         Start the service or the container first. `cat /proc/PID/cgroup` shows the path of a process."
+    )]
+    NotFound { name: String, root: PathBuf },
+    #[error(
+        "`{name}` matches several cgroups\nName one of them:{}",
+        found.iter().map(|path| format!("\n    {}", path.display())).collect::<String>()
+    )]
+    Ambiguous { name: String, found: Vec<PathBuf> },
+    #[error("cannot open the cgroup {0}: {1}\nRecord as root.")]
+    Open(PathBuf, io::Error),
 }
 
 /// Why the terms of the PT event cannot be used.

@@ -1,5 +1,7 @@
 //! Opens every event and maps every ring, as large as the locked-memory limit allows.
 
+use std::os::fd::RawFd;
+
 use super::attrs::EventKind;
 use super::cpu_rings::{CpuRings, RingError, Wake};
 use super::layout::Layout;
@@ -21,6 +23,7 @@ pub(super) struct EventPlan<'a> {
     pub online: &'a [u32],
     pub layout: &'a Layout,
     pub pids: &'a [u32],
+    pub cgroup: Option<RawFd>,
     /// How many descriptors this process may have open.
     pub descriptor_limit: u64,
     /// Whether this user may open events on whole CPUs.
@@ -51,6 +54,7 @@ impl EventPlan<'_> {
         let options = self.options;
         let usual =
             (SAMPLES_IN_ALL / self.ring_counts().trace.max(1) as u64).clamp(4 << 20, 64 << 20);
+        let usual = usual.min(self.largest_default_ring());
         let sample_limit =
             options.ring_size.filter(|_| options.is_mainly_samples()).map_or(usual, |size| size.0);
         // Samples travel in the ring of records, so that is then the large one.
@@ -62,7 +66,16 @@ impl EventPlan<'_> {
             sizes: if options.is_mainly_samples() { swapped } else { sizes },
             mode: self.aux_mode(),
             sample_limit: (options.mode == TraceMode::Snapshot).then_some(sample_limit as usize),
+            snapshots_stand_alone: options.archives(),
         }
+    }
+
+    /// Small enough for several snapshots to fit in `--max-disk`.
+    fn largest_default_ring(&self) -> u64 {
+        const SNAPSHOTS: u64 = 8;
+        let limit = self.options.max_disk.filter(|_| self.options.archives());
+        let rings = self.ring_counts().trace.max(1) as u64;
+        limit.map_or(u64::MAX, |limit| (limit.0 / SNAPSHOTS / rings / 2 + 1).next_power_of_two().max(64 << 10))
     }
 
     /// The CPUs on which the target's threads get events.
@@ -127,6 +140,9 @@ impl EventPlan<'_> {
         let allowance = locked_memory_allowance(self.online.len());
         let mut obstacle = Obstacle::NoMemory(ByteSize(0));
         let mut candidates = RingSizes::candidates(rounded, self.aux_mode(), counts, allowance);
+        if rounded.is_none() && !self.options.is_mainly_samples() {
+            candidates.retain(|sizes| sizes.trace <= self.largest_default_ring());
+        }
         if let Some(size) = self.options.sideband_size {
             candidates.iter_mut().for_each(|sizes| sizes.records = size.rounded_for_ring().0);
             candidates.dedup();
@@ -161,6 +177,7 @@ impl EventPlan<'_> {
             .for_each(|sampler| sampler.kind.attr.set_enable_on_exec(self.starts_at_exec.into()));
         let storage = self.storage(sizes);
         let mut tracer = Tracer::new(trace, samplers, inherit, storage);
+        tracer.confine_to(self.cgroup);
         let mut tracker = Tracker::new(self.tracked_cpus(), sizes.records, self.watch())?;
         if options.traces_kernel() {
             // First, because opening the other events itself patches the kernel.
@@ -181,7 +198,8 @@ impl EventPlan<'_> {
         };
         let terms = config.as_ref().map(PtConfig::terms).unwrap_or_default();
         config.into_iter().flat_map(|config| config.fallbacks).for_each(|n| observer.notice(n));
-        let (preferred, used) = (RingSizes::preferred_trace_size(self.aux_mode()), sizes.trace);
+        let preferred = RingSizes::preferred_trace_size(self.aux_mode());
+        let (preferred, used) = (preferred.min(self.largest_default_ring()), sizes.trace);
         if options.ring_size.is_none() && used < preferred && !options.is_mainly_samples() {
             let (preferred, used) = (ByteSize(preferred), ByteSize(used));
             observer.notice(Notice::SizeReduced { preferred, used });

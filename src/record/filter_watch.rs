@@ -36,6 +36,10 @@ impl FilterWatch {
         Self { files, roots: roots.to_vec(), children: FxHashMap::default() }
     }
 
+    pub fn retain_processes(&mut self, is_known: impl Fn(u32) -> bool) {
+        self.children.retain(|&pid, _| is_known(pid));
+    }
+
     pub fn follow(&mut self, change: &TaskChange, observer: &mut dyn Observer) {
         match change {
             TaskChange::Mapped { pid, mapping } if !self.roots.contains(pid) => {

@@ -20,8 +20,8 @@ const BLOCK_SIZE: usize = 64 << 10;
 #[derive(Default)]
 pub(super) struct JitSaver {
     pids: BTreeSet<u32>,
-    /// By the path to save it under, with its size when it was last saved.
-    logs: BTreeMap<PathBuf, (File, u64)>,
+    /// By its process and the path to save it under, with its size when it was last saved.
+    logs: BTreeMap<(u32, PathBuf), (File, u64)>,
 }
 
 impl JitSaver {
@@ -30,19 +30,34 @@ impl JitSaver {
             self.pids.insert(pid);
         } else if jitdump_owner(&mapping.path).is_some() {
             self.logs.extend(
-                open_mapped_file(pid, mapping).map(|file| (mapping.path.clone(), (file, 0))),
+                open_mapped_file(pid, mapping).map(|file| ((pid, mapping.path.clone()), (file, 0))),
             );
         }
     }
 
-    /// Memory is saved only if there is a `time` for it on perf's clock.
-    pub fn save(&mut self, store: &ImageStore, time: Option<u64>) -> io::Result<()> {
+    /// A full recording `keeps_logs`, since it has the trace of processes that are long gone.
+    pub fn retain(&mut self, is_known: impl Fn(u32) -> bool, keeps_logs: bool) {
+        self.pids.retain(|&pid| is_known(pid) || (keeps_logs && perf_map_path(pid).exists()));
+        self.logs.retain(|&(pid, _), _| keeps_logs || is_known(pid));
+    }
+
+    /// Saves the code of the `shown` processes, or of all. Memory is saved only if there is a
+    /// `time` for it on perf's clock, and a log only if it has grown or the `store` is new.
+    pub fn save(
+        &mut self,
+        store: &ImageStore,
+        time: Option<u64>,
+        shown: Option<&[u32]>,
+        is_new_store: bool,
+    ) -> io::Result<()> {
         let mut room = MAX_MEMORY_BYTES;
-        for &pid in &self.pids {
+        let is_shown = |pid: &u32| shown.is_none_or(|shown| shown.contains(pid));
+        for pid in self.pids.iter().copied().filter(is_shown) {
+            let key = (pid, perf_map_path(pid));
             if let Some(map) = open_perf_map(pid) {
-                self.logs.entry(perf_map_path(pid)).or_insert((map, 0));
+                self.logs.entry(key.clone()).or_insert((map, 0));
             }
-            let map = self.logs.get(&perf_map_path(pid));
+            let map = self.logs.get(&key);
             let perf_map_size =
                 map.map(|(file, _)| file.metadata()).transpose()?.map_or(0, |file| file.len());
             // A process that has exited, or is another user's, shows no memory.
@@ -61,9 +76,9 @@ impl JitSaver {
                 copy_memory(&memory, mapping, &copy, &mut room)?;
             }
         }
-        for (path, (file, saved_size)) in &mut self.logs {
+        for ((pid, path), (file, saved_size)) in &mut self.logs {
             let size = file.metadata()?.len();
-            if std::mem::replace(saved_size, size) != size {
+            if is_shown(pid) && (std::mem::replace(saved_size, size) != size || is_new_store) {
                 file.rewind()?;
                 store.add_by_path(path, file)?;
             }

@@ -15,7 +15,7 @@ use super::RecordError;
 use super::machine::Obstacle;
 use super::sys::PAGE_SIZE;
 use crate::image::{demangle, its_thunks, kallsyms};
-use crate::recording::write::{CodeSegment, DataFile, RecordingDirectory, Synthetic, write_kcore};
+use crate::recording::write::{CodeSegment, RecordingDirectory, Synthetic, write_kcore};
 
 const PAGE: u64 = PAGE_SIZE as u64;
 /// No function is this long. It bounds the search for the end of one that nothing follows.
@@ -102,12 +102,8 @@ impl RunningKernel {
         Ok(named.map(|symbol| symbols.extent(symbol.address)).collect())
     }
 
-    /// Writes `kcore_dir`, and the records that place the kernel and its modules.
-    pub fn save(
-        &self,
-        directory: &RecordingDirectory,
-        file: &mut DataFile,
-    ) -> Result<(), RecordError> {
+    /// Writes `kcore_dir`, and gives the records that place the kernel and its modules.
+    pub fn save(&self, directory: &RecordingDirectory) -> Result<Vec<u8>, RecordError> {
         let kallsyms = self.kallsyms()?;
         // A kernel built without modules has no such file.
         let modules = fs::read_to_string(self.proc.join("modules")).unwrap_or_default();
@@ -115,20 +111,16 @@ impl RunningKernel {
         let text = symbols.between("_text", "_etext").ok_or(Obstacle::KallsymsHidden)?;
         let code = self.read_code(&symbols, &text)?;
 
-        let mut write = || {
+        let write = || {
             directory.create_file("kcore_dir/kallsyms")?.write_all(&kallsyms)?;
             directory.create_file("kcore_dir/modules")?.write_all(modules.as_bytes())?;
-            write_kcore(directory.create_file("kcore_dir/kcore")?, &code)?;
-            let (start, length) = (text.start, text.end.saturating_sub(text.start));
-            file.append(&Synthetic::kernel_mapping(
-                "[kernel.kallsyms]_text",
-                start,
-                length,
-                start,
-            ))?;
-            modules.lines().filter_map(module_mapping).try_for_each(|record| file.append(&record))
+            write_kcore(directory.create_file("kcore_dir/kcore")?, &code)
         };
-        write().map_err(RecordError::Write)
+        write().map_err(RecordError::Write)?;
+        let (start, length) = (text.start, text.end.saturating_sub(text.start));
+        let mut records = Synthetic::kernel_mapping("[kernel.kallsyms]_text", start, length, start);
+        records.extend(modules.lines().filter_map(module_mapping).flatten());
+        Ok(records)
     }
 
     /// The main text, and the pages of every other function: modules, BPF, trampolines and thunks.

@@ -7,11 +7,16 @@
 //! - `trigger`: hardware breakpoints.
 //!
 //! They are kept apart so that a flood in one cannot cost records in another. `start` sets them
-//! up around the target, and `session` runs until the recording ends. Nothing here prints: what
+//! up around the target, and `session` runs until the recording ends. What they yield waits in
+//! memory until a `batch` of trace needs it, and then goes to the `destination`. Nothing here prints: what
 //! the user should know goes to an [`Observer`].
 
 mod attrs;
+mod batch;
 mod birth_race;
+mod census;
+mod cgroup;
+mod code;
 mod code_query;
 mod control;
 mod cpu_rings;
@@ -21,7 +26,8 @@ mod events;
 mod family;
 mod filter;
 mod filter_watch;
-mod image_saver;
+mod housekeeping;
+mod inventory;
 mod jit_saver;
 mod kernel;
 mod layout;
@@ -53,7 +59,7 @@ pub(crate) use filter::FilterQuery;
 pub(crate) use machine::{
     Abilities, ByteSize, MAX_TRACE_RING, checkup, describe_machine, parse_cpu_list,
 };
-pub(crate) use notice::{EndReason, Notice, Observer, SnapshotCause, Summary};
+pub(crate) use notice::{EndReason, Fate, Notice, Observer, SnapshotCause, Summary};
 pub(crate) use options::{Options, PrivilegeLevels, TargetChoice, TimerResolution, TraceMode};
 pub(crate) use sampled_event::EventList;
 pub(crate) use sampling::{CallGraph, Sampling, parse_frequency, parse_payload};

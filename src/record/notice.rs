@@ -1,5 +1,6 @@
 //! What the recorder has to tell the user. The command line puts it into words.
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -54,7 +55,21 @@ pub(crate) enum Notice {
         number: u32,
         cause: SnapshotCause,
         size: Option<ByteSize>,
+        fate: Fate,
     },
+    /// No room could be set aside for the next snapshot.
+    NoReserve(io::Error),
+    CodeNotSaved {
+        path: PathBuf,
+        problem: String,
+    },
+    HookFailed {
+        snapshot: PathBuf,
+        problem: String,
+    },
+    WaitingForHook,
+    /// The cgroup has been made anew, and is traced again.
+    CgroupRecreated(PathBuf),
     /// The ring had moved on past the hit, or past the start of its span, when it was stopped.
     HitOverwritten {
         only_span_start: bool,
@@ -67,7 +82,36 @@ pub(crate) enum SnapshotCause {
     Trigger(HitDescription),
     Signal,
     Control,
+    CgroupRemoved,
     End,
+}
+
+/// What has become of a snapshot.
+#[derive(Debug)]
+pub(crate) enum Fate {
+    /// It is in the recording's one file.
+    Added,
+    /// It is a recording of its own, here.
+    Kept(PathBuf),
+    /// All that there is room for are worse moments.
+    Outranked,
+    Lost(io::Error),
+}
+
+impl Fate {
+    pub fn is_kept(&self) -> bool {
+        matches!(self, Self::Added | Self::Kept(_))
+    }
+}
+
+/// What the snapshots that are kept amount to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Holdings {
+    pub snapshots: usize,
+    pub trace_bytes: u64,
+    pub samples: u64,
+    /// A span must be longer than this to be kept.
+    pub span_to_beat: Option<Duration>,
 }
 
 /// Why the recording ended.
@@ -81,11 +125,18 @@ pub(crate) enum EndReason {
     DurationElapsed,
     StopCommand,
     SnapshotLimit,
+    DiskLimit,
+    CgroupRemoved,
     Failed,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Summary {
+    /// How many were taken, and how many of those could not be saved.
+    pub snapshots: u32,
+    pub lost_snapshots: u32,
+    /// Set once there is a snapshot that is a recording of its own.
+    pub holdings: Option<Holdings>,
     pub trace_bytes: u64,
     /// Whether the trace is more than timing packets.
     pub has_instructions: bool,

@@ -49,6 +49,8 @@ pub(crate) struct Options {
     pub subject: TargetChoice,
     /// Trace whatever runs on these CPUs, instead of the subject's threads. Empty means all.
     pub cpus: Option<Vec<u32>>,
+    /// On those CPUs, trace only this cgroup, as the user has named it.
+    pub cgroup: Option<PathBuf>,
     pub per_thread: bool,
     /// Give the subject events on every CPU, and not just on those that it may use now.
     pub ignore_affinity: bool,
@@ -80,6 +82,12 @@ pub(crate) struct Options {
     pub cooldown: Duration,
     pub duration: Option<Duration>,
 
+    /// How many of the worst snapshots to retain.
+    pub keep: Option<u32>,
+    pub max_disk: Option<ByteSize>,
+    /// A program and its arguments, to which each finished snapshot's path is added.
+    pub on_snapshot: Option<Vec<OsString>>,
+
     pub control_fifo: Option<PathBuf>,
     pub ack_fifo: Option<PathBuf>,
     pub start_paused: bool,
@@ -95,6 +103,12 @@ impl Options {
     /// Whether samples are the bulk of the recording.
     pub fn is_mainly_samples(&self) -> bool {
         self.sampling.is_some() || self.aux_sample.is_some()
+    }
+
+    /// Whether each snapshot is a recording of its own.
+    pub fn archives(&self) -> bool {
+        let is_asked = self.keep.is_some() || self.max_disk.is_some() || self.on_snapshot.is_some();
+        is_asked && self.mode == TraceMode::Snapshot
     }
 
     pub fn has_triggers(&self) -> bool {

@@ -1,30 +1,40 @@
 //! A running recording: waits for whatever happens next, and ends the recording in good order.
 
+use std::collections::VecDeque;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::batch::{Batch, Sighting};
 use super::birth_race::BirthRace;
+use super::cgroup::{Cgroup, CgroupChange};
 use super::control::{Control, ControlCommand};
-use super::destination::Destination;
+use super::cpu_rings::RingError;
+use super::destination::{Destination, Ticket};
 use super::filter_watch::FilterWatch;
+use super::housekeeping::Housekeeping;
+use super::inventory::Inventory;
 use super::kernel::RunningKernel;
 use super::sys::{self, Request, Signals};
 use super::target::{LaunchedCommand, Target};
 use super::tracer::{STALL_RECHECK, Tracer};
-use super::tracker::Tracker;
+use super::tracker::{TaskChange, Tracker};
 use super::trigger::{Hit, Triggers};
 use super::{
-    ByteSize, EndReason, Notice, Observer, Options, RecordError, SnapshotCause, Summary, TraceMode,
+    EndReason, Notice, Observer, Options, RecordError, SnapshotCause, Summary, TraceMode,
 };
-use crate::recording::write::{Host, RecordingDirectory};
+use crate::recording::write::RecordingDirectory;
 
 pub(super) struct SessionState {
     is_paused: bool,
+    /// Those that count towards the limit.
     snapshots: u32,
     deadline: Option<Instant>,
     /// The time of the last hit, while the triggers are off for the cooldown.
     last_hit: Option<Instant>,
+    /// Answers come in order, so later commands wait while a snapshot that was asked for is saved.
+    commands: VecDeque<ControlCommand>,
+    awaits_snapshot: bool,
 }
 
 impl SessionState {
@@ -34,6 +44,8 @@ impl SessionState {
             snapshots: 0,
             deadline: options.duration.and_then(|duration| Instant::now().checked_add(duration)),
             last_hit: None,
+            commands: VecDeque::new(),
+            awaits_snapshot: false,
         }
     }
 }
@@ -51,9 +63,12 @@ pub(super) struct Session<'a> {
     pub target: Target,
     pub control: Option<Control>,
     pub signals: Signals,
-    pub output: Destination,
+    pub cgroup: Option<Cgroup>,
+    pub inventory: Inventory,
+    pub housekeeping: Housekeeping,
+    pub summary: Summary,
+    pub output: Destination<'a>,
     pub directory: RecordingDirectory,
-    pub host: Host,
 }
 
 /// A recording on disk. After an `error` it holds what had been captured until then.
@@ -76,7 +91,7 @@ impl Session<'_> {
         let result = loop {
             match self.step() {
                 Ok(None) => {}
-                Ok(Some(EndReason::SnapshotLimit)) => break Ok(EndReason::SnapshotLimit),
+                Ok(Some(end @ (EndReason::SnapshotLimit | EndReason::DiskLimit))) => break Ok(end),
                 Ok(Some(end_reason)) => break self.take_final_snapshot().map(|()| end_reason),
                 Err(error) => break Err(error),
             }
@@ -90,7 +105,7 @@ impl Session<'_> {
         // by a command or an exit that followed it, and Ctrl-C is seen before the death it caused.
         let exit = self.target.end_reason(self.tracer.has_live_threads());
         let requests = self.signals.take_requests();
-        let commands = self.control.iter_mut().flat_map(Control::take_commands).collect::<Vec<_>>();
+        self.state.commands.extend(self.control.iter_mut().flat_map(Control::take_commands));
 
         let mut end_reason = self.fire_triggers()?;
         for request in requests {
@@ -105,11 +120,16 @@ impl Session<'_> {
         if end_reason.is_none() {
             self.drain()?;
             self.update_triggers()?;
+            self.read_reports();
+            let Self { tracer, inventory, output, observer, .. } = self;
+            self.housekeeping.run(tracer, inventory, output, *observer);
+            end_reason = self.follow_cgroup()?.or(self.output.is_full.then_some(EndReason::DiskLimit));
         }
-        for command in commands {
-            if end_reason.is_none() {
-                end_reason = self.obey(command)?;
-            }
+        while end_reason.is_none()
+            && !self.state.awaits_snapshot
+            && let Some(command) = self.state.commands.pop_front()
+        {
+            end_reason = self.obey(command)?;
         }
         let is_overdue = self.state.deadline.is_some_and(|deadline| Instant::now() >= deadline);
         Ok(end_reason.or(exit).or(is_overdue.then_some(EndReason::DurationElapsed)))
@@ -122,13 +142,17 @@ impl Session<'_> {
             state.last_hit.map(|hit| self.options.cooldown.saturating_sub(hit.elapsed())),
             self.tracer.may_have_stalled().then_some(STALL_RECHECK),
             self.triggers.as_ref().and_then(Triggers::timeout),
+            self.tracker.has_backlog().then_some(Duration::ZERO),
+            self.output.has_answers().then_some(Duration::ZERO),
+            self.housekeeping.timeout(),
+            self.cgroup.as_ref().map(Cgroup::timeout),
         ];
         let mut descriptors: Vec<_> = self.tracer.descriptors().collect();
         descriptors.extend(self.triggers.iter().flat_map(Triggers::descriptors));
         descriptors.extend(self.tracker.descriptors());
         descriptors.extend(self.target.descriptors());
         descriptors.extend(self.control.iter().map(Control::as_fd));
-        descriptors.push(self.signals.as_fd());
+        descriptors.extend([self.signals.as_fd(), self.output.descriptor()]);
         let has_hung_up = sys::wait_for_any(&descriptors, timeouts.into_iter().flatten().min());
         self.tracer.note_hangups(&has_hung_up.map_err(RecordError::while_trying_to("wait"))?);
         Ok(())
@@ -167,9 +191,8 @@ impl Session<'_> {
         match command {
             ControlCommand::Stop => return Ok(Some(EndReason::StopCommand)),
             ControlCommand::Snapshot => {
-                if let Some(end_reason) = self.count_snapshot(SnapshotCause::Control, None)? {
-                    return Ok(Some(end_reason));
-                }
+                self.state.awaits_snapshot = true;
+                return self.count_snapshot(SnapshotCause::Control, None);
             }
             ControlCommand::Pause => self.set_paused(true)?,
             ControlCommand::Resume => self.set_paused(false)?,
@@ -181,37 +204,88 @@ impl Session<'_> {
         Ok(None)
     }
 
+    fn read_reports(&mut self) {
+        for is_kept in self.output.read_reports(&mut self.summary, self.observer) {
+            self.state.awaits_snapshot = false;
+            self.control.iter_mut().for_each(|control| control.answer(answer_to_snapshot(is_kept)));
+        }
+        let span_to_beat = self.summary.holdings.and_then(|holdings| holdings.span_to_beat);
+        if let (Some(triggers), Some(span)) = (&mut self.triggers, span_to_beat) {
+            triggers.raise_threshold(span);
+        }
+    }
+
     fn set_paused(&mut self, paused: bool) -> Result<(), RecordError> {
         self.state.is_paused = paused;
         if paused {
-            self.tracer.disable(None)?
-        } else {
-            self.tracer.enable()?
+            self.tracer.disable(None)?;
+        }
+        self.drain()?;
+        self.tracer.set_paused(paused);
+        if !paused {
+            self.tracer.enable()?;
         }
         self.note_switch();
         self.update_triggers()
     }
 
-    fn drain(&mut self) -> Result<(), RecordError> {
-        let output = &mut self.output;
-        let changes =
-            self.tracker.drain(output, self.kernel.as_ref()).map_err(RecordError::Write)?;
+    /// Events belong to one cgroup, and not to its path, so a restart of a service needs new ones.
+    fn follow_cgroup(&mut self) -> Result<Option<EndReason>, RecordError> {
+        let Some(cgroup) = &mut self.cgroup else { return Ok(None) };
+        match cgroup.check() {
+            None => {}
+            Some(CgroupChange::Removed) if self.options.mode == TraceMode::Full => {
+                return Ok(Some(EndReason::CgroupRemoved));
+            }
+            Some(CgroupChange::Removed) => {
+                self.save_trace(SnapshotCause::CgroupRemoved, None, Afterwards::GoOn)?
+            }
+            Some(CgroupChange::Recreated) => {
+                self.tracer.disable(None)?;
+                self.tracer.move_to(cgroup.descriptor()).map_err(RingError::into_error)?;
+                self.observer.notice(Notice::CgroupRecreated(cgroup.path.clone()));
+                self.set_paused(self.state.is_paused)?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn follow_tasks(&mut self) -> Result<(), RecordError> {
+        let mut changes = self.tracker.drain(&mut self.inventory, &mut self.summary, self.kernel.as_ref());
         if let Some(triggers) = &mut self.triggers {
+            if let Some(cgroup) = &self.cgroup {
+                let members = std::cell::LazyCell::new(|| cgroup.members());
+                let is_stranger = |pid: &u32| members.binary_search(pid).is_err();
+                changes.retain(|change| !matches!(change, TaskChange::Mapped { pid, .. } if is_stranger(pid)));
+            }
             changes.iter().for_each(|change| triggers.follow(change, &self.tracer, self.observer));
         }
         changes.iter().for_each(|change| self.filter_watch.follow(change, self.observer));
         self.birth_race.repair(&changes, || {
             self.tracer.switch_again()?;
             self.triggers.iter_mut().try_for_each(Triggers::switch_again)?;
-            Ok::<_, RecordError>(self.tracer.clock())
-        })?;
-        let before = output.summary.trace_bytes;
-        let has_restarted = self.tracer.drain(&mut output.file, &mut output.summary)?;
-        if output.summary.trace_bytes > before {
-            output.images.copy_held();
-        }
-        if has_restarted {
+            Ok(self.tracer.clock())
+        })
+    }
+
+    fn drain(&mut self) -> Result<(), RecordError> {
+        self.follow_tasks()?;
+        let (mut batch, drained_until) = (Batch::default(), self.inventory.census.newest());
+        if self.tracer.drain(&mut batch, &mut self.summary)? {
             self.note_switch();
+        }
+        if !batch.is_empty() {
+            // Again, for the threads that were born while the trace's rings were read.
+            self.follow_tasks()?;
+            self.output.stream(batch, &mut self.inventory, &mut self.summary)?;
+        }
+        if self.inventory.census.has_grown() {
+            let is_full = self.options.mode == TraceMode::Full;
+            self.inventory.prune(self.tracer.sightings(), drained_until, is_full);
+            let is_known = |tid| self.inventory.census.knows(tid);
+            self.tracer.retain_threads(is_known);
+            self.tracker.retain_processes(is_known);
+            self.filter_watch.retain_processes(is_known);
         }
         Ok(())
     }
@@ -222,9 +296,10 @@ impl Session<'_> {
         cause: SnapshotCause,
         hit: Option<&Hit>,
     ) -> Result<Option<EndReason>, RecordError> {
+        self.state.snapshots = self.state.snapshots.saturating_add(1);
         let is_last = match self.options.snapshots {
             None => hit.is_some(),
-            Some(limit) => self.state.snapshots + 1 == limit,
+            Some(limit) => self.state.snapshots == limit,
         };
         self.save_trace(cause, hit, if is_last { Afterwards::End } else { Afterwards::GoOn })?;
         Ok(is_last.then_some(EndReason::SnapshotLimit))
@@ -265,61 +340,52 @@ impl Session<'_> {
             self.note_switch();
         }
         if afterwards == Afterwards::End {
-            self.tracer.note_time_elsewhere(&mut self.output.summary)?;
+            self.tracer.note_time_elsewhere(&mut self.summary)?;
         }
-        let before = self.output.summary.trace_bytes;
         self.drain()?;
-
-        let Destination { file, images, summary } = &mut self.output;
-        // JIT code is saved first, since it may change. A failure is reported only after the trace
-        // is written.
-        let jit = images.jit.save(&self.directory.images(), now);
-        let breakpoints = self.triggers.as_ref().map(Triggers::records).unwrap_or_default();
-        file.append(&breakpoints).map_err(RecordError::Write)?;
+        let (mut batch, collected) = self.tracer.release(copies, hit.map(Hit::moment));
+        self.follow_tasks()?;
+        batch.sightings.extend(self.inventory.standing_threads());
+        batch.records.extend(self.triggers.iter().flat_map(Triggers::records));
         if let Some(hit) = hit {
-            file.append(&hit.record()).map_err(RecordError::Write)?;
-            summary.trigger_hits += 1;
+            batch.records.extend(hit.record());
+            batch.sightings.push(Sighting { tid: hit.moment().tid, time: hit.moment().time });
+            self.summary.trigger_hits += 1;
         }
-        let collected = self.tracer.write_copies(copies, hit.map(Hit::moment), file, summary)?;
-        file.flush().map_err(RecordError::Write)?;
-        images.copy_held();
-        jit.map_err(RecordError::Write)?;
-
-        self.state.snapshots = self.state.snapshots.saturating_add(1);
-        let size = (self.options.mode == TraceMode::Snapshot && !self.options.is_mainly_samples())
-            .then_some(ByteSize(summary.trace_bytes - before));
-        self.observer.notice(Notice::Snapshot { number: self.state.snapshots, cause, size });
-        if let Some(notice) =
-            hit.zip(collected.lost_before).and_then(|(hit, start)| overwritten(hit, start))
-        {
-            self.observer.notice(notice);
-        }
-        Ok(())
+        let warning = hit.zip(collected.lost_before).and_then(|(hit, start)| overwritten(hit, start));
+        let ticket = Ticket { cause, span: hit.and_then(|hit| hit.span), now, warning };
+        self.output.save(batch, ticket, &mut self.inventory, (&mut self.summary, self.observer))
     }
 
-    fn finish(mut self, result: Result<EndReason, RecordError>) -> Recorded {
-        self.output.summary.triggers =
-            self.triggers.as_ref().map(Triggers::tally).unwrap_or_default();
+    fn finish(self, result: Result<EndReason, RecordError>) -> Recorded {
+        let Self { observer, mut summary, mut control, .. } = self;
+        summary.triggers = self.triggers.as_ref().map(Triggers::tally).unwrap_or_default();
         // Closing the events first lets the target run undisturbed while its files are copied.
         drop((self.triggers, self.tracer, self.tracker));
         let end_reason = *result.as_ref().unwrap_or(&EndReason::Failed);
         let command =
             self.target.launch.map(|launch| launch.conclude(end_reason, self.options.keep_running));
 
-        let Destination { mut file, images, mut summary } = self.output;
-        let written = file.write_features(&self.host, images.identities());
-        let saved = images.finish();
-        summary.missing_images = saved.missing;
-        let error = result.err().or(written.err().or(saved.error).map(RecordError::Write));
-        let error = error.or_else(|| file.mark_finished().err().map(RecordError::Write));
+        let (mut aftermath, error) = self.output.finish(result.is_err(), &mut summary, observer);
+        let error = result.err().or(error);
         let path = self.directory.destination().to_owned();
         // Unlocked before the answer, after which a script may record to the same place again.
         drop(self.directory);
-        if let Some(control) = self.control {
+        if aftermath.take_answers() == [false] {
+            control.iter_mut().for_each(|control| control.answer(answer_to_snapshot(false)));
+        }
+        if let Some(control) = control {
             control.close(if error.is_none() { "ok" } else { "error: the recording failed" });
         }
+        // From here on, Ctrl-C ends the wait for a command that hangs.
+        drop(self.signals);
+        aftermath.wait(&mut summary, observer);
         Recorded { path, end_reason, summary, error, command }
     }
+}
+
+fn answer_to_snapshot(is_kept: bool) -> &'static str {
+    if is_kept { "ok" } else { "error: the snapshot was not kept" }
 }
 
 /// Says so if the trace that survived in the hit's ring begins too late to show it.

@@ -1,7 +1,5 @@
 //! Makes snapshots of an overwritten ring, whose head does not say how often it has gone round.
 
-use std::collections::VecDeque;
-
 use memchr::memmem;
 
 use crate::pt::{Clock, Errata, Packet, Packets, Psb};
@@ -58,15 +56,17 @@ impl SnapshotHistory {
     }
 }
 
-/// The TSC at each whole PSB+. `now` supplies the top bits, which TSC packets lack.
-pub(super) fn sync_times(trace: &[u8], now: u64) -> impl Iterator<Item = u64> {
+/// The offset and the TSC of each whole PSB+. `now` supplies the top bits, which TSC packets lack.
+pub(super) fn sync_points(trace: &[u8], now: u64) -> impl Iterator<Item = (usize, u64)> {
     let (errata, clock) = (Errata::of(None), Clock::new(ClockRatios::default(), now));
     let finder = memmem::Finder::new(&PSB);
     // Matches may overlap, because a payload just before a PSB can end in the same bytes.
     let starts = std::iter::successors(finder.find(trace), move |&last| {
         Some(last + 2 + finder.find(&trace[last + 2..])?)
     });
-    starts.filter_map(move |start| Psb::parse(&trace[start..], errata, clock.clone())?.tsc)
+    starts.filter_map(move |start| {
+        Some((start, Psb::parse(&trace[start..], errata, clock.clone())?.tsc?))
+    })
 }
 
 /// False if `trace`, which starts with a whole packet, shows that no traced code ran.
@@ -78,52 +78,6 @@ pub(super) fn has_instructions(trace: &[u8]) -> bool {
         }
     }
     packets.offset < trace.len()
-}
-
-/// The context switches or the samples of one ring, held back until a snapshot needs them, so that
-/// waiting hours for a trigger does not fill the disk.
-#[derive(Default)]
-pub(super) struct Backlog {
-    bytes: VecDeque<u8>,
-    /// Each record's time and size.
-    entries: VecDeque<(u64, usize)>,
-}
-
-impl Backlog {
-    pub fn size(&self) -> usize {
-        self.bytes.len()
-    }
-
-    pub fn push(&mut self, time: u64, record: &[u8]) {
-        self.bytes.extend(record);
-        self.entries.push_back((time, record.len()));
-    }
-
-    pub fn count(&self) -> usize {
-        self.entries.len()
-    }
-
-    /// Drops the oldest records, as a ring would, and gives the time of the last that it dropped.
-    pub fn shrink_to(&mut self, limit: usize) -> Option<u64> {
-        let mut dropped = None;
-        while let Some((time, size)) = self.entries.pop_front_if(|_| self.bytes.len() > limit) {
-            self.bytes.drain(..size);
-            dropped = Some(time);
-        }
-        dropped
-    }
-
-    /// Keeps the last switch before `time` (an out and an in), which names the thread at `time`.
-    pub fn forget_before(&mut self, time: u64) {
-        let older = self.entries.partition_point(|&(when, _)| when < time);
-        let forgotten = self.entries.drain(..older.saturating_sub(2));
-        let size: usize = forgotten.map(|(_, size)| size).sum();
-        self.bytes.drain(..size);
-    }
-
-    pub fn take(&mut self) -> Vec<u8> {
-        std::mem::take(self).bytes.into()
-    }
 }
 
 #[cfg(test)]
@@ -175,18 +129,8 @@ mod tests {
     fn the_timestamp_is_found_behind_other_packets_and_gets_its_top_byte() {
         let before_tsc = b"\x00\x99\x01\x07\x19\x18\x3d\x19\x19\x02\x03\x19\x00";
         let trace = [b"\x02\x82", &PSB[..], before_tsc, b"\x19\x05\0\0\0\0\0\0\x02\x23"].concat();
-        let times: Vec<_> = sync_times(&trace, 3 << 56 | 99).collect();
-        assert_eq!(times, [3 << 56 | 5]);
-        assert_eq!(sync_times(&trace[..trace.len() - 1], 99).count(), 0);
-    }
-
-    #[test]
-    fn the_backlog_keeps_the_switch_that_names_the_oldest_trace() {
-        let mut backlog = Backlog::default();
-        for time in [10_u8, 20, 30, 40, 50] {
-            backlog.push(time.into(), &[time; 2]);
-        }
-        backlog.forget_before(45);
-        assert_eq!(backlog.take(), [30, 30, 40, 40, 50, 50]);
+        let points: Vec<_> = sync_points(&trace, 3 << 56 | 99).collect();
+        assert_eq!(points, [(2, 3 << 56 | 5)]);
+        assert_eq!(sync_points(&trace[..trace.len() - 1], 99).count(), 0);
     }
 }

@@ -11,12 +11,14 @@ use nix::sys::resource::Resource;
 
 use super::attrs::EventKind;
 use super::birth_race::BirthRace;
+use super::cgroup::Cgroup;
 use super::control::Control;
-use super::destination::Destination;
+use super::destination::Blueprint;
 use super::events::{EventPlan, Events};
 use super::filter::{self, CodeRange};
 use super::filter_watch::FilterWatch;
-use super::image_saver::ImageSaver;
+use super::housekeeping::Housekeeping;
+use super::inventory::Inventory;
 use super::kernel::RunningKernel;
 use super::layout::Layout;
 use super::machine::{Obstacle, Pmu, describe_host, online_cpus};
@@ -25,12 +27,11 @@ use super::symbols::Search;
 use super::sys::{self, Signals};
 use super::target::Target;
 use super::tracer::Tracer;
-use super::tracker::{write_existing_mappings, write_existing_threads};
 use super::trigger::{Reach, TriggerPlan, TriggerQueries, Triggers};
-use super::wall_clock::read_clocks;
+use super::wall_clock::save_clocks;
 use super::{Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
 use crate::recording::format::{VERSION, entry};
-use crate::recording::write::{DataFile, PtDescription, RecordingDirectory};
+use crate::recording::write::{Preamble, PtDescription, RecordingDirectory};
 
 /// Without a `pmu`, everything but the trace itself is recorded.
 pub(super) fn start<'a>(
@@ -41,6 +42,7 @@ pub(super) fn start<'a>(
     let online = online_cpus().map_err(RecordError::while_trying_to("list the CPUs"))?;
     check_privileges(options, online[0])?;
     let kernel = options.traces_kernel().then(RunningKernel::open).transpose()?;
+    let cgroup = options.cgroup.as_deref().map(Cgroup::find).transpose()?;
     let open_control = |fifo| Control::open(fifo, options.ack_fifo.as_deref());
     let control = options.control_fifo.as_deref().map(open_control).transpose()?;
     let signals = Signals::block().map_err(RecordError::while_trying_to("handle signals"))?;
@@ -53,7 +55,8 @@ pub(super) fn start<'a>(
         Lookup { options, kernel: kernel.as_ref(), triggers: TriggerQueries::new(options, pmu) };
     let mut found = ResolvedQueries::default();
     if options.needs_symbols() && target.launch.is_none() {
-        found = lookup.run(&target.pids, false, observer)?;
+        let pids = cgroup.as_ref().map_or_else(|| target.pids.clone(), Cgroup::members);
+        found = lookup.run(&pids, false, observer)?;
     }
     let layout = Layout::choose(options, &target, &online)?;
     let starts_at_exec = target.launch.is_some()
@@ -64,35 +67,36 @@ pub(super) fn start<'a>(
         online: &online,
         layout: &layout,
         pids: &target.pids,
+        cgroup: cgroup.as_ref().and_then(Cgroup::descriptor),
         descriptor_limit,
         may_watch_cpus: EventKind::dummy().open(None, Some(online[0])).is_ok(),
         starts_at_exec,
     };
     let name_version = |mut file: File| writeln!(file, "{VERSION}");
     directory.create_file(entry::VERSION).and_then(name_version).map_err(RecordError::Write)?;
-    if let Some(clocks) = read_clocks() {
-        let save = |file| Ok(serde_json::to_writer(file, &clocks)?);
-        directory.create_file(entry::CLOCKS).and_then(save).map_err(RecordError::Write)?;
-    }
+    save_clocks(&directory.images()).map_err(RecordError::Write)?;
     let mut events = plan.open(observer)?;
     if options.needs_symbols() && target.launch.is_some() {
         found = lookup.run_in_command(&mut target, &signals, &mut events.tracer, observer)?;
     }
-    apply_filters(&found.ranges, pmu, &layout, &events.tracer)?;
+    apply_filters(&found.ranges, pmu, &layout, &mut events.tracer)?;
     let filtered_files = found.ranges.iter().filter_map(CodeRange::file).collect();
     let filter_watch = FilterWatch::new(filtered_files, &target.pids, observer);
 
-    let mut output = open_output(options, pmu, &layout, &events, &found.ranges, &directory)
-        .map_err(RecordError::Write)?;
-    let all_pids = if layout.is_cpu_wide() { procfs::processes() } else { target.pids.clone() };
+    let mut preamble = describe(options, pmu, &layout, &events, &found.ranges, &online)
+        .map_err(RecordError::while_trying_to("identify an event"))?;
     if let Some(kernel) = &kernel {
-        kernel.save(&directory, &mut output.file)?;
+        preamble.records.extend(kernel.save(&directory)?);
     }
-    write_existing_state(&all_pids, layout.is_cpu_wide(), &target, &mut output)
-        .map_err(RecordError::Write)?;
+    let rings_size = events.ring_size.0 * events.tracer.ring_count() as u64;
+    let blueprint = Blueprint::new(options, &directory, preamble, rings_size)?;
+    let all_pids = if layout.is_cpu_wide() { procfs::processes() } else { target.pids.clone() };
+    let mut inventory = take_inventory(&all_pids, layout.is_cpu_wide(), &target)
+        .map_err(RecordError::while_trying_to("read the vDSO"))?;
+    let mut summary = Summary::default();
     // What is in the rings by now is older than the mappings that the triggers are armed from.
-    events.tracker.drain(&mut output, kernel.as_ref()).map_err(RecordError::Write)?;
-    output.file.flush().map_err(RecordError::Write)?;
+    events.tracker.drain(&mut inventory, &mut summary, kernel.as_ref());
+    let all_pids = cgroup.as_ref().map_or(all_pids, Cgroup::members);
 
     let reach = trigger_reach(layout, &target);
     let mut triggers = events
@@ -102,6 +106,7 @@ pub(super) fn start<'a>(
         triggers.arm(&all_pids, &events.tracer, observer)?;
     }
     let mut birth_race = BirthRace::default();
+    events.tracer.set_paused(options.start_paused);
     if starts_at_exec {
         events.tracer.expect_start_at_exec();
     } else if !options.start_paused {
@@ -114,8 +119,8 @@ pub(super) fn start<'a>(
     if let Some(earlier) = directory.publish()? {
         observer.notice(Notice::EarlierRecordingKept(earlier));
     }
-    let copier = output.images.start_copier(directory.images());
-    copier.map_err(RecordError::while_trying_to("start a thread"))?;
+    let output = blueprint.start(options, directory.images());
+    let output = output.map_err(RecordError::while_trying_to("start a thread"))?;
     if events.tracer.tsc_conversion().is_none() && options.sampling.is_none() {
         observer.notice(Notice::Handicap(Obstacle::NoTscClock));
     }
@@ -134,9 +139,12 @@ pub(super) fn start<'a>(
         target,
         control,
         signals,
+        cgroup,
+        inventory,
+        housekeeping: Housekeeping::new(options, descriptor_limit),
+        summary,
         output,
         directory,
-        host: describe_host(&online),
     })
 }
 
@@ -216,7 +224,7 @@ fn apply_filters(
     ranges: &[CodeRange],
     pmu: Option<&Pmu>,
     layout: &Layout,
-    tracer: &Tracer,
+    tracer: &mut Tracer,
 ) -> Result<(), RecordError> {
     let (needed, available) = (ranges.len(), pmu.map_or(0, Pmu::address_ranges));
     if needed > available {
@@ -239,18 +247,18 @@ fn trigger_reach(layout: Layout, target: &Target) -> Reach {
     }
 }
 
-fn open_output(
+fn describe(
     options: &Options,
     pmu: Option<&Pmu>,
     layout: &Layout,
     events: &Events,
     filters: &[CodeRange],
-    directory: &RecordingDirectory,
-) -> io::Result<Destination> {
+    online: &[u32],
+) -> io::Result<Preamble> {
     let mut descriptions = events.tracer.describe(&events.trace_name)?;
     descriptions.extend(events.tracker.describe()?);
     descriptions.extend(options.has_triggers().then(Triggers::describe));
-    let mut file = DataFile::create(directory.create_file(entry::DATA)?, descriptions)?;
+    let mut records = Vec::new();
     if let Some(pmu) = pmu {
         let description = PtDescription {
             pmu_type: pmu.type_id,
@@ -264,27 +272,21 @@ fn open_output(
             filter: &filter::describe(filters),
             has_event_trace: pmu.capability("event_trace") != 0,
         };
-        file.append(&description.records())?;
+        records = description.records();
     }
-    let mut images = ImageSaver::default();
-    images.save_vdso(&directory.images())?;
-    Ok(Destination { file, images, summary: Summary::default() })
+    Ok(Preamble { events: descriptions, records, host: describe_host(online) })
 }
 
-fn write_existing_state(
-    pids: &[u32],
-    is_cpu_wide: bool,
-    target: &Target,
-    output: &mut Destination,
-) -> io::Result<()> {
+fn take_inventory(pids: &[u32], is_cpu_wide: bool, target: &Target) -> io::Result<Inventory> {
+    let mut inventory = Inventory::new(is_cpu_wide)?;
     for &pid in pids {
-        write_existing_threads(pid, &mut output.file)?;
+        inventory.scan_threads(pid, 0);
         // The kernel reports a launched command's mappings from its exec on. What it runs before
         // that is our own code, and is traced only along with a whole CPU.
         let is_launched = target.launch.is_some() && target.pids == [pid];
         if !is_launched || is_cpu_wide {
-            write_existing_mappings(pid, &mut output.file, &mut output.images)?;
+            inventory.scan_mappings(pid, 0);
         }
     }
-    Ok(())
+    Ok(inventory)
 }

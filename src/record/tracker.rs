@@ -2,17 +2,20 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
 
 use super::attrs::{EventKind, ids_of};
 use super::cpu_rings::{CpuRings, RingError, Wake};
-use super::destination::Destination;
 use super::family::Family;
-use super::image_saver::ImageSaver;
+use super::inventory::Inventory;
 use super::kernel::RunningKernel;
 use super::sys::Event;
-use super::{RecordError, procfs};
-use crate::recording::write::{DataFile, EventDescription, ProcessMapping, Synthetic};
+use super::{RecordError, Summary};
+use crate::recording::write::{EventDescription, ProcessMapping, SampleId, Synthetic};
 use crate::recording::{RingRecord, Sideband};
+
+/// After lost records /proc is read again, but not more often than this.
+const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(super) struct Creator {
@@ -50,6 +53,11 @@ pub(super) struct Tracker {
     kernel_events: Vec<Event>,
     /// Set if whole CPUs are watched, and only these processes are wanted.
     family: Option<Family>,
+    /// Records that were read, but wait until no older one can still turn up in another ring.
+    unsettled: Vec<u8>,
+    /// When records were lost, if /proc has not been read since.
+    lost_at: Option<u64>,
+    rescanned: Option<Instant>,
 }
 
 /// Whose mappings and threads are followed, and how.
@@ -72,7 +80,7 @@ impl Tracker {
             Watch::FromCpus(pids) => Some(Family::new(pids)),
             Watch::Everything | Watch::Threads => None,
         };
-        Ok(Self { rings, task_kind, task_events, kernel_events: Vec::new(), family })
+        Ok(Self { rings, task_kind, task_events, kernel_events: Vec::new(), family, unsettled: Vec::new(), lost_at: None, rescanned: None })
     }
 
     /// Opens any events that a thread and its descendants need. They stay open only if they are
@@ -106,78 +114,94 @@ impl Tracker {
         self.rings.descriptors()
     }
 
-    /// Writes out the new records, and returns the changes among them, oldest first.
+    /// Whether [`Tracker::drain`] has more to do, although no ring will ask for it.
+    pub fn has_backlog(&self) -> bool {
+        !self.unsettled.is_empty()
+    }
+
+    pub fn retain_processes(&mut self, is_known: impl Fn(u32) -> bool) {
+        self.family.iter_mut().for_each(|family| family.retain(&is_known));
+    }
+
+    /// Takes in at least all that has happened before this call, and returns the changes among it,
+    /// oldest first.
     pub fn drain(
         &mut self,
-        Destination { file, images, summary }: &mut Destination,
+        inventory: &mut Inventory,
+        summary: &mut Summary,
         kernel: Option<&RunningKernel>,
-    ) -> io::Result<Vec<TaskChange>> {
-        let undecided = self.family.as_mut().map(Family::take_undecided).unwrap_or_default();
-        let mut drained = Vec::new();
+    ) -> Vec<TaskChange> {
+        // A child's record can be in a ring that is read after the one where its FORK has yet to
+        // come. A second pass finds every record that is older than the newest of the first.
+        let (mut drained, parser) = (std::mem::take(&mut self.unsettled), self.task_kind.parser());
         self.rings.rings().for_each(|ring| ring.drain(&mut drained));
-        let parser = self.task_kind.parser();
-        let mut in_order = Vec::from_iter(parser.records(&undecided).map(|record| (record, true)));
-        in_order.extend(parser.records(&drained).map(|record| (record, false)));
-        in_order.sort_by_key(|(record, _)| record.id.time);
-        if let Some(family) = &mut self.family {
-            in_order.retain(|(record, is_old)| family.admits(record, *is_old));
-        }
-
         let mut changes = Vec::new();
-        for (RingRecord { bytes, id, content, .. }, _) in in_order {
-            let mut replacement = None;
-            match content {
-                Some(Sideband::UserMap(map)) => {
-                    let (pid, mapping) = (id.pid, ProcessMapping::from(&map));
-                    replacement = Some(Synthetic(id).mapping(&mapping, images.note(pid, &mapping)));
-                    changes.push(TaskChange::Mapped { pid, mapping });
+        if let Some(settled) = parser.records(&drained).map(|record| record.id.time).max() {
+            self.rings.rings().for_each(|ring| ring.drain(&mut drained));
+            let mut in_order = Vec::from_iter(parser.records(&drained));
+            in_order.sort_by_key(|record| record.id.time);
+            for record in in_order {
+                if record.id.time > settled {
+                    self.unsettled.extend(record.bytes);
+                } else if self.family.as_mut().is_none_or(|family| family.admits(&record)) {
+                    changes.extend(self.take_in(record, inventory, summary, kernel));
                 }
-                Some(Sideband::Name { is_exec: true, .. }) => {
-                    changes.push(TaskChange::Replaced { pid: id.pid });
-                }
-                Some(Sideband::Fork { child, parent, .. }) => changes.push(TaskChange::Born {
-                    tid: child.tid,
-                    creator: Creator { pid: parent.pid, tid: parent.tid },
-                    time: id.time,
-                }),
-                Some(Sideband::Exit(task)) => {
-                    changes.push(TaskChange::Exited { tid: task.tid, time: id.time });
-                }
-                // The kernel announces a new BPF program by name only, so its code is read here.
-                Some(Sideband::KernelSymbol { address, size, name, is_bpf: true }) => {
-                    let code = kernel.and_then(|kernel| kernel.read(address, size.into()));
-                    replacement =
-                        code.map(|code| Synthetic(id).new_kernel_code(name, address, &code));
-                }
-                Some(Sideband::Lost { records }) => summary.lost_records += records,
-                _ => {}
             }
-            file.append(replacement.as_deref().unwrap_or(bytes))?;
         }
-        Ok(changes)
-    }
-}
-
-/// Records the threads that a process had before its events were opened.
-pub(super) fn write_existing_threads(pid: u32, file: &mut DataFile) -> io::Result<()> {
-    let parent = procfs::status(pid).map_or(0, |status| status.parent);
-    let others = procfs::threads(pid).into_iter().filter(|&tid| tid != pid);
-    for tid in [pid].into_iter().chain(others) {
-        if let Some(name) = procfs::thread_name(pid, tid) {
-            let thread = Synthetic::at_start(pid, tid);
-            file.append(&thread.existing_thread(if tid == pid { parent } else { pid }))?;
-            file.append(&thread.thread_name(&name))?;
+        let may_rescan = self.rescanned.is_none_or(|last| last.elapsed() > RESCAN_INTERVAL);
+        if let Some(time) = self.lost_at.take_if(|_| may_rescan) {
+            let found = inventory.rescan(time).into_iter();
+            changes.extend(found.map(|(pid, mapping)| TaskChange::Mapped { pid, mapping }));
+            self.rescanned = Some(Instant::now());
         }
+        changes
     }
-    Ok(())
-}
 
-pub(super) fn write_existing_mappings(
-    pid: u32,
-    file: &mut DataFile,
-    images: &mut ImageSaver,
-) -> io::Result<()> {
-    procfs::executable_mappings(pid).iter().try_for_each(|mapping| {
-        file.append(&Synthetic::at_start(pid, pid).mapping(mapping, images.note(pid, mapping)))
-    })
+    fn take_in(
+        &mut self,
+        RingRecord { bytes, id, content, .. }: RingRecord,
+        inventory: &mut Inventory,
+        summary: &mut Summary,
+        kernel: Option<&RunningKernel>,
+    ) -> Option<TaskChange> {
+        let census = &mut inventory.census;
+        let id_of = |pid, tid| SampleId { pid, tid, ..id };
+        match content {
+            Some(Sideband::UserMap(map)) => {
+                let mapping = ProcessMapping::from(&map);
+                inventory.note_mapping(id, &mapping);
+                return Some(TaskChange::Mapped { pid: id.pid, mapping });
+            }
+            Some(Sideband::Name { task, name, is_exec }) => {
+                census.note_name(id_of(task.pid, task.tid), name);
+                if is_exec {
+                    census.note_exec(id, bytes);
+                    return Some(TaskChange::Replaced { pid: id.pid });
+                }
+            }
+            Some(Sideband::Fork { child, parent, .. }) => {
+                census.note_fork(id_of(parent.pid, parent.tid), id_of(child.pid, child.tid), bytes);
+                let creator = Creator { pid: parent.pid, tid: parent.tid };
+                return Some(TaskChange::Born { tid: child.tid, creator, time: id.time });
+            }
+            Some(Sideband::Exit(task)) => {
+                census.note_exit(id_of(task.pid, task.tid), bytes);
+                return Some(TaskChange::Exited { tid: task.tid, time: id.time });
+            }
+            // The kernel announces a new BPF program by name only, so its code is read here.
+            Some(Sideband::KernelSymbol { address, size, name, is_bpf: true }) => {
+                let code = kernel.and_then(|kernel| kernel.read(address, size.into()));
+                let with_code = code.map(|code| Synthetic(id).new_kernel_code(name, address, &code));
+                inventory.kernel_records.extend(with_code.as_deref().unwrap_or(bytes));
+            }
+            Some(Sideband::Lost { records }) => {
+                summary.lost_records += records;
+                inventory.note_loss(id.time, bytes);
+                self.lost_at.get_or_insert(id.time);
+            }
+            _ if kernel.is_some() => inventory.kernel_records.extend(bytes),
+            _ => {}
+        }
+        None
+    }
 }

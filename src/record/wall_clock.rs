@@ -1,15 +1,24 @@
 //! Reads perf's clock, the time of day and the monotonic clock at one moment.
 
+use std::io;
+
 use nix::sys::prctl;
 use nix::time::{ClockId, clock_gettime};
 
 use super::attrs::EventKind;
 use super::sys::{PAGE_SIZE, Ring};
 use crate::recording::Clocks;
+use crate::recording::format::entry;
+use crate::recording::write::ImageStore;
+
+pub(super) fn save_clocks(recording: &ImageStore) -> io::Result<()> {
+    let Some(clocks) = read_clocks() else { return Ok(()) };
+    recording.add(entry::CLOCKS.as_ref(), &serde_json::to_vec(&clocks)?[..])
+}
 
 /// No system call reads perf's clock, and only some machines convert the TSC to it. But every
 /// record is stamped with it, and renaming this thread makes the kernel write a record.
-pub(super) fn read_clocks() -> Option<Clocks> {
+fn read_clocks() -> Option<Clocks> {
     let kind = EventKind::mappings_and_threads();
     let event = kind.open_on_self(None).ok()?;
     let mut ring = Ring::map(&event, PAGE_SIZE).ok()?;

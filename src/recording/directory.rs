@@ -11,15 +11,17 @@ use nix::fcntl::{Flock, FlockArg};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::recording::format::MAGIC;
-use crate::recording::format::entry::{BUILD_IDS, CLOCKS, DATA, KCORE_DIR, MEMORY, SYMFS, VERSION};
+use crate::recording::format::entry::{
+    BUILD_IDS, CLOCKS, DATA, KCORE_DIR, MEMORY, SNAPSHOTS, SYMFS, VERSION,
+};
 use crate::recording::under;
 
 const OWNER_ONLY_DIRECTORY: u32 = 0o700;
 const OWNER_ONLY_FILE: u32 = 0o600;
 /// Where the recording before last waits to be deleted, so that deleting does not delay the start.
 const DISCARDED: &str = ".discarded";
-const OWN_ENTRIES: [&str; 8] =
-    [DATA, VERSION, KCORE_DIR, SYMFS, BUILD_IDS, MEMORY, CLOCKS, DISCARDED];
+const OWN_ENTRIES: [&str; 9] =
+    [DATA, VERSION, KCORE_DIR, SYMFS, BUILD_IDS, MEMORY, CLOCKS, SNAPSHOTS, DISCARDED];
 
 #[derive(Debug, thiserror::Error)]
 pub enum DirectoryError {
@@ -57,11 +59,7 @@ impl RecordingDirectory {
         // Some file systems cannot lock a directory. That only loses the check for a second writer.
         let handle = File::open(staging.path()).map_err(failed)?;
         let lock = Flock::lock(handle, FlockArg::LockExclusiveNonblock).ok();
-        create_directories(&staging.path().join(SYMFS)).map_err(failed)?;
-        create_directories(&staging.path().join(BUILD_IDS)).map_err(failed)?;
-        // Given --symfs, this is the only place where perf looks for its build-id cache.
-        symlink(format!("../{BUILD_IDS}"), staging.path().join(SYMFS).join(".debug"))
-            .map_err(failed)?;
+        ImageStore(staging.path().to_owned()).lay_out().map_err(failed)?;
         Ok(Self { destination, staging: Some(staging), _lock: lock })
     }
 
@@ -74,11 +72,7 @@ impl RecordingDirectory {
     }
 
     pub fn create_file(&self, relative: &str) -> io::Result<File> {
-        let path = self.path().join(relative);
-        create_directories(path.parent().unwrap_or(self.path()))?;
-        let mut options = File::options();
-        options.write(true).create_new(true).mode(OWNER_ONLY_FILE);
-        options.open(path)
+        self.images().create_file(relative)
     }
 
     /// Valid until the directory is published.
@@ -104,9 +98,31 @@ impl RecordingDirectory {
 }
 
 /// Adds code to a recording's directory. Each file appears whole or not at all.
-pub struct ImageStore(PathBuf);
+#[derive(Clone)]
+pub struct ImageStore(pub PathBuf);
 
 impl ImageStore {
+    /// Makes the folders that every recording has.
+    pub fn lay_out(&self) -> io::Result<()> {
+        create_directories(&self.0.join(SYMFS))?;
+        create_directories(&self.0.join(BUILD_IDS))?;
+        // Given --symfs, this is the only place where perf looks for its build-id cache.
+        symlink(format!("../{BUILD_IDS}"), self.0.join(SYMFS).join(".debug"))
+    }
+
+    /// The full path of an entry, whose folder then exists.
+    pub fn prepare(&self, entry: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let path = self.0.join(entry);
+        create_directories(path.parent().unwrap_or(&self.0))?;
+        Ok(path)
+    }
+
+    pub fn create_file(&self, entry: impl AsRef<Path>) -> io::Result<File> {
+        let mut options = File::options();
+        options.write(true).create_new(true).mode(OWNER_ONLY_FILE);
+        options.open(self.prepare(entry)?)
+    }
+
     /// Deletes the recording before last, which [`RecordingDirectory::publish`] only set aside.
     pub fn remove_discarded(&self) {
         let path = self.0.join(DISCARDED);
@@ -114,15 +130,11 @@ impl ImageStore {
     }
 
     pub fn add_by_path(&self, recorded_path: &Path, content: impl io::Read) -> io::Result<()> {
-        self.add(&under(&self.0.join(SYMFS), recorded_path), content)
+        self.add(&entry_by_path(recorded_path), content)
     }
 
-    /// Adds an entry as perf's build-id cache has it. `kind` is `elf` or `vdso`.
     pub fn add_by_build_id(&self, id: &[u8], kind: &str, content: impl io::Read) -> io::Result<()> {
-        let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
-        let (head, tail) = hex.split_at_checked(2).ok_or(io::ErrorKind::InvalidInput)?;
-        let entry = self.0.join(format!("{BUILD_IDS}/.build-id/{head}/{tail}/{kind}"));
-        self.add(&entry, content)
+        self.add(&entry_by_build_id(id, kind), content)
     }
 
     #[cfg(recorder)]
@@ -131,14 +143,25 @@ impl ImageStore {
         File::create(self.0.join(MEMORY).join(copy.file_name()))
     }
 
-    fn add(&self, path: &Path, mut content: impl io::Read) -> io::Result<()> {
-        let parent = path.parent().unwrap_or(&self.0);
-        create_directories(parent)?;
-        let mut copy = NamedTempFile::new_in(parent)?;
+    pub fn add(&self, entry: &Path, mut content: impl io::Read) -> io::Result<()> {
+        let path = self.prepare(entry)?;
+        let mut copy = NamedTempFile::new_in(path.parent().unwrap_or(&self.0))?;
         io::copy(&mut content, copy.as_file_mut())?;
         copy.persist(path)?;
         Ok(())
     }
+}
+
+/// Where a recording keeps the file that had this path.
+pub fn entry_by_path(recorded_path: &Path) -> PathBuf {
+    under(Path::new(SYMFS), recorded_path)
+}
+
+/// An entry as perf's build-id cache has it. `kind` is `elf` or `vdso`.
+pub fn entry_by_build_id(id: &[u8], kind: &str) -> PathBuf {
+    let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let (head, tail) = hex.split_at(hex.len().min(2));
+    format!("{BUILD_IDS}/.build-id/{head}/{tail}/{kind}").into()
 }
 
 fn create_directories(path: &Path) -> io::Result<()> {

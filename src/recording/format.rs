@@ -20,6 +20,7 @@ pub mod entry {
     pub const MEMORY: &str = "memory";
     pub const CLOCKS: &str = "clocks.json";
     pub const VERSION: &str = "version";
+    pub const SNAPSHOTS: &str = "snapshots";
 }
 
 /// `PERF_RECORD_*`.

@@ -1,7 +1,7 @@
 //! Brings a recording's records into one mapped file, wherever perf put them.
 //!
-//! A plain file is mapped as it is. A pipe, compressed records and the files of `--threads` go
-//! through a temporary file that has no name, so memory stays flat and nothing is left behind.
+//! A plain file is mapped as it is. A pipe, compressed records, the files of `--threads` and kept
+//! snapshots go through a temporary file that has no name, so memory stays flat and nothing is left behind.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
@@ -10,12 +10,15 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
+use rustc_hash::FxHashSet;
 
 use super::cursor::Cursor;
 use super::file_kind::{FileKind, TELLING_BYTES};
 use super::format::{entry, record};
-use super::framing::{Framing, Record};
+use super::framing::{Framing, RECORD_HEADER_SIZE, Record};
+use super::header::{Completeness, Header};
 use super::mapped::{FileVersion, map_open_file, map_with_version};
+use super::snapshots;
 use crate::error::{Error, Result};
 
 /// Records may unpack to this many times their size, or to `MIN_UNPACKED_LIMIT` if that is more.
@@ -55,7 +58,7 @@ pub(super) struct Gathered {
     pub file: Mmap,
     /// Where the records are.
     pub runs: Vec<Range<usize>>,
-    /// Of `data.0`, `data.1` and so on.
+    /// Of `data.0`, `data.1` and so on, and of the snapshots.
     pub part_versions: Vec<FileVersion>,
     pub warnings: Vec<String>,
 }
@@ -69,7 +72,9 @@ pub(super) fn gather(
         Some(directory?.join(format!("{}.{index}", entry::DATA))).filter(|path| path.exists())
     };
     let parts: Vec<PathBuf> = (0_u32..).map_while(part).collect();
+    let snapshots = directory.map(snapshots::list).unwrap_or_default();
     if parts.is_empty()
+        && snapshots.is_empty()
         && Framing::new(&file, records.clone()).all(|record| packed(&record).is_none())
     {
         return Ok(Gathered {
@@ -81,12 +86,27 @@ pub(super) fn gather(
     }
     let temporary = tempfile::tempfile().map_err(spill_error)?;
     let mut spill = Spill { file: temporary, runs: Vec::new(), warnings: Vec::new() };
-    spill.add(&file, records).map_err(spill_error)?;
+    spill.add(&file, records.clone()).map_err(spill_error)?;
     let mut part_versions = Vec::new();
     for path in parts {
         let (part, version) = map_with_version(&path).map_err(Error::reading(&path))?;
         part_versions.push(version);
         spill.add(&part, 0..part.len()).map_err(spill_error)?;
+    }
+    let mut opened = Vec::new();
+    for path in snapshots.iter().map(|snapshot| snapshot.join(entry::DATA)) {
+        match map_with_version(&path) {
+            Ok((snapshot, version)) => {
+                part_versions.push(version);
+                opened.push((path, snapshot));
+            }
+            // The recorder has just replaced it with a worse moment.
+            Err(_) if path.parent().is_some_and(|folder| !folder.exists()) => {}
+            Err(error) => return Err(Error::reading(&path)(error)),
+        }
+    }
+    if !opened.is_empty() {
+        spill.add_snapshots(&file[records], &opened).map_err(spill_error)?;
     }
     let file = map_open_file(&spill.file).map_err(spill_error)?;
     Ok(Gathered { file, runs: spill.runs, part_versions, warnings: spill.warnings })
@@ -125,6 +145,35 @@ impl Spill {
             .extend(problem.map(|problem| format!("{problem}; decoding what comes before")));
         let end = self.size()?;
         self.runs.push(start..end);
+        Ok(())
+    }
+
+    /// Each snapshot is a whole recording. What it has in common with the `preamble` or with an
+    /// earlier one is the same bytes, and is left out.
+    fn add_snapshots(&mut self, preamble: &[u8], snapshots: &[(PathBuf, Mmap)]) -> io::Result<()> {
+        let whole = |record: &Record| record.offset - RECORD_HEADER_SIZE..record.payload.end;
+        let known = Framing::new(preamble, 0..preamble.len());
+        let mut known = FxHashSet::from_iter(known.map(|record| &preamble[whole(&record)]));
+        for (path, file) in snapshots {
+            let header = Header::parse(file).ok();
+            let records = header.as_ref().map_or(0..0, |header| header.data.clone());
+            let (start, mut framing) = (self.size()?, Framing::new(file, records));
+            let mut output = io::BufWriter::new(&self.file);
+            for record in framing.by_ref() {
+                let bytes = &file[whole(&record)];
+                if record.kind == record::AUXTRACE || known.insert(bytes) {
+                    output.write_all(bytes)?;
+                }
+            }
+            output.into_inner().map_err(io::IntoInnerError::into_error)?;
+            let end = self.size()?;
+            self.runs.push(start..end);
+            let is_whole = header.is_some_and(|header| header.completeness == Completeness::Whole);
+            if !is_whole || !framing.rest.is_empty() {
+                let path = path.display();
+                self.warnings.push(format!("{path} is damaged or cut short; copy it again"));
+            }
+        }
         Ok(())
     }
 }

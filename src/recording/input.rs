@@ -28,6 +28,9 @@ impl InputFile {
             if inner.is_file() || inner.join(entry::DATA).exists() {
                 return Self::open(&inner);
             }
+            if input.ends_with(entry::SNAPSHOTS) && input.join("..").join(entry::DATA).is_file() {
+                return Self::open(&input.join(".."));
+            }
             return Err(if path.exists() {
                 Error::format(&path, "it is not a regular file; copy the recording again")
             } else {

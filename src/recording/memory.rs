@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::format::entry;
+use super::snapshots;
 
 /// What the name of a copy's file says.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +32,8 @@ impl MemoryCopy {
 
     /// By process, and then by time.
     pub fn list(recording: &Path) -> Vec<(Self, PathBuf)> {
-        let entries = recording.join(entry::MEMORY).read_dir().into_iter().flatten().flatten();
+        let folders = snapshots::list(recording).into_iter().chain([recording.to_owned()]);
+        let entries = folders.flat_map(|folder| folder.join(entry::MEMORY).read_dir()).flatten().flatten();
         let mut copies: Vec<_> = entries
             .filter_map(|file| Some((Self::parse(file.file_name().to_str()?)?, file.path())))
             .collect();

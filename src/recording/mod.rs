@@ -31,6 +31,7 @@ mod schedule;
 pub mod scheduling;
 mod settings;
 mod sideband;
+pub mod snapshots;
 mod spaces;
 mod span;
 mod stream;

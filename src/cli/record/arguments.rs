@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum, ValueHint};
 
+use super::hook_command::HookCommand;
 use crate::cli::input::{DEFAULT_INPUT, recording_directory};
 use crate::record::{
     self, ByteSize, CallGraph, CodeQuery, EventList, FilterQuery, MAX_TRACE_RING, Options,
@@ -17,6 +18,7 @@ const TARGET: &str = "What to trace";
 const TRACE: &str = "The trace";
 const SAMPLES: &str = "Samples";
 const TRIGGERS: &str = "When to take a snapshot";
+const KEEPING: &str = "Running for days";
 const SCRIPTS: &str = "Scripting";
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -50,6 +52,7 @@ struct CpuList(Vec<u32>);
   ptrace-rs record -p 4711 --trigger Cart::add   the moments before a call
   ptrace-rs record -p 4711 --trigger Cart::add --slower-than 50us
   ptrace-rs record -p 4711 --trigger-span read_order,send_reply --slower-than 50us
+  ptrace-rs record --cgroup redis.service --trigger call --slower-than 1ms --keep 10
   ptrace-rs record -C 8,9-11 --scope both --duration 1s")]
 pub struct Arguments {
     /// Launch this command, and trace it from its first instruction
@@ -78,6 +81,9 @@ pub struct Arguments {
     /// Trace whatever runs on any CPU
     #[arg(short, long, help_heading = TARGET)]
     all_cpus: bool,
+    /// Trace a container or a service, across restarts: its cgroup's path, its unit or its id
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["pid", "tid", "per_thread", "ignore_affinity"], help_heading = TARGET)]
+    cgroup: Option<PathBuf>,
     /// One ring for each existing thread instead of each CPU. Later threads are not traced
     #[arg(long, help_heading = TARGET)]
     per_thread: bool,
@@ -143,18 +149,28 @@ pub struct Arguments {
     /// Keep tracing for this long past a hit, such as 10ms
     #[arg(long, value_name = "TIME", requires = "any_trigger", value_parser = parse_duration, help_heading = TRIGGERS)]
     after: Option<Duration>,
-    /// End after N snapshots, or never if 0 [default: end at the first trigger hit]
+    /// End after N snapshots, or never if 0 [default: end at the first trigger hit; 0 with --keep or --max-disk]
     #[arg(long, value_name = "N", value_parser = parse_count::<u32>, help_heading = TRIGGERS)]
     snapshots: Option<u32>,
-    /// How long triggers rest after a hit
-    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = parse_duration, help_heading = TRIGGERS)]
-    cooldown: Duration,
+    /// How long triggers rest after a hit [default: 100ms; 0s where the slowest spans are kept]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = TRIGGERS)]
+    cooldown: Option<Duration>,
     /// End the recording after this long, such as 1s or 250ms
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = TRIGGERS)]
     duration: Option<Duration>,
     /// If the recording ends first, let the command run on instead of sending it SIGTERM
     #[arg(long, requires = "command", help_heading = TRIGGERS)]
     keep_running: bool,
+
+    /// Retain only the N worst snapshots: by the length of their span, or else the newest
+    #[arg(long, value_name = "N", value_parser = parse_keep, conflicts_with = "full", help_heading = KEEPING)]
+    keep: Option<u32>,
+    /// Bound the whole recording, such as 2G: the mildest snapshots make room, and --full ends
+    #[arg(long, value_name = "SIZE", help_heading = KEEPING)]
+    max_disk: Option<ByteSize>,
+    /// Run this for each finished snapshot, with its path as the last argument. No shell is involved
+    #[arg(long, value_name = "COMMAND", conflicts_with = "full", help_heading = KEEPING)]
+    on_snapshot: Option<HookCommand>,
 
     /// Write `ready` to this file descriptor, and close it, once tracing has begun
     #[arg(long, value_name = "FD", value_parser = clap::value_parser!(i32).range(1..), help_heading = SCRIPTS)]
@@ -179,6 +195,11 @@ fn parse_ring_size(text: &str) -> Result<ByteSize, String> {
     }
 }
 
+fn parse_keep(text: &str) -> Result<u32, String> {
+    let problem = "keep at least 1; to keep all that fit, give only --max-disk";
+    Some(parse_count::<u32>(text)?).filter(|&count| count > 0).ok_or_else(|| problem.into())
+}
+
 impl Arguments {
     pub fn timeline(&self) -> Option<PathBuf> {
         self.decode.clone().or(self.open.then(|| "trace.fxt".into()))
@@ -200,10 +221,16 @@ impl Arguments {
             (.., [_, ..]) => TargetChoice::Threads(self.tid.clone()),
             _ => TargetChoice::None,
         };
+        let is_of_snapshots = self.snapshot_size.is_some() || self.keep.is_some() || self.on_snapshot.is_some();
+        let is_full = self.full || (self.aux_sample.is_some() && !is_of_snapshots);
+        let evicts = !is_full && (self.keep.is_some() || self.max_disk.is_some());
+        // A rest could hide the very span that is worth keeping.
+        let usual_cooldown = if evicts && self.slower_than.is_some() { 0 } else { 100 };
         Options {
             output: self.output.clone(),
             subject,
-            cpus: self.cpu.clone().map(|list| list.0).or(self.all_cpus.then(Vec::new)),
+            cpus: self.cpu.clone().map(|list| list.0).or((self.all_cpus || self.cgroup.is_some()).then(Vec::new)),
+            cgroup: self.cgroup.clone(),
             per_thread: self.per_thread,
             ignore_affinity: self.ignore_affinity,
             scope: match self.scope {
@@ -211,7 +238,7 @@ impl Arguments {
                 ScopeFlag::Kernel => record::PrivilegeLevels::Kernel,
                 ScopeFlag::Both => record::PrivilegeLevels::Both,
             },
-            mode: if self.full || (self.aux_sample.is_some() && self.snapshot_size.is_none()) {
+            mode: if is_full {
                 TraceMode::Full
             } else {
                 TraceMode::Snapshot
@@ -237,8 +264,11 @@ impl Arguments {
             after: self.after.unwrap_or_default(),
             only_between: self.only_between.clone(),
             span: self.trigger_span.clone().zip(self.slower_than),
-            snapshots: self.snapshots,
-            cooldown: self.cooldown,
+            snapshots: self.snapshots.or(evicts.then_some(0)),
+            cooldown: self.cooldown.unwrap_or(Duration::from_millis(usual_cooldown)),
+            keep: self.keep,
+            max_disk: self.max_disk,
+            on_snapshot: self.on_snapshot.clone().map(|command| command.0),
             duration: self.duration,
             control_fifo: self.control.clone(),
             ack_fifo: self.control_ack.clone(),

@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use super::{picker, trigger_messages};
 use crate::cli::outcome::say;
 use crate::record::{
-    ByteSize, EndReason, Notice, Observer, Options, Recorded, SnapshotCause, TargetChoice,
+    ByteSize, EndReason, Fate, Notice, Observer, Options, Recorded, SnapshotCause, TargetChoice,
     TraceMode,
 };
 
@@ -80,11 +80,35 @@ impl Reporter<'_> {
                 };
                 format!("{state} with {rings} of {ring_size}. Ctrl-C ends it{hint}.")
             }
-            Notice::Snapshot { cause: SnapshotCause::End, size: None, .. } => return None,
-            Notice::Snapshot { number, cause, size } => {
-                let what = size
-                    .map_or(format!("Mark {number}"), |size| format!("Snapshot {number}, {size}"));
-                format!("{what}: {}", describe_cause(&cause))
+            Notice::Snapshot { cause: SnapshotCause::End, size: None, fate: Fate::Added, .. } => return None,
+            Notice::Snapshot { cause: SnapshotCause::End, fate: Fate::Outranked, .. } => return None,
+            Notice::Snapshot { number, cause, size, fate } => {
+                let noun = if self.options.mode == TraceMode::Full { "Mark" } else { "Snapshot" };
+                let size = size.map(|size| format!(", {size}")).unwrap_or_default();
+                let what = format!("{noun} {number}{size}: {}", describe_cause(&cause));
+                match fate {
+                    Fate::Added => what,
+                    Fate::Kept(path) => format!("{what}; saved as {}", path.display()),
+                    Fate::Outranked => format!("{what}; not kept, since those that are rank higher"),
+                    Fate::Lost(error) => format!(
+                        "warning: {what}; it could not be saved: {error}\n\
+                         Free some space. The earlier snapshots are whole, and the recording goes on."
+                    ),
+                }
+            }
+            Notice::NoReserve(error) => format!(
+                "warning: cannot reserve room for the next snapshot: {error}\n\
+                 It will be lost if the disk is full then. Free some space, or record elsewhere with -o."
+            ),
+            Notice::CodeNotSaved { path, problem } => {
+                format!("warning: cannot save {}: {problem}", path.display())
+            }
+            Notice::HookFailed { snapshot, problem } => {
+                format!("warning: --on-snapshot failed for {}: {problem}", snapshot.display())
+            }
+            Notice::WaitingForHook => "Waiting for --on-snapshot to finish.".to_owned(),
+            Notice::CgroupRecreated(path) => {
+                format!("note: {} was made anew, and is traced again", path.display())
             }
             Notice::HitOverwritten { only_span_start, by } => format!(
                 "warning: {} was overwritten: the snapshot begins {by:.1?} after it\n\
@@ -104,6 +128,7 @@ fn describe_cause(cause: &SnapshotCause) -> String {
         SnapshotCause::Trigger(hit) => trigger_messages::describe_hit(hit),
         SnapshotCause::Signal => "SIGUSR2".to_owned(),
         SnapshotCause::Control => "control command".to_owned(),
+        SnapshotCause::CgroupRemoved => "the cgroup was removed".to_owned(),
         SnapshotCause::End => "end of the recording".to_owned(),
     }
 }
@@ -121,7 +146,9 @@ fn describe_end(end_reason: EndReason) -> String {
         EndReason::DurationElapsed => "the duration is over".to_owned(),
         EndReason::StopCommand => "stopped by command".to_owned(),
         EndReason::SnapshotLimit => "the last snapshot is taken".to_owned(),
-        EndReason::Failed => "cut short by an error, but what it holds can be decoded".to_owned(),
+        EndReason::DiskLimit => "--max-disk is reached".to_owned(),
+        EndReason::CgroupRemoved => "the cgroup was removed".to_owned(),
+        EndReason::Failed => "cut short by an error".to_owned(),
     }
 }
 
@@ -134,6 +161,8 @@ fn why_no_instructions(options: &Options) -> &'static str {
         "no traced thread reached the start of --only-between\nCheck that it runs, and is not inlined."
     } else if options.start_paused {
         "the target did not run between `resume` and `pause`\nSend `resume` before its work begins."
+    } else if options.cgroup.is_some() {
+        "nothing within --scope ran in that cgroup\nCheck its path against /proc/PID/cgroup."
     } else if options.cpus.is_some() {
         "nothing within --scope ran on those CPUs\nCheck which CPUs the program uses, or use -a."
     } else if matches!(options.subject, TargetChoice::Command(_)) {
@@ -197,6 +226,10 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
         (false, true) => trace,
         (false, false) => format!("{trace} and {samples}"),
     };
+    let kept = summary.holdings.map(|holdings| {
+        format!(" in {} of {}", holdings.snapshots, count(summary.snapshots.into(), "snapshot"))
+    });
+    let content = content + &kept.unwrap_or_default();
     say(format!(
         "Wrote {} with {content}: {}.",
         recorded.path.display(),

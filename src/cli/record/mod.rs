@@ -1,6 +1,7 @@
 //! `ptrace-rs record`.
 
 mod arguments;
+mod hook_command;
 mod messages;
 mod picker;
 mod trigger_messages;
@@ -48,7 +49,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     if !picker::is_available() {
         if !has_target {
             return refuse(
-                "nothing to trace\nGive `-- COMMAND`, -p PID, -t TID, -C CPUS or -a.",
+                "nothing to trace\nGive `-- COMMAND`, -p PID, -t TID, --cgroup PATH, -C CPUS or -a.",
                 USAGE_ERROR,
             );
         }

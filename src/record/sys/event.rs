@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -36,12 +36,31 @@ impl Event {
         cpu: Option<u32>,
         leader: Option<&Event>,
     ) -> io::Result<Self> {
-        let mut attr = *attr;
-        let or_all = |id: Option<u32>| id.map_or(-1, |id| id as i32);
+        Self::open_with_flags(*attr, tid.map_or(-1, |tid| tid as i32), cpu, leader, 0)
+    }
+
+    /// Opens an event on one CPU, for the threads in the cgroup whose directory is `cgroup`.
+    pub fn open_in_cgroup(
+        attr: &EventAttr,
+        cgroup: RawFd,
+        cpu: Option<u32>,
+        leader: Option<&Event>,
+    ) -> io::Result<Self> {
+        Self::open_with_flags(*attr, cgroup, cpu, leader, bindings::PERF_FLAG_PID_CGROUP)
+    }
+
+    fn open_with_flags(
+        mut attr: EventAttr,
+        target: i32,
+        cpu: Option<u32>,
+        leader: Option<&Event>,
+        flags: u32,
+    ) -> io::Result<Self> {
+        let cpu = cpu.map_or(-1, |cpu| cpu as i32);
         let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
-        let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+        let flags = (flags | bindings::PERF_FLAG_FD_CLOEXEC).into();
         // SAFETY: `attr` outlives the call, and its size field is within the struct.
-        let fd = unsafe { perf_event_open(&mut attr, or_all(tid), or_all(cpu), leader, flags) };
+        let fd = unsafe { perf_event_open(&mut attr, target, cpu, leader, flags) };
         new_descriptor(fd.into()).map(Self)
     }
 

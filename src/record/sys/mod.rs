@@ -17,7 +17,7 @@ pub(crate) use descriptors::adopt_descriptor;
 pub(super) use descriptors::{is_readable, open_pidfd, wait_for_any};
 pub(super) use event::{Event, EventAttr, attr_bytes, new_attr};
 pub(super) use ring::{AuxMode, PAGE_SIZE, Ring};
-pub(super) use signals::{Request, Signals};
+pub(super) use signals::{Request, Signals, unblock_signals_in};
 
 pub(super) fn read_tsc() -> u64 {
     // SAFETY: every x86-64 CPU has RDTSC, and it touches no memory.
@@ -40,6 +40,11 @@ pub(super) fn vdso(length: usize) -> io::Result<Vec<u8>> {
         io::Read::read_exact(&mut reader, &mut page[..written as usize])?;
     }
     Ok(image)
+}
+
+pub(super) fn thread_exists(tid: u32) -> bool {
+    // With no signal, the call only looks the thread up.
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(tid as i32), None) != Err(Errno::ESRCH)
 }
 
 /// Widens the calling thread's affinity as far as its cpuset lets it.

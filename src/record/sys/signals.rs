@@ -2,6 +2,8 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -73,6 +75,12 @@ impl Drop for Signals {
         let set: SigSet = STOP_SIGNALS.into_iter().filter(was_unblocked).collect();
         let _ = set.thread_unblock();
     }
+}
+
+/// Starts a command with no signal blocked, whatever this thread blocks.
+pub(crate) fn unblock_signals_in(command: &mut Command) {
+    // SAFETY: `pthread_sigmask` is safe between fork and exec, and nothing is allocated.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
 }
 
 fn is_ignored(signal: Signal) -> bool {

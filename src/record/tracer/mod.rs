@@ -1,21 +1,29 @@
 //! The trace: its events, and the rings that they share.
 
+mod backlog;
+mod forgetting;
+mod held;
 mod streaming;
+mod switches;
 mod trace_ring;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::time::Duration;
 
 use super::attrs::{EventKind, ids_of};
+use super::batch::{Batch, Sighting};
 use super::cpu_rings::RingError;
 use super::machine::Obstacle;
 use super::sampler::Sampler;
 use super::sys::{AuxMode, Event};
 use super::{RecordError, Summary};
 use crate::recording::TscConversion;
-use crate::recording::write::{DataFile, EventDescription, SampleId, Synthetic};
+use crate::recording::write::{EventDescription, SampleId, Synthetic};
+use backlog::Role;
+use forgetting::Forgetting;
+use held::Common;
 pub(super) use trace_ring::{Collected, RingCopy, Storage};
 use trace_ring::{RingWriters, TraceRing};
 
@@ -33,9 +41,10 @@ pub(super) struct Tracer {
     rings: Vec<TraceRing>,
     /// Count all the time that the threads run, if there are CPUs without a ring.
     timers: Vec<Event>,
+    filter: Option<CString>,
     is_on: bool,
-    /// Records of the stops and starts since the last drain.
-    log: Vec<u8>,
+    common: Common,
+    forgetting: Forgetting,
 }
 
 impl Tracer {
@@ -58,16 +67,19 @@ impl Tracer {
         } else {
             EventKind::context_switches()
         };
+        let saves_trace = trace.is_some() && !samplers.iter().any(Sampler::carries_trace);
         Self {
-            saves_trace: trace.is_some() && !samplers.iter().any(Sampler::carries_trace),
+            saves_trace,
             trace_kind: trace.map(with_watermark),
             switch_kind: switch_kind.inherited(inherit).timed(),
             samplers,
             storage,
             rings: Vec::new(),
             timers: Vec::new(),
+            filter: None,
             is_on: false,
-            log: Vec::new(),
+            common: Common::default(),
+            forgetting: Forgetting::new(storage, saves_trace),
         }
     }
 
@@ -100,6 +112,29 @@ impl Tracer {
         Ok(())
     }
 
+    /// Confines the events that are opened on whole CPUs from now on to a cgroup.
+    pub fn confine_to(&mut self, cgroup: Option<RawFd>) {
+        let samplers = self.samplers.iter_mut().map(|sampler| &mut sampler.kind);
+        let kinds = samplers.chain(&mut self.trace_kind).chain([&mut self.switch_kind]);
+        kinds.for_each(|kind| kind.cgroup = cgroup);
+    }
+
+    /// Replaces the rings and their events by those of another cgroup. Tracing must be disabled.
+    pub fn move_to(&mut self, cgroup: Option<RawFd>) -> Result<(), RingError> {
+        let ids = |tracer: &Self| -> Result<Vec<u64>, RecordError> {
+            let events = tracer.describe("").map_err(RecordError::while_trying_to("identify an event"))?;
+            Ok(events.into_iter().flat_map(|event| event.ids).collect())
+        };
+        let aliases = &self.common.aliases;
+        let first_ids = Vec::from_iter(ids(self)?.into_iter().map(|id| *aliases.get(&id).unwrap_or(&id)));
+        // Closed first, because a CPU takes only one PT event.
+        let cpus = Vec::from_iter(self.rings.drain(..).map(|ring| ring.cpu));
+        self.confine_to(cgroup);
+        cpus.into_iter().try_for_each(|cpu| self.attach(None, cpu))?;
+        self.common.aliases = ids(self)?.into_iter().zip(first_ids).collect();
+        Ok(self.filter.take().map_or(Ok(()), |filter| self.set_filter(&filter))?)
+    }
+
     /// Lets [`Tracer::note_time_elsewhere`] count this thread and its descendants. It comes after
     /// the thread's other events, so that it counts no time that they could not.
     pub fn time_everywhere(&mut self, tid: u32) -> Result<(), Obstacle> {
@@ -122,9 +157,16 @@ impl Tracer {
         let elsewhere = all.map_err(&failed)?.saturating_sub(here.map_err(&failed)?);
         if elsewhere > CLOCK_ERROR_NS {
             summary.time_elsewhere = Duration::from_nanos(elsewhere);
-            self.log.extend(Synthetic::by_recorder(self.clock()).ran_elsewhere(elsewhere));
+            self.log(Role::Other, |now| now.ran_elsewhere(elsewhere));
         }
         Ok(())
+    }
+
+    /// Notes something that the recorder has just done.
+    fn log(&mut self, role: Role, record: impl FnOnce(Synthetic) -> Vec<u8>) {
+        let time = self.clock();
+        let record = record(Synthetic::by_recorder(time));
+        self.common.log.push(Sighting { tid: u32::MAX, time }, role, &record);
     }
 
     pub fn ring_count(&self) -> usize {
@@ -172,7 +214,8 @@ impl Tracer {
         Ok(descriptions)
     }
 
-    pub fn set_filter(&self, filter: &CStr) -> Result<(), Obstacle> {
+    pub fn set_filter(&mut self, filter: &CStr) -> Result<(), Obstacle> {
+        self.filter = Some(filter.into());
         let mut events = self.writers().flat_map(|writer| &writer.trace);
         let result = events.try_for_each(|event| event.set_filter(filter));
         let what = "the address filter";
@@ -184,7 +227,7 @@ impl Tracer {
         let began = self.clock();
         self.rings.iter().try_for_each(TraceRing::enable)?;
         if !std::mem::replace(&mut self.is_on, true) {
-            self.log.extend(Synthetic::by_recorder(self.clock()).trace_started(began));
+            self.log(Role::Arrival, |now| now.trace_started(began));
         }
         Ok(())
     }
@@ -198,7 +241,7 @@ impl Tracer {
     /// the `urgent` hit are stopped first, before their ring moves on.
     pub fn disable(&mut self, urgent: Option<SampleId>) -> Result<(), RecordError> {
         if std::mem::take(&mut self.is_on) {
-            self.log.extend(Synthetic::by_recorder(self.clock()).trace_stopped());
+            self.log(Role::Departure, |now| now.trace_stopped());
         }
         let tid = urgent.map(|hit| hit.tid);
         let is_urgent = |ring: &&TraceRing| urgent.is_some_and(|hit| ring.holds(hit));
@@ -235,22 +278,45 @@ impl Tracer {
         self.rings.iter().any(TraceRing::may_have_stalled)
     }
 
-    /// Empties the rings that must not fill up. True if a full one had stopped the trace, which has
-    /// been started again.
-    pub fn drain(
-        &mut self,
-        file: &mut DataFile,
-        summary: &mut Summary,
-    ) -> Result<bool, RecordError> {
-        file.append(&std::mem::take(&mut self.log)).map_err(RecordError::Write)?;
-        let mut has_restarted = false;
+    /// Says that the trace is off for more than a moment, or no longer. The rings must just have
+    /// been drained.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.rings.iter_mut().for_each(|ring| ring.held.switches.set_paused(is_paused));
+    }
+
+    /// Empties the rings that must not fill up: into `batch` for a full recording, and else into
+    /// memory. True if a full ring had stopped the trace, which has been started again.
+    pub fn drain(&mut self, batch: &mut Batch, summary: &mut Summary) -> Result<bool, RecordError> {
+        let (common, mut has_restarted) = (&mut self.common, false);
         for ring in &mut self.rings {
             match self.storage.mode {
-                AuxMode::Overwrite => ring.drain_records(file, summary)?,
-                AuxMode::Consume => has_restarted |= ring.drain_trace(file, summary, self.is_on)?,
+                AuxMode::Overwrite => ring.drain_records(common, summary),
+                AuxMode::Consume => {
+                    has_restarted |= ring.drain_trace(batch, common, summary, self.is_on)?
+                }
             }
         }
+        if self.storage.sample_limit.is_some() {
+            self.forgetting.stay_within_limits(&mut self.rings, common);
+        } else {
+            for ring in &mut self.rings {
+                batch.sightings.extend(ring.sightings());
+                ring.held.stream(batch);
+            }
+            common.log.release(&mut batch.records, false);
+            common.log.shrink_to(0);
+        }
         Ok(has_restarted)
+    }
+
+    /// The threads that a snapshot would show now.
+    pub fn sightings(&mut self) -> Vec<Sighting> {
+        self.forgetting.refresh_horizons(&mut self.rings);
+        self.rings.iter().flat_map(TraceRing::sightings).collect()
+    }
+
+    pub fn retain_threads(&mut self, is_known: impl Fn(u32) -> bool) {
+        self.common.traced.retain(|&tid| is_known(tid));
     }
 
     /// Copies the rings of a snapshot recording to memory. Tracing must be disabled.
@@ -259,25 +325,23 @@ impl Tracer {
         self.rings.iter().filter(|_| has_rings).map(TraceRing::copy).collect()
     }
 
-    /// Writes what [`Tracer::copy`] copied, and says how far back the ring of `hit` reaches.
-    pub fn write_copies(
-        &mut self,
-        copies: Vec<RingCopy>,
-        hit: Option<SampleId>,
-        file: &mut DataFile,
-        summary: &mut Summary,
-    ) -> Result<Collected, RecordError> {
-        let mut of_hit = Collected::default();
+    /// Makes a snapshot of what [`Tracer::copy`] copied and of the records that have waited for
+    /// it, and says how far back the ring of `hit` reaches.
+    pub fn release(&mut self, copies: Vec<RingCopy>, hit: Option<SampleId>) -> (Batch, Collected) {
+        let since = forgetting::trim(&mut self.rings, &copies, &mut self.common);
+        let (mut batch, mut of_hit) = (Batch { since, ..Batch::default() }, Collected::default());
+        let stands_alone = self.storage.snapshots_stand_alone;
         let mut copies = copies.into_iter();
         for ring in &mut self.rings {
-            let of_trace =
-                copies.next().map(|copy| ring.write_copy(&copy, file, summary)).transpose()?;
-            let of_samples = ring.write_backlogs(file, summary)?;
-            let collected = of_trace.unwrap_or(of_samples);
+            let of_trace = copies.next().map(|copy| ring.release_copy(copy, stands_alone, &mut batch));
+            let of_samples = Collected { lost_before: ring.held.samples_lost_until };
+            batch.sightings.extend(ring.sightings());
+            ring.held.release(&mut batch, stands_alone);
             if hit.is_some_and(|hit| ring.holds(hit)) {
-                of_hit = collected;
+                of_hit = of_trace.unwrap_or(of_samples);
             }
         }
-        Ok(of_hit)
+        self.common.log.release(&mut batch.records, stands_alone);
+        (batch, of_hit)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::trace_ring::{TraceRing, count_damage, write_trace};
+use super::held::Common;
+use super::trace_ring::TraceRing;
+use crate::record::batch::Batch;
 use crate::record::sys::read_tsc;
 use crate::record::{RecordError, Summary};
 use crate::recording::Sideband;
 use crate::recording::format::record;
-use crate::recording::write::{DataFile, SampleId, Synthetic};
+use crate::recording::write::{SampleId, Synthetic};
 
 /// What one drain has taken out of the rings.
 #[derive(Default)]
@@ -33,20 +35,20 @@ impl TraceRing {
         self.progress.may_have_stalled
     }
 
-    /// Writes out the records and the new trace, and makes room for more. If tracing `is_on` and
+    /// Takes out the records and the new trace, and makes room for more. If tracing `is_on` and
     /// the ring had stopped it, starts it again and returns true.
     pub fn drain_trace(
         &mut self,
-        file: &mut DataFile,
+        batch: &mut Batch,
+        common: &mut Common,
         summary: &mut Summary,
         is_on: bool,
     ) -> Result<bool, RecordError> {
         let tail = self.progress.consumed;
-        let mut haul = Haul { trace: std::mem::take(&mut self.scratch), ..Haul::default() };
-        haul.trace.clear();
+        let mut haul = Haul::default();
         // An AUX record is written before its head is published, so all up to `head` are seen.
         let mut head = self.ring.aux_head();
-        self.take_reports(&mut haul, summary);
+        self.take_reports(&mut haul);
         if haul.cuts.is_empty() && !self.fills_ring(tail, head) {
             self.take_trace(head, &mut haul);
             // Until just now the kernel went by the old tail, and may have reached it.
@@ -55,7 +57,7 @@ impl TraceRing {
         let full_at = self.fills_ring(tail, head).then_some(head);
         let has_stalled = full_at.is_some() || !haul.cuts.is_empty();
         if has_stalled {
-            self.stop_and_empty(full_at, is_on, &mut haul, summary)?;
+            self.stop_and_empty(full_at, is_on, &mut haul)?;
         }
 
         let made_room = has_stalled || !haul.trace.is_empty();
@@ -65,11 +67,12 @@ impl TraceRing {
         self.progress.may_have_stalled = is_on && made_room;
         self.count_loss(is_on, &mut haul, summary);
 
-        file.append(&haul.records).map_err(RecordError::Write)?;
-        if !haul.trace.is_empty() {
-            write_trace(&self.header(tail, read_tsc()), &haul.trace, file, summary)?;
+        for record in self.parser.records(&haul.records) {
+            self.held.sort(&record, &self.parser, common, summary);
         }
-        self.scratch = haul.trace;
+        if !haul.trace.is_empty() {
+            batch.traces.push((self.header(tail, read_tsc()), haul.trace));
+        }
         Ok(is_on && has_stalled)
     }
 
@@ -87,12 +90,11 @@ impl TraceRing {
         full_at: Option<u64>,
         is_on: bool,
         haul: &mut Haul,
-        summary: &mut Summary,
     ) -> Result<(), RecordError> {
         let full = full_at.map(|offset| (offset, self.progress.last_aux));
         self.disable(None)?;
         let head = self.ring.aux_head();
-        self.take_reports(haul, summary);
+        self.take_reports(haul);
         self.take_trace(head, haul);
         // Another thread's event may have got going again by itself, and we have just cut it off.
         let cut_off = is_on.then_some((head, self.progress.last_aux));
@@ -104,12 +106,10 @@ impl TraceRing {
         Ok(())
     }
 
-    fn take_reports(&mut self, haul: &mut Haul, summary: &mut Summary) {
+    fn take_reports(&mut self, haul: &mut Haul) {
         let mut drained = Vec::new();
         self.ring.drain(&mut drained);
         for record in self.parser.records(&drained) {
-            count_damage(&record, summary);
-            summary.samples += u64::from(record.kind == record::SAMPLE);
             if record.kind == record::AUX {
                 self.progress.last_aux = record.id;
             }

@@ -2,17 +2,16 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
+use super::held::{Common, HeldRecords};
+use crate::record::batch::{Batch, Sighting};
 use crate::record::cpu_rings::RingError;
 use crate::record::machine::RingSizes;
-use crate::record::snapshot::{Backlog, SnapshotHistory, has_instructions, sync_times};
+use crate::record::snapshot::{SnapshotHistory, sync_points};
 use crate::record::sys::{AuxMode, Event, Ring, read_tsc};
 use crate::record::{RecordError, Summary};
 use crate::recording::format::record;
-use crate::recording::write::{DataFile, SampleId, TraceHeader};
-use crate::recording::{RingParser, RingRecord, Sideband, TimeScale, TscConversion};
-
-/// The backlog of switches is pruned when it outgrows both this and the trace ring.
-const MIN_BACKLOG_LIMIT: usize = 256 << 10;
+use crate::recording::write::{SampleId, TraceHeader};
+use crate::recording::{RingParser, TimeScale, TscConversion};
 
 /// The events of one thread, or of a whole CPU.
 pub(super) struct RingWriters {
@@ -41,6 +40,8 @@ pub(crate) struct Storage {
     pub mode: AuxMode,
     /// How many bytes of samples wait for a snapshot. Without a limit, they are written at once.
     pub sample_limit: Option<usize>,
+    /// Each snapshot is a recording of its own, and so repeats what an earlier one has.
+    pub snapshots_stand_alone: bool,
 }
 
 /// A copy of a stopped ring, oldest byte first.
@@ -80,16 +81,16 @@ pub(super) struct TraceRing {
     pub ring: Ring,
     pub parser: RingParser,
     pub tsc_conversion: Option<TscConversion>,
-    /// Reused for whatever is being copied out of a ring.
-    pub scratch: Vec<u8>,
+    /// Reused for the records that are being copied out of the ring.
+    scratch: Vec<u8>,
+    pub held: HeldRecords,
 
-    /// Snapshot mode: where the last snapshot ended, and the switches that wait for the next.
+    /// Snapshot mode: where the last snapshot ended.
     history: SnapshotHistory,
-    backlog: Backlog,
-    storage: Storage,
-    samples: Backlog,
-    /// The time of the last sample that was dropped to make room, since the last snapshot.
-    samples_lost_until: Option<u64>,
+    /// No trace or sample of this ring is older, as far as is known. Switches are whole from here on.
+    pub horizon: u64,
+    /// Older trace is left out, because the records that explain it have been dropped.
+    pub usable_from: u64,
 
     pub progress: Progress,
 }
@@ -120,11 +121,10 @@ impl TraceRing {
             ring,
             parser,
             scratch: Vec::new(),
+            held: HeldRecords::default(),
             history: SnapshotHistory::default(),
-            backlog: Backlog::default(),
-            storage,
-            samples: Backlog::default(),
-            samples_lost_until: None,
+            horizon: 0,
+            usable_from: 0,
             progress: Progress::default(),
         })
     }
@@ -188,81 +188,40 @@ impl TraceRing {
         TraceHeader { stream: self.index, tid: self.tid(), cpu: self.cpu, offset, tsc }
     }
 
-    fn take_records(&mut self) -> Vec<u8> {
-        let mut drained = std::mem::take(&mut self.scratch);
-        drained.clear();
-        self.ring.drain(&mut drained);
-        drained
-    }
-
-    /// Snapshot mode: empties the ring of records, and holds the switches back.
-    pub fn drain_records(
-        &mut self,
-        file: &mut DataFile,
-        summary: &mut Summary,
-    ) -> Result<(), RecordError> {
-        let drained = self.take_records();
-        for record in self.parser.records(&drained) {
-            count_damage(&record, summary);
-            match record.kind {
-                record::SWITCH | record::SWITCH_CPU_WIDE => {
-                    self.backlog.push(record.id.time, record.bytes);
-                }
-                record::SAMPLE => self.keep_sample(&record, file, summary)?,
-                // One comes with every stop, and says only that the ring is being overwritten.
-                record::AUX if !reports_holes(&record) => {}
-                _ => file.append(record.bytes).map_err(RecordError::Write)?,
+    /// Empties the ring of records, where the trace itself is overwritten.
+    pub fn drain_records(&mut self, common: &mut Common, summary: &mut Summary) {
+        self.scratch.clear();
+        self.ring.drain(&mut self.scratch);
+        if !common.aliases.is_empty() {
+            self.parser.rename_events(&mut self.scratch, |id| common.aliases.get(&id).copied());
+        }
+        for record in self.parser.records(&self.scratch) {
+            // One comes with every stop, and says only that the ring is being overwritten.
+            if record.kind != record::AUX || record.content.is_some() {
+                self.held.sort(&record, &self.parser, common, summary);
             }
         }
-        self.scratch = drained;
-        self.prune_backlog(file)
     }
 
-    fn keep_sample(
-        &mut self,
-        sample: &RingRecord,
-        file: &mut DataFile,
-        summary: &mut Summary,
-    ) -> Result<(), RecordError> {
-        let trimmed = self.parser.without_stack_padding(sample);
-        let Some(limit) = self.storage.sample_limit else {
-            summary.samples += 1;
-            return file.append(&trimmed).map_err(RecordError::Write);
-        };
-        self.samples.push(sample.id.time, &trimmed);
-        self.samples_lost_until = self.samples.shrink_to(limit).or(self.samples_lost_until);
-        Ok(())
+    /// Moves the horizon up to the oldest sample and the oldest trace that a snapshot would hold.
+    /// A `copy` that is made while the hardware writes can mislead only about trace that is gone.
+    pub fn find_horizon(&mut self, copy: Option<&RingCopy>) {
+        /// A sample may carry the trace that led up to it.
+        const SAMPLE_REACH_NS: u64 = 100_000_000;
+        let of_trace = copy.zip(self.time_scale()).and_then(|(copy, clock)| {
+            Some(clock.nanoseconds(sync_points(&copy.bytes, copy.tsc).next()?.1))
+        });
+        let reach = if self.ring.aux_size() > 0 { SAMPLE_REACH_NS } else { 0 };
+        let of_samples = self.held.samples_lost_until.map(|time| time.saturating_sub(reach));
+        let found = if copy.is_some() { of_trace } else { of_samples };
+        self.horizon = self.horizon.max(self.usable_from).max(found.unwrap_or(0));
     }
 
-    /// Writes the samples and the switches that were held back.
-    pub fn write_backlogs(
-        &mut self,
-        file: &mut DataFile,
-        summary: &mut Summary,
-    ) -> Result<Collected, RecordError> {
-        summary.samples += self.samples.count() as u64;
-        for backlog in [&mut self.backlog, &mut self.samples] {
-            file.append(&backlog.take()).map_err(RecordError::Write)?;
-        }
-        Ok(Collected { lost_before: self.samples_lost_until.take() })
-    }
-
-    /// Drops the switches that are older than all the trace in the ring, to bound memory.
-    fn prune_backlog(&mut self, file: &mut DataFile) -> Result<(), RecordError> {
-        let limit = self.ring.aux_size().max(MIN_BACKLOG_LIMIT);
-        if self.backlog.size() <= limit {
-            return Ok(());
-        }
-        // The hardware is still writing. A torn PSB+ can mislead only about trace that is already gone.
-        let live = self.copy();
-        let oldest = sync_times(&live.bytes, live.tsc).min();
-        if let (Some(oldest), Some(clock)) = (oldest, self.time_scale()) {
-            self.backlog.forget_before(clock.nanoseconds(oldest));
-        }
-        if self.backlog.size() > limit / 2 {
-            file.append(&self.backlog.take()).map_err(RecordError::Write)?;
-        }
-        Ok(())
+    /// The threads whose trace or samples a snapshot would hold. None ran before the horizon.
+    pub fn sightings(&self) -> impl Iterator<Item = Sighting> {
+        let owner = self.tid().map(|tid| Sighting { tid, time: 0 });
+        let all = self.held.sightings_from(self.horizon).chain(owner);
+        all.map(|seen| Sighting { time: seen.time.max(self.horizon), ..seen })
     }
 
     pub fn copy(&self) -> RingCopy {
@@ -273,48 +232,38 @@ impl TraceRing {
         RingCopy { bytes, head, tsc }
     }
 
-    pub fn write_copy(
+    /// Adds the trace in `copy` to a snapshot: all of it if that `stands_alone`, else what is new.
+    pub fn release_copy(
         &mut self,
-        copy: &RingCopy,
-        file: &mut DataFile,
-        summary: &mut Summary,
-    ) -> Result<Collected, RecordError> {
-        let Some(added) = self.history.advance(&copy.bytes, copy.head) else {
-            return Ok(Collected::default());
-        };
-        let header = self.header(added.offset, copy.tsc);
-        write_trace(&header, added.trace, file, summary)?;
-        let start = sync_times(added.trace, copy.tsc).next();
-        let start = start.filter(|_| added.follows_loss).zip(self.time_scale());
-        let lost_before = start.map(|(tsc, clock)| clock.nanoseconds(tsc));
-        lost_before.into_iter().for_each(|time| self.samples.forget_before(time));
-        Ok(Collected { lost_before })
+        RingCopy { mut bytes, head, tsc }: RingCopy,
+        stands_alone: bool,
+        batch: &mut Batch,
+    ) -> Collected {
+        if stands_alone {
+            self.history = SnapshotHistory::default();
+        }
+        let Some(added) = self.history.advance(&bytes, head) else { return Collected::default() };
+        let (mut skipped, mut start) = (0, None);
+        if let Some(clock) = self.time_scale() {
+            let mut points =
+                sync_points(added.trace, tsc).map(|(at, tsc)| (at, clock.nanoseconds(tsc)));
+            let first = points.next();
+            let usable = first.into_iter().chain(points).find(|&(_, time)| time >= self.usable_from);
+            start = usable.map(|(_, time)| time);
+            if usable != first {
+                skipped = usable.map_or(added.trace.len(), |(at, _)| at);
+            }
+        }
+        let lost_before = start.filter(|_| added.follows_loss || skipped > 0);
+        lost_before.into_iter().for_each(|time| self.held.samples.forget_before(time));
+        let header = self.header(added.offset + skipped as u64, tsc);
+        let unwanted = bytes.len() - added.trace.len() + skipped;
+        bytes.drain(..unwanted);
+        batch.traces.extend((!bytes.is_empty()).then_some((header, bytes)));
+        Collected { lost_before }
     }
-}
-
-pub(super) fn write_trace(
-    header: &TraceHeader,
-    trace: &[u8],
-    file: &mut DataFile,
-    summary: &mut Summary,
-) -> Result<(), RecordError> {
-    file.append_trace(header, trace).map_err(RecordError::Write)?;
-    summary.trace_bytes += trace.len() as u64;
-    summary.has_instructions = summary.has_instructions || has_instructions(trace);
-    Ok(())
 }
 
 fn redirect(event: &Event, owner: &Event) -> Result<(), RecordError> {
     event.redirect_to(owner).map_err(RecordError::while_trying_to("share a ring"))
-}
-
-fn reports_holes(record: &RingRecord) -> bool {
-    matches!(record.content, Some(Sideband::TraceLoss { has_holes: true, .. }))
-}
-
-pub(super) fn count_damage(record: &RingRecord, summary: &mut Summary) {
-    summary.has_holes |= reports_holes(record);
-    if let Some(Sideband::Lost { records }) = record.content {
-        summary.lost_records += records;
-    }
 }

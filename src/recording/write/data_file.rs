@@ -7,6 +7,9 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::encoder::Encoder;
 use super::features::{self, EventDescription, Host, ImageIdentity};
@@ -28,9 +31,17 @@ pub(crate) struct TraceHeader {
     pub tsc: u64,
 }
 
+/// What every data file of one recording has.
+pub(crate) struct Preamble {
+    pub events: Vec<EventDescription>,
+    /// They describe the trace and place the kernel.
+    pub records: Vec<u8>,
+    pub host: Host,
+}
+
 pub(crate) struct DataFile {
     file: File,
-    events: Vec<EventDescription>,
+    preamble: Arc<Preamble>,
     data_start: u64,
     /// The end of the data that the header describes.
     data_end: u64,
@@ -39,10 +50,11 @@ pub(crate) struct DataFile {
 }
 
 impl DataFile {
-    pub fn create(file: File, events: Vec<EventDescription>) -> io::Result<Self> {
+    pub fn create(file: File, preamble: Arc<Preamble>) -> io::Result<Self> {
+        let events = &preamble.events;
         let mut ids = Encoder::default();
         let mut attrs = Encoder::default();
-        for event in &events {
+        for event in events {
             let section = [HEADER_SIZE + ids.0.len() as u64, 8 * event.ids.len() as u64];
             attrs = attrs.bytes(&event.attr).u64s(section);
             ids = ids.u64s(event.ids.iter().copied());
@@ -60,12 +72,21 @@ impl DataFile {
         file.write_all_at(&start.0, 0)?;
         Ok(Self {
             file,
-            events,
+            unwritten: preamble.records.clone(),
+            preamble,
             data_start,
             data_end: data_start,
-            unwritten: Vec::new(),
             trace_offsets: Vec::new(),
         })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.data_end + self.unwritten.len() as u64
+    }
+
+    /// Has the file system set room aside for so many more bytes.
+    pub fn reserve(&self, size: u64) -> io::Result<()> {
+        reserve_room(&self.file, self.size() + size)
     }
 
     /// Adds whole records. They reach the disk with the next trace at the latest.
@@ -125,9 +146,10 @@ impl DataFile {
     }
 
     /// Ends the data. Nothing may be appended afterwards.
-    pub fn write_features(&mut self, host: &Host, images: &[ImageIdentity]) -> io::Result<()> {
+    pub fn write_features(&mut self, images: &[ImageIdentity]) -> io::Result<()> {
         self.flush()?;
-        let sections = features::sections(host, images, &self.events, &self.trace_offsets);
+        let Preamble { events, host, .. } = &*self.preamble;
+        let sections = features::sections(host, images, events, &self.trace_offsets);
         let mut table = Encoder::default();
         let mut contents = Vec::new();
         let contents_start = self.data_end + SECTION_SIZE * sections.len() as u64;
@@ -137,13 +159,20 @@ impl DataFile {
             table = table.u64s([contents_start + contents.len() as u64, content.len() as u64]);
             contents.extend(content);
         }
-        self.write_after_data(&[&table.0, &contents])?;
+        // This also gives back the room that was reserved.
+        self.file.set_len(self.write_after_data(&[&table.0, &contents])?)?;
         self.file.write_all_at(&feature::RECORDER_BEFORE_THE_END.to_le_bytes(), FEATURE_BITS_FIELD)
     }
 
     /// Says that the whole recording is on disk. The trace's index is the last section, so that
     /// the others are found with or without its bit.
-    pub fn mark_finished(self) -> io::Result<()> {
-        self.file.write_all_at(&FINISHED.to_le_bytes(), FEATURE_BITS_FIELD)
+    pub fn mark_finished(self) -> io::Result<File> {
+        self.file.write_all_at(&FINISHED.to_le_bytes(), FEATURE_BITS_FIELD)?;
+        Ok(self.file)
     }
+}
+
+/// Allocates a file's first `size` bytes, without making it longer.
+pub(crate) fn reserve_room(file: &File, size: u64) -> io::Result<()> {
+    Ok(fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, size as i64)?)
 }

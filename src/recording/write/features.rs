@@ -33,6 +33,7 @@ pub(crate) struct Host {
     pub command_line: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct ImageIdentity {
     pub path: PathBuf,
     pub build_id: Vec<u8>,

@@ -8,7 +8,7 @@ mod records;
 mod trigger_records;
 
 pub(crate) use super::directory::{DirectoryError, ImageStore, RecordingDirectory};
-pub(crate) use data_file::{DataFile, TraceHeader};
+pub(crate) use data_file::{DataFile, Preamble, TraceHeader, reserve_room};
 pub(crate) use features::{EventDescription, Host, ImageIdentity};
 pub(crate) use kcore::{CodeSegment, write_kcore};
 pub(crate) use records::{ProcessMapping, PtDescription, SampleId, Synthetic};

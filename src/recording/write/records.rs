@@ -108,11 +108,6 @@ impl PtDescription<'_> {
 pub(crate) struct Synthetic(pub SampleId);
 
 impl Synthetic {
-    /// For what was already there when the recording began.
-    pub fn at_start(pid: u32, tid: u32) -> Self {
-        Self(SampleId { pid, tid, ..SampleId::default() })
-    }
-
     /// For what the recorder did, on behalf of no thread or CPU.
     pub fn by_recorder(time: u64) -> Self {
         Self(SampleId { pid: u32::MAX, tid: u32::MAX, time, cpu: u32::MAX, event: 0 })
