@@ -41,9 +41,14 @@ impl Recording {
             files.extend(files_in(source, "", |name| is_own(name) || is_thread_file(name)));
             files.extend(files_in(&source.join(MEMORY), &format!("{MEMORY}/"), |_| true));
             for snapshot in snapshots::list(source) {
-                let inside = format!("{SNAPSHOTS}/{}/", snapshot.file_name().unwrap_or_default().display());
+                let inside =
+                    format!("{SNAPSHOTS}/{}/", snapshot.file_name().unwrap_or_default().display());
                 files.extend(files_in(&snapshot, &inside, |name| name == DATA || is_own(name)));
-                files.extend(files_in(&snapshot.join(MEMORY), &format!("{inside}{MEMORY}/"), |_| true));
+                files.extend(files_in(
+                    &snapshot.join(MEMORY),
+                    &format!("{inside}{MEMORY}/"),
+                    |_| true,
+                ));
             }
         }
         if let Some(source) = self.images.kcore_directory() {

@@ -37,16 +37,34 @@ impl Note {
 
 struct Mapped {
     id: SampleId,
-    region: Rc<(ProcessMapping, Code)>,
+    mapping: ProcessMapping,
+    code: Code,
     is_written: bool,
 }
 
 /// One address space, from the fork or the exec that made it.
 #[derive(Default)]
 struct Program {
+    /// The process whose mappings it began with.
+    forked_from: Option<u32>,
     replaced_at: Option<u64>,
     exec: Note,
     mappings: Vec<Mapped>,
+}
+
+/// Which part of a thread's life, and so of its process's, is needed.
+struct Need {
+    since: u64,
+    /// When children that are needed took their copies of its mappings.
+    forks: Vec<u64>,
+}
+
+impl Need {
+    fn covers(&self, program: &Program) -> bool {
+        program.replaced_at.is_none_or(|replaced| {
+            replaced >= self.since || self.forks.iter().any(|&fork| fork <= replaced)
+        })
+    }
 }
 
 #[derive(Default)]
@@ -107,9 +125,12 @@ impl Census {
     /// Whether this is the last thing that was mapped at its address.
     pub fn has_mapping(&self, pid: u32, mapping: &ProcessMapping) -> bool {
         let program = self.latest(pid).and_then(|leader| leader.programs.last());
-        let known = program.iter().flat_map(|program| &program.mappings).map(|known| &known.region.0);
+        let known =
+            program.iter().flat_map(|program| &program.mappings).map(|known| &known.mapping);
         let last = known.rev().find(|known| known.contains(mapping.start));
-        last.is_some_and(|known| known.path == mapping.path && known.contains(mapping.start + mapping.length - 1))
+        last.is_some_and(|known| {
+            known.path == mapping.path && known.contains(mapping.start + mapping.length - 1)
+        })
     }
 
     fn latest(&self, tid: u32) -> Option<&Thread> {
@@ -122,11 +143,14 @@ impl Census {
         if self.latest(tid).is_none_or(|thread| thread.pid != pid) {
             self.add(tid, Thread { pid, born: time, ..Thread::default() });
         }
-        self.threads.get_mut(&tid).and_then(|bearers| bearers.last_mut()).expect("it was just added")
+        self.threads
+            .get_mut(&tid)
+            .and_then(|bearers| bearers.last_mut())
+            .expect("it was just added")
     }
 
     fn add(&mut self, tid: u32, thread: Thread) {
-        self.size += 1 + thread.programs.iter().map(|program| program.mappings.len()).sum::<usize>();
+        self.size += 1;
         let bearers = self.threads.entry(tid).or_insert_with(|| Vec::with_capacity(1));
         if let Some(earlier) = bearers.last_mut() {
             earlier.ended.get_or_insert(thread.born);
@@ -141,17 +165,11 @@ impl Census {
         self.note_name(id, name);
     }
 
-    /// `child` has the new thread's ids. It gets records of its own for what it inherits, since its
-    /// creator may never be written.
+    /// `child` has the new thread's ids. It gets a record of its own for the name that it inherits,
+    /// since its creator may never be written.
     pub fn note_fork(&mut self, creator: SampleId, child: SampleId, record: &[u8]) {
-        let mut programs = Vec::new();
-        if child.pid != creator.pid {
-            let parent = self.latest(creator.pid).and_then(|leader| leader.programs.last());
-            let inherit =
-                |mapped: &Mapped| Mapped { id: child, region: mapped.region.clone(), is_written: false };
-            let mappings = parent.iter().flat_map(|program| &program.mappings).map(inherit).collect();
-            programs.push(Program { mappings, ..Program::default() });
-        }
+        let program = || Program { forked_from: Some(creator.pid), ..Program::default() };
+        let programs = Vec::from_iter((child.pid != creator.pid).then(program));
         let name = self.latest(creator.tid).map(|creator| creator.name.clone());
         let (pid, born, birth) = (child.pid, child.time, Note::new(record));
         self.add(child.tid, Thread { pid, born, birth, programs, ..Thread::default() });
@@ -181,7 +199,7 @@ impl Census {
             programs.push(Program::default());
         }
         let current = programs.len() - 1;
-        let mapped = Mapped { id, region: Rc::new((mapping, code)), is_written: false };
+        let mapped = Mapped { id, mapping, code, is_written: false };
         programs[current].mappings.push(mapped);
     }
 
@@ -195,20 +213,33 @@ impl Census {
         Some((tid, later.saturating_sub(1)))
     }
 
-    /// The threads that were sighted, and the first threads of their processes, each with the time
-    /// from which it is needed.
-    fn resolve(&self, sightings: impl IntoIterator<Item = Sighting>) -> FxHashMap<Key, u64> {
-        let mut needed = FxHashMap::<Key, u64>::default();
+    /// The threads that were sighted, the first threads of their processes, and those of the
+    /// processes that these have their mappings from.
+    fn resolve(&self, sightings: impl IntoIterator<Item = Sighting>) -> FxHashMap<Key, Need> {
+        let mut needed = FxHashMap::<Key, Need>::default();
+        let unseen = || Need { since: u64::MAX, forks: Vec::new() };
         for Sighting { tid, time } in sightings {
             let Some(key) = self.bearer(tid, time) else { continue };
-            if needed.get(&key).is_some_and(|&since| since <= time) {
-                continue;
-            }
-            let thread = &self.threads[&tid][key.1];
-            for key in [key].into_iter().chain(self.bearer(thread.pid, thread.born)) {
-                needed.entry(key).and_modify(|since| *since = time.min(*since)).or_insert(time);
+            if needed.get(&key).is_none_or(|need| need.since > time) {
+                let thread = &self.threads[&tid][key.1];
+                for key in [key].into_iter().chain(self.bearer(thread.pid, thread.born)) {
+                    let need = needed.entry(key).or_insert_with(unseen);
+                    need.since = need.since.min(time);
+                }
             }
         }
+        let (mut heirs, mut settled) =
+            (Vec::from_iter(needed.keys().copied()), FxHashSet::default());
+        while let Some(key) = heirs.pop() {
+            let heir = &self.threads[&key.0][key.1];
+            let first = heir.programs.first().filter(|first| needed[&key].covers(first));
+            let parent = first.and_then(|first| self.bearer(first.forked_from?, heir.born));
+            if let Some(parent) = parent.filter(|_| settled.insert(key)) {
+                needed.entry(parent).or_insert_with(unseen).forks.push(heir.born);
+                heirs.push(parent);
+            }
+        }
+        needed.values_mut().for_each(|need| need.forks.sort_unstable());
         needed
     }
 
@@ -219,12 +250,12 @@ impl Census {
         // Records with the same time are read in the file's order, and a process must come first.
         needed.sort_by_key(|&((tid, index), _)| (self.threads[&tid][index].pid != tid, tid, index));
         let mut extract = Extract::default();
-        for ((tid, index), since) in needed {
+        for ((tid, index), need) in needed {
             let Some(bearers) = self.threads.get_mut(&tid) else { continue };
             let Thread { pid, birth, naming, exit, programs, .. } = &mut bearers[index];
             extract.pids.insert(*pid);
             birth.write(&mut extract.records, will_repeat);
-            for program in programs.iter_mut().filter(|program| program.lasts_until(since)) {
+            for program in programs.iter_mut().filter(|program| need.covers(program)) {
                 program.write(&mut extract, will_repeat);
             }
             naming.write(&mut extract.records, will_repeat);
@@ -233,13 +264,24 @@ impl Census {
         extract
     }
 
-    /// The code of the sighted processes that are alive, as far as it was mapped by the time `settled`.
+    /// The code of the sighted threads that are alive, as far as it was mapped by the time `settled`.
     pub fn lasting_code(&self, sightings: &[Sighting], settled: u64) -> Vec<Code> {
-        let needed = self.resolve(sightings.iter().copied()).into_keys();
-        let threads = needed.map(|(tid, index)| &self.threads[&tid][index]);
-        let programs = threads.filter(|thread| thread.ended.is_none()).flat_map(|thread| thread.programs.last());
-        let mappings = programs.flat_map(|program| &program.mappings);
-        mappings.filter(|mapped| mapped.id.time <= settled).map(|mapped| mapped.region.1.clone()).collect()
+        let alive = sightings.iter().filter(|seen| self.is_alive(seen.tid));
+        let mut code = Vec::new();
+        for ((tid, index), need) in
+            self.resolve(alive.map(|&seen| Sighting { time: self.newest, ..seen }))
+        {
+            let programs = self.threads[&tid][index].programs.iter();
+            let mappings = programs
+                .filter(|program| need.covers(program))
+                .flat_map(|program| &program.mappings);
+            code.extend(
+                mappings
+                    .filter(|mapped| mapped.id.time <= settled)
+                    .map(|mapped| mapped.code.clone()),
+            );
+        }
+        code
     }
 
     /// Whether enough has been added to pay for [`Census::prune`].
@@ -258,7 +300,9 @@ impl Census {
                     thread.ended = Some(self.newest);
                 }
                 let may_be_sighted = thread.ended.is_none_or(|ended| ended >= recently);
-                wanted.extend(may_be_sighted.then_some(Sighting { tid, time: recently.max(thread.born) }));
+                wanted.extend(
+                    may_be_sighted.then_some(Sighting { tid, time: recently.max(thread.born) }),
+                );
             }
         }
         let needed = self.resolve(wanted);
@@ -266,12 +310,12 @@ impl Census {
         self.threads.retain(|&tid, bearers| {
             let mut indexes = 0..;
             bearers.retain_mut(|thread| {
-                let since = indexes.next().and_then(|index| needed.get(&(tid, index)));
-                let Some(&since) = since else { return false };
-                thread.programs.retain(|program| program.lasts_until(since));
+                let need = indexes.next().and_then(|index| needed.get(&(tid, index)));
+                let Some(need) = need else { return false };
+                thread.programs.retain(|program| need.covers(program));
                 self.size += 1;
                 for program in &mut thread.programs {
-                    program.forget_replaced_before(since);
+                    program.forget_replaced(need);
                     self.size += 1 + program.mappings.len();
                 }
                 true
@@ -283,32 +327,29 @@ impl Census {
 }
 
 impl Program {
-    fn lasts_until(&self, time: u64) -> bool {
-        self.replaced_at.is_none_or(|replaced| replaced >= time)
-    }
-
     fn write(&mut self, extract: &mut Extract, will_repeat: bool) {
         self.exec.write(&mut extract.records, will_repeat);
         let written = self.mappings.partition_point(|mapped| mapped.is_written);
-        for mapped in &mut self.mappings[written..] {
-            let (mapping, code) = &*mapped.region;
-            extract.records.extend(Synthetic(mapped.id).mapping(mapping, code.build_id()));
+        for Mapped { id, mapping, code, is_written } in &mut self.mappings[written..] {
+            extract.records.extend(Synthetic(*id).mapping(mapping, code.build_id()));
             extract.code.push(code.clone());
-            mapped.is_written = !will_repeat;
+            *is_written = !will_repeat;
         }
     }
 
     /// A JIT makes the same pages executable again and again.
-    fn forget_replaced_before(&mut self, time: u64) {
-        let mut covered = FxHashMap::<u64, u64>::default();
+    fn forget_replaced(&mut self, need: &Need) {
+        // For each address, the length and the time of the next mapping there.
+        let mut next = FxHashMap::<u64, (u64, u64)>::default();
         self.mappings.reverse();
-        self.mappings.retain(|mapped| {
-            let ProcessMapping { start, length, .. } = mapped.region.0;
-            let is_visible = covered.get(&start).is_none_or(|&covered| covered < length);
-            if is_visible && mapped.id.time < time {
-                covered.insert(start, length);
-            }
-            is_visible
+        self.mappings.retain(|Mapped { id, mapping, .. }| {
+            let next_fork = need.forks.get(need.forks.partition_point(|&fork| fork < id.time));
+            let needed_at = need.since.min(*next_fork.unwrap_or(&u64::MAX));
+            let is_hidden =
+                |&(length, time): &(u64, u64)| length >= mapping.length && time < needed_at;
+            let shows = !next.get(&mapping.start).is_some_and(is_hidden);
+            next.extend(shows.then_some((mapping.start, (mapping.length, id.time))));
+            shows
         });
         self.mappings.reverse();
     }
@@ -342,7 +383,8 @@ mod tests {
 
     /// The names and the mapped files in the extract for one thread at one time.
     fn extracted(census: &mut Census, tid: u32, seconds: u64, will_repeat: bool) -> Vec<String> {
-        let records = census.extract(&[Sighting { tid, time: seconds * SECOND }], will_repeat).records;
+        let records =
+            census.extract(&[Sighting { tid, time: seconds * SECOND }], will_repeat).records;
         let text = |record: crate::recording::RingRecord| match record.content? {
             Sideband::UserMap(map) => Some((map.task.tid, map.path.escape_ascii().to_string())),
             Sideband::Name { task, name, .. } => Some((task.tid, name.escape_ascii().to_string())),
@@ -353,7 +395,7 @@ mod tests {
     }
 
     #[test]
-    fn a_child_is_complete_without_its_parent_and_a_tid_may_be_used_again() {
+    fn a_child_needs_its_parent_until_its_exec_and_a_tid_may_be_used_again() {
         let mut census = Census::default();
         census.note_existing(id(1, 1, 0), 0, b"shell");
         map(&mut census, id(1, 1, 0), "/sh");
@@ -362,7 +404,7 @@ mod tests {
         map(&mut census, id(2, 2, 3), "/ls");
         census.note_exit(id(2, 2, 4), &[]);
         census.note_fork(id(1, 1, 5), id(1, 2, 5), &[]);
-        assert_eq!(extracted(&mut census, 2, 2, true), ["2 /sh", "2 /ls", "2 shell"]);
+        assert_eq!(extracted(&mut census, 2, 2, true), ["1 /sh", "1 shell", "2 /ls", "2 shell"]);
         assert_eq!(extracted(&mut census, 2, 4, true), ["2 /ls", "2 shell"]);
         assert_eq!(extracted(&mut census, 2, 6, false), ["1 /sh", "1 shell", "2 shell"]);
         map(&mut census, id(1, 2, 7), "/plugin");
@@ -377,14 +419,18 @@ mod tests {
             let seconds = tid.into();
             census.note_fork(id(1, 1, seconds), id(1, tid, seconds), &[]);
             map(&mut census, id(1, tid, seconds), &format!("/jit{tid}"));
+            (tid == 50).then(|| census.note_fork(id(1, 1, 50), id(500, 500, 50), &[]));
             (tid != 7).then(|| census.note_exit(id(1, tid, seconds), &[]));
         }
         for seconds in [200, 300] {
             census.note_name(id(1, 1, seconds), b"server");
-            census.prune(vec![Sighting { tid: 98, time: 98 * SECOND }], seconds * SECOND, |tid| tid == 1);
+            census.prune(vec![Sighting { tid: 98, time: 98 * SECOND }], seconds * SECOND, |tid| {
+                [1, 500].contains(&tid)
+            });
         }
         assert_eq!(Vec::from_iter((0..100).filter(|&tid| census.knows(tid))), [1, 98]);
-        let expected = ["97 /jit97", "98 /jit98", "99 /jit99", "1 server", "98 server"];
+        let expected =
+            ["50 /jit50", "97 /jit97", "98 /jit98", "99 /jit99", "1 server", "98 server"];
         assert_eq!(extracted(&mut census, 98, 98, true), expected);
     }
 }

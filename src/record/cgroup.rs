@@ -33,7 +33,8 @@ impl Cgroup {
         let mounts = fs::read("/proc/self/mounts").unwrap_or_default();
         let root = hierarchy(&String::from_utf8_lossy(&mounts)).ok_or(CgroupError::NotMounted)?;
         let path = resolve(&root, name)?;
-        let directory = File::open(&path).map_err(|error| CgroupError::Open(path.clone(), error))?;
+        let directory =
+            File::open(&path).map_err(|error| CgroupError::Open(path.clone(), error))?;
         Ok(Self { path, directory: Some(directory), checked: Instant::now() })
     }
 
@@ -44,8 +45,11 @@ impl Cgroup {
     /// The processes in it and in the cgroups below it.
     pub fn members(&self) -> Vec<u32> {
         let folders = descendants(&self.path).into_iter().chain([self.path.clone()]);
-        let lists = Vec::from_iter(folders.flat_map(|folder| fs::read_to_string(folder.join("cgroup.procs"))));
-        let mut pids = Vec::from_iter(lists.iter().flat_map(|list| list.lines()).flat_map(str::parse));
+        let lists = Vec::from_iter(
+            folders.flat_map(|folder| fs::read_to_string(folder.join("cgroup.procs"))),
+        );
+        let mut pids =
+            Vec::from_iter(lists.iter().flat_map(|list| list.lines()).flat_map(str::parse));
         pids.sort_unstable();
         pids
     }
@@ -123,13 +127,21 @@ mod tests {
     #[test]
     fn a_cgroup_is_found_as_people_name_it() {
         let root = tempfile::tempdir().unwrap();
-        let (service, container) = ("system.slice/redis.service", "system.slice/docker-0123456789abcdef.scope");
+        let (service, container) =
+            ("system.slice/redis.service", "system.slice/docker-0123456789abcdef.scope");
         for folder in [service, container, "a/web", "b/web"] {
             fs::create_dir_all(root.path().join(folder)).unwrap();
         }
-        let find = |typed: &str| resolve(root.path(), typed.as_ref()).map_err(|error| error.to_string());
+        let find =
+            |typed: &str| resolve(root.path(), typed.as_ref()).map_err(|error| error.to_string());
         let whole = root.path().join(service);
-        for typed in [whole.to_str().unwrap(), service, "0::/system.slice/redis.service\n", "redis.service", "redis"] {
+        for typed in [
+            whole.to_str().unwrap(),
+            service,
+            "0::/system.slice/redis.service\n",
+            "redis.service",
+            "redis",
+        ] {
             assert_eq!(find(typed).as_ref(), Ok(&whole), "{typed}");
         }
         assert_eq!(find("0123456789ab"), Ok(root.path().join(container)));
@@ -141,7 +153,8 @@ mod tests {
 
     #[test]
     fn the_old_hierarchy_wins_where_it_has_the_controller() {
-        let unified = "cgroup2 /sys/fs/cgroup/unified cgroup2 rw 0 0\ncgroup /c/cpu cgroup rw,cpu 0 0\n";
+        let unified =
+            "cgroup2 /sys/fs/cgroup/unified cgroup2 rw 0 0\ncgroup /c/cpu cgroup rw,cpu 0 0\n";
         assert_eq!(hierarchy(unified), Some("/sys/fs/cgroup/unified".into()));
         let both = format!("{unified}cgroup /c/perf cgroup rw,perf_event 0 0\n");
         assert_eq!(hierarchy(&both), Some("/c/perf".into()));

@@ -75,7 +75,9 @@ impl EventPlan<'_> {
         const SNAPSHOTS: u64 = 8;
         let limit = self.options.max_disk.filter(|_| self.options.archives());
         let rings = self.ring_counts().trace.max(1) as u64;
-        limit.map_or(u64::MAX, |limit| (limit.0 / SNAPSHOTS / rings / 2 + 1).next_power_of_two().max(64 << 10))
+        limit.map_or(u64::MAX, |limit| {
+            (limit.0 / SNAPSHOTS / rings / 2 + 1).next_power_of_two().max(64 << 10)
+        })
     }
 
     /// The CPUs on which the target's threads get events.

@@ -52,7 +52,8 @@ impl Inventory {
         let parent = procfs::status(pid).map_or(0, |status| status.parent);
         let others = procfs::threads(pid).into_iter().filter(|&tid| tid != pid);
         for tid in [pid].into_iter().chain(others) {
-            let is_known = self.census.is_alive(tid) || (tid == pid && self.census.knows(pid) && time > 0);
+            let is_known =
+                self.census.is_alive(tid) || (tid == pid && self.census.knows(pid) && time > 0);
             if let Some(name) = procfs::thread_name(pid, tid).filter(|_| !is_known) {
                 let id = SampleId { pid, tid, time, ..SampleId::default() };
                 self.census.note_existing(id, if tid == pid { parent } else { pid }, &name);

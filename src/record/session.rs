@@ -20,9 +20,7 @@ use super::target::{LaunchedCommand, Target};
 use super::tracer::{STALL_RECHECK, Tracer};
 use super::tracker::{TaskChange, Tracker};
 use super::trigger::{Hit, Triggers};
-use super::{
-    EndReason, Notice, Observer, Options, RecordError, SnapshotCause, Summary, TraceMode,
-};
+use super::{EndReason, Notice, Observer, Options, RecordError, SnapshotCause, Summary, TraceMode};
 use crate::recording::write::RecordingDirectory;
 
 pub(super) struct SessionState {
@@ -123,7 +121,8 @@ impl Session<'_> {
             self.read_reports();
             let Self { tracer, inventory, output, observer, .. } = self;
             self.housekeeping.run(tracer, inventory, output, *observer);
-            end_reason = self.follow_cgroup()?.or(self.output.is_full.then_some(EndReason::DiskLimit));
+            end_reason =
+                self.follow_cgroup()?.or(self.output.is_full.then_some(EndReason::DiskLimit));
         }
         while end_reason.is_none()
             && !self.state.awaits_snapshot
@@ -251,12 +250,15 @@ impl Session<'_> {
     }
 
     fn follow_tasks(&mut self) -> Result<(), RecordError> {
-        let mut changes = self.tracker.drain(&mut self.inventory, &mut self.summary, self.kernel.as_ref());
+        let mut changes =
+            self.tracker.drain(&mut self.inventory, &mut self.summary, self.kernel.as_ref());
         if let Some(triggers) = &mut self.triggers {
             if let Some(cgroup) = &self.cgroup {
                 let members = std::cell::LazyCell::new(|| cgroup.members());
                 let is_stranger = |pid: &u32| members.binary_search(pid).is_err();
-                changes.retain(|change| !matches!(change, TaskChange::Mapped { pid, .. } if is_stranger(pid)));
+                changes.retain(
+                    |change| !matches!(change, TaskChange::Mapped { pid, .. } if is_stranger(pid)),
+                );
             }
             changes.iter().for_each(|change| triggers.follow(change, &self.tracer, self.observer));
         }
@@ -352,7 +354,8 @@ impl Session<'_> {
             batch.sightings.push(Sighting { tid: hit.moment().tid, time: hit.moment().time });
             self.summary.trigger_hits += 1;
         }
-        let warning = hit.zip(collected.lost_before).and_then(|(hit, start)| overwritten(hit, start));
+        let warning =
+            hit.zip(collected.lost_before).and_then(|(hit, start)| overwritten(hit, start));
         let ticket = Ticket { cause, span: hit.and_then(|hit| hit.span), now, warning };
         self.output.save(batch, ticket, &mut self.inventory, (&mut self.summary, self.observer))
     }

@@ -80,7 +80,16 @@ impl Tracker {
             Watch::FromCpus(pids) => Some(Family::new(pids)),
             Watch::Everything | Watch::Threads => None,
         };
-        Ok(Self { rings, task_kind, task_events, kernel_events: Vec::new(), family, unsettled: Vec::new(), lost_at: None, rescanned: None })
+        Ok(Self {
+            rings,
+            task_kind,
+            task_events,
+            kernel_events: Vec::new(),
+            family,
+            unsettled: Vec::new(),
+            lost_at: None,
+            rescanned: None,
+        })
     }
 
     /// Opens any events that a thread and its descendants need. They stay open only if they are
@@ -191,7 +200,8 @@ impl Tracker {
             // The kernel announces a new BPF program by name only, so its code is read here.
             Some(Sideband::KernelSymbol { address, size, name, is_bpf: true }) => {
                 let code = kernel.and_then(|kernel| kernel.read(address, size.into()));
-                let with_code = code.map(|code| Synthetic(id).new_kernel_code(name, address, &code));
+                let with_code =
+                    code.map(|code| Synthetic(id).new_kernel_code(name, address, &code));
                 inventory.kernel_records.extend(with_code.as_deref().unwrap_or(bytes));
             }
             Some(Sideband::Lost { records }) => {

@@ -33,7 +33,8 @@ impl MemoryCopy {
     /// By process, and then by time.
     pub fn list(recording: &Path) -> Vec<(Self, PathBuf)> {
         let folders = snapshots::list(recording).into_iter().chain([recording.to_owned()]);
-        let entries = folders.flat_map(|folder| folder.join(entry::MEMORY).read_dir()).flatten().flatten();
+        let entries =
+            folders.flat_map(|folder| folder.join(entry::MEMORY).read_dir()).flatten().flatten();
         let mut copies: Vec<_> = entries
             .filter_map(|file| Some((Self::parse(file.file_name().to_str()?)?, file.path())))
             .collect();

@@ -55,10 +55,13 @@ impl RingParser {
     pub fn rename_events(&self, drained: &mut [u8], alias: impl Fn(u64) -> Option<u64>) {
         let rename = |record: Record| {
             let is_sample = record.kind == record::SAMPLE;
-            let place = record.offset + if is_sample { 0 } else { record.body.len().checked_sub(8)? };
+            let place =
+                record.offset + if is_sample { 0 } else { record.body.len().checked_sub(8)? };
             Some((place, alias(self.event_id(&record)?)?))
         };
-        for (place, id) in Vec::from_iter(Framing::new(drained, 0..drained.len()).filter_map(rename)) {
+        for (place, id) in
+            Vec::from_iter(Framing::new(drained, 0..drained.len()).filter_map(rename))
+        {
             drained[place..place + 8].copy_from_slice(&id.to_le_bytes());
         }
     }

@@ -11,6 +11,7 @@ mod debug_info;
 mod decoding;
 mod errata;
 mod explain;
+mod flight;
 mod forms;
 mod gaps;
 mod guests;

@@ -124,6 +124,13 @@ FUNCTION void spin(long milliseconds)
             __asm__ volatile(".rept 2000; nop; .endr");
 }
 
+/* Sleeps for as many milliseconds as its first argument says. */
+FUNCTION void planted(long milliseconds, long seven)
+{
+    usleep(milliseconds * 1000);
+    sink = seven;
+}
+
 /* `pid` 0 is this thread. */
 FUNCTION void run_on_cpu(pid_t pid, int cpu)
 {
@@ -242,6 +249,18 @@ static void *run_steps(void *steps)
     return NULL;
 }
 
+static void run_again_and_again(long count)
+{
+    const char *steps = *next_step++;
+
+    while (count-- > 0) {
+        char *copy = strdup(steps);
+
+        run_steps(copy);
+        free(copy);
+    }
+}
+
 static void run_elsewhere(const char *step)
 {
     char *steps = *next_step++;
@@ -287,6 +306,8 @@ static void run_step(char *value)
         use_plugin(step, value);
     else if (IS("thread") || IS("background") || IS("fork"))
         run_elsewhere(step);
+    else if (IS("times"))
+        run_again_and_again(number);
     else if (IS("join"))
         pthread_join(background, NULL);
     else if (IS("spawn"))
@@ -303,6 +324,8 @@ static void run_step(char *value)
         REQUIRE(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0);
     else if (IS("spin-ms"))
         spin(number);
+    else if (IS("planted"))
+        planted(number, 7);
     else if (IS("lock"))
         REQUIRE(pthread_mutex_lock(&mutex) == 0);
     else if (IS("unlock"))

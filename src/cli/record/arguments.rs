@@ -221,7 +221,8 @@ impl Arguments {
             (.., [_, ..]) => TargetChoice::Threads(self.tid.clone()),
             _ => TargetChoice::None,
         };
-        let is_of_snapshots = self.snapshot_size.is_some() || self.keep.is_some() || self.on_snapshot.is_some();
+        let is_of_snapshots =
+            self.snapshot_size.is_some() || self.keep.is_some() || self.on_snapshot.is_some();
         let is_full = self.full || (self.aux_sample.is_some() && !is_of_snapshots);
         let evicts = !is_full && (self.keep.is_some() || self.max_disk.is_some());
         // A rest could hide the very span that is worth keeping.
@@ -229,7 +230,11 @@ impl Arguments {
         Options {
             output: self.output.clone(),
             subject,
-            cpus: self.cpu.clone().map(|list| list.0).or((self.all_cpus || self.cgroup.is_some()).then(Vec::new)),
+            cpus: self
+                .cpu
+                .clone()
+                .map(|list| list.0)
+                .or((self.all_cpus || self.cgroup.is_some()).then(Vec::new)),
             cgroup: self.cgroup.clone(),
             per_thread: self.per_thread,
             ignore_affinity: self.ignore_affinity,
@@ -238,11 +243,7 @@ impl Arguments {
                 ScopeFlag::Kernel => record::PrivilegeLevels::Kernel,
                 ScopeFlag::Both => record::PrivilegeLevels::Both,
             },
-            mode: if is_full {
-                TraceMode::Full
-            } else {
-                TraceMode::Snapshot
-            },
+            mode: if is_full { TraceMode::Full } else { TraceMode::Snapshot },
             ring_size: self.snapshot_size,
             sideband_size: self.sideband_size,
             resolution: match self.timer_resolution.unwrap_or(Resolution::Normal) {

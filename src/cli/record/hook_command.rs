@@ -22,7 +22,8 @@ impl FromStr for HookCommand {
         let words = words.ok_or("a quote is not closed")?;
         let program = words.first().ok_or("name a program")?;
         let is_for_shell = |word: &&String| {
-            OPERATORS.contains(&word.as_str()) || (word.starts_with(['>', '<']) && !word.contains(' '))
+            OPERATORS.contains(&word.as_str())
+                || (word.starts_with(['>', '<']) && !word.contains(' '))
         };
         if let Some(operator) = words.iter().find(is_for_shell) {
             return Err(format!(
@@ -33,7 +34,9 @@ impl FromStr for HookCommand {
             return Err("leave out `{}`: the snapshot's path is added as the last argument".into());
         }
         if !candidates(program).iter().any(|path| is_program(path)) {
-            return Err(format!("cannot run `{program}`; check its name, its permissions and PATH"));
+            return Err(format!(
+                "cannot run `{program}`; check its name, its permissions and PATH"
+            ));
         }
         Ok(Self(words.into_iter().map(Into::into).collect()))
     }

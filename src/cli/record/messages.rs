@@ -80,8 +80,12 @@ impl Reporter<'_> {
                 };
                 format!("{state} with {rings} of {ring_size}. Ctrl-C ends it{hint}.")
             }
-            Notice::Snapshot { cause: SnapshotCause::End, size: None, fate: Fate::Added, .. } => return None,
-            Notice::Snapshot { cause: SnapshotCause::End, fate: Fate::Outranked, .. } => return None,
+            Notice::Snapshot {
+                cause: SnapshotCause::End, size: None, fate: Fate::Added, ..
+            } => return None,
+            Notice::Snapshot { cause: SnapshotCause::End, fate: Fate::Outranked, .. } => {
+                return None;
+            }
             Notice::Snapshot { number, cause, size, fate } => {
                 let noun = if self.options.mode == TraceMode::Full { "Mark" } else { "Snapshot" };
                 let size = size.map(|size| format!(", {size}")).unwrap_or_default();
@@ -89,7 +93,9 @@ impl Reporter<'_> {
                 match fate {
                     Fate::Added => what,
                     Fate::Kept(path) => format!("{what}; saved as {}", path.display()),
-                    Fate::Outranked => format!("{what}; not kept, since those that are rank higher"),
+                    Fate::Outranked => {
+                        format!("{what}; not kept, since those that are rank higher")
+                    }
                     Fate::Lost(error) => format!(
                         "warning: {what}; it could not be saved: {error}\n\
                          Free some space. The earlier snapshots are whole, and the recording goes on."

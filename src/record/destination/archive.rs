@@ -101,11 +101,13 @@ impl Archive {
         let built = if is_outranked { Ok(None) } else { self.build(rank, &batch, code, &staging) };
         drop(batch);
         let _ = fs::remove_dir_all(&staging.0);
-        let added = built.map(|kept| kept.map(Arc::new).map_or_else(Default::default, |kept| {
-            let weak = Arc::downgrade(&kept);
-            self.kept.insert(self.kept.partition_point(|other| other.rank < rank), kept);
-            weak
-        }));
+        let added = built.map(|kept| {
+            kept.map(Arc::new).map_or_else(Default::default, |kept| {
+                let weak = Arc::downgrade(&kept);
+                self.kept.insert(self.kept.partition_point(|other| other.rank < rank), kept);
+                weak
+            })
+        });
         let excess = self.kept.len().saturating_sub(self.keep);
         self.kept.drain(..excess).for_each(Kept::evict);
         self.reserve();
@@ -165,7 +167,11 @@ impl Archive {
         let lower = self.kept.partition_point(|kept| kept.rank < rank);
         if !self.make_room(size.saturating_sub(reserved) + uncopied, lower) {
             let is_outranked = self.kept.last().is_some_and(|kept| kept.rank > rank);
-            return if is_outranked { Ok(None) } else { Err(io::Error::other("it does not fit in --max-disk")) };
+            return if is_outranked {
+                Ok(None)
+            } else {
+                Err(io::Error::other("it does not fit in --max-disk"))
+            };
         }
         let _in_progress = self.budget.charge_anyway(size);
         self.reserve_size = self.reserve_size.max(size);
@@ -186,7 +192,9 @@ impl Archive {
                 Place::Known => None,
                 Place::Taken => Some(None),
             };
-            failure.into_iter().for_each(|error| self.reporter.send(Report::NotCopied(image.path.clone(), error)));
+            failure
+                .into_iter()
+                .for_each(|error| self.reporter.send(Report::NotCopied(image.path.clone(), error)));
         }
         let path = self.folder.0.join(folder_name(rank.number, rank.span));
         fs::rename(&staging.0, &path)?;
@@ -211,13 +219,21 @@ impl Archive {
     }
 
     fn link_common_files(&self, staging: &ImageStore) -> io::Result<()> {
-        let kernel = self.recording.join(entry::KCORE_DIR).read_dir().into_iter().flatten().flatten();
+        let kernel =
+            self.recording.join(entry::KCORE_DIR).read_dir().into_iter().flatten().flatten();
         let kernel = kernel.map(|file| Path::new(entry::KCORE_DIR).join(file.file_name()));
         let mut entries = kernel.chain([entry::VERSION.into()]);
-        entries.try_for_each(|entry| fs::hard_link(self.recording.join(&entry), staging.prepare(entry)?))
+        entries.try_for_each(|entry| {
+            fs::hard_link(self.recording.join(&entry), staging.prepare(entry)?)
+        })
     }
 
-    fn link_code(&mut self, image: &Arc<Image>, entry: &Path, staging: &ImageStore) -> io::Result<()> {
+    fn link_code(
+        &mut self,
+        image: &Arc<Image>,
+        entry: &Path,
+        staging: &ImageStore,
+    ) -> io::Result<()> {
         self.pool.add(image, 2 * self.reserve_size)?;
         let copies = self.pool.get(image).ok_or(io::ErrorKind::NotFound)?;
         fs::hard_link(&copies.file.path, staging.prepare(entry)?)?;

@@ -34,7 +34,10 @@ fn lock(queue: &Mutex<Queue>) -> MutexGuard<'_, Queue> {
 
 impl Hook {
     pub fn new(words: Vec<OsString>, reporter: Reporter) -> io::Result<Self> {
-        Ok(Self { queue: Arc::default(), runner: Worker::spawn("hook", Runner { words, reporter })? })
+        Ok(Self {
+            queue: Arc::default(),
+            runner: Worker::spawn("hook", Runner { words, reporter })?,
+        })
     }
 
     /// A snapshot that is evicted before its turn is passed over, so a slow command piles nothing up.
@@ -48,11 +51,13 @@ impl Hook {
         let shared = self.queue.clone();
         let next = move || {
             let mut queue = lock(&shared);
-            let next = std::iter::from_fn(|| queue.waiting.pop_front()).find_map(|waiting| waiting.upgrade());
+            let next = std::iter::from_fn(|| queue.waiting.pop_front())
+                .find_map(|waiting| waiting.upgrade());
             queue.is_busy = next.is_some();
             next
         };
-        self.runner.run(move |runner| std::iter::from_fn(next).for_each(|kept| runner.run(&kept.path)));
+        self.runner
+            .run(move |runner| std::iter::from_fn(next).for_each(|kept| runner.run(&kept.path)));
     }
 
     /// Keeps the snapshots that are left at the end from seeming evicted before their turn.
@@ -80,6 +85,7 @@ impl Runner {
             Ok(status) => status.to_string(),
             Err(error) => error.to_string(),
         };
-        self.reporter.send(Report::Notice(Notice::HookFailed { snapshot: snapshot.into(), problem }));
+        self.reporter
+            .send(Report::Notice(Notice::HookFailed { snapshot: snapshot.into(), problem }));
     }
 }

@@ -46,7 +46,12 @@ pub(super) struct OneFile {
 }
 
 impl OneFile {
-    pub fn new(file: DataFile, store: ImageStore, budget: Budget, reporter: Reporter) -> io::Result<Self> {
+    pub fn new(
+        file: DataFile,
+        store: ImageStore,
+        budget: Budget,
+        reporter: Reporter,
+    ) -> io::Result<Self> {
         let copier = Worker::spawn("saver", Copier { store, budget: budget.clone(), reporter })?;
         copier.run(|copier| copier.store.remove_discarded());
         Ok(Self { file, placement: Placement::default(), budget, copier })
@@ -69,7 +74,9 @@ impl OneFile {
                 Place::Known => image.copy_with(|_| Ok(())).err().map(Some),
                 Place::Taken => Some(None),
             };
-            failure.into_iter().for_each(|error| copier.reporter.send(Report::NotCopied(image.path.clone(), error)));
+            failure.into_iter().for_each(|error| {
+                copier.reporter.send(Report::NotCopied(image.path.clone(), error))
+            });
         });
     }
 

@@ -50,7 +50,8 @@ impl Pool {
             let file = self.copy(source, image.size)?;
             let wanted = debug_files(image, source).into_iter();
             let debug_files = wanted.filter_map(|(entry, file)| {
-                let size = Some(file.bytes().len() as u64).filter(|size| size + spare <= self.budget.left())?;
+                let size = Some(file.bytes().len() as u64)
+                    .filter(|size| size + spare <= self.budget.left())?;
                 Some((entry, self.copy(file.bytes(), size).ok()?))
             });
             Ok(Copies { image: Arc::downgrade(image), file, debug_files: debug_files.collect() })

@@ -90,15 +90,32 @@ impl Blueprint {
         } else {
             Form::OneFile(OneFile::new(file, store.clone(), budget, reporter)?)
         };
-        let outcome = Outcome { inbox, missing: BTreeSet::new(), unsaved: 0, answers: Vec::new(), error: None };
-        Ok(Destination { options, form, store, snapshot_size, outcome, has_reserve: false, is_full: false })
+        let outcome = Outcome {
+            inbox,
+            missing: BTreeSet::new(),
+            unsaved: 0,
+            answers: Vec::new(),
+            error: None,
+        };
+        Ok(Destination {
+            options,
+            form,
+            store,
+            snapshot_size,
+            outcome,
+            has_reserve: false,
+            is_full: false,
+        })
     }
 }
 
 enum Form {
     OneFile(OneFile),
     /// `file` has only the preamble.
-    Archive { archive: Worker<Archive>, file: DataFile },
+    Archive {
+        archive: Worker<Archive>,
+        file: DataFile,
+    },
 }
 
 /// What has come of the work in the background.
@@ -119,7 +136,9 @@ impl Outcome {
                 Report::Notice(notice) => {
                     if let Notice::Snapshot { cause, fate, .. } = &notice {
                         self.unsaved -= 1;
-                        self.answers.extend(matches!(cause, SnapshotCause::Control).then_some(fate.is_kept()));
+                        self.answers.extend(
+                            matches!(cause, SnapshotCause::Control).then_some(fate.is_kept()),
+                        );
                         summary.lost_snapshots += u32::from(matches!(fate, Fate::Lost(_)));
                     }
                     observer.notice(notice);
@@ -131,7 +150,8 @@ impl Outcome {
                     }
                 }
                 Report::Holds(holdings) => {
-                    (summary.trace_bytes, summary.samples) = (holdings.trace_bytes, holdings.samples);
+                    (summary.trace_bytes, summary.samples) =
+                        (holdings.trace_bytes, holdings.samples);
                     summary.holdings = Some(holdings);
                 }
             }
@@ -158,7 +178,11 @@ impl Destination<'_> {
 
     /// Passes on what the background has to tell. Says of each snapshot that a control command had
     /// asked for whether it was kept.
-    pub fn read_reports(&mut self, summary: &mut Summary, observer: &mut dyn Observer) -> Vec<bool> {
+    pub fn read_reports(
+        &mut self,
+        summary: &mut Summary,
+        observer: &mut dyn Observer,
+    ) -> Vec<bool> {
         self.outcome.read_reports(summary, observer);
         std::mem::take(&mut self.outcome.answers)
     }
@@ -172,14 +196,17 @@ impl Destination<'_> {
         for image in images.into_iter().filter(|image| image.request()) {
             match &mut self.form {
                 Form::OneFile(file) => file.add_code(image),
-                Form::Archive { archive, .. } => archive.run(move |archive| archive.add_code(&image)),
+                Form::Archive { archive, .. } => {
+                    archive.run(move |archive| archive.add_code(&image))
+                }
             }
         }
     }
 
     /// Sets room aside for the next snapshot. An archive does that by itself.
     pub fn reserve(&mut self, observer: &mut dyn Observer) {
-        if let (Form::OneFile(file), false) = (&self.form, std::mem::replace(&mut self.has_reserve, true))
+        if let (Form::OneFile(file), false) =
+            (&self.form, std::mem::replace(&mut self.has_reserve, true))
             && let Err(error) = file.reserve(self.snapshot_size)
         {
             observer.notice(Notice::NoReserve(error));
@@ -187,7 +214,11 @@ impl Destination<'_> {
     }
 
     /// Gives the files of code that `batch` needs, and the processes that it shows.
-    fn complete(&mut self, batch: &mut Batch, inventory: &mut Inventory) -> (Vec<Arc<Image>>, Vec<u32>) {
+    fn complete(
+        &mut self,
+        batch: &mut Batch,
+        inventory: &mut Inventory,
+    ) -> (Vec<Arc<Image>>, Vec<u32>) {
         let extract = inventory.complete(batch, self.options.archives());
         let mut images = Vec::new();
         for code in extract.code {
@@ -213,7 +244,12 @@ impl Destination<'_> {
         self.append(&batch, code, summary)
     }
 
-    fn append(&mut self, batch: &Batch, code: Vec<Arc<Image>>, summary: &mut Summary) -> Result<(), RecordError> {
+    fn append(
+        &mut self,
+        batch: &Batch,
+        code: Vec<Arc<Image>>,
+        summary: &mut Summary,
+    ) -> Result<(), RecordError> {
         let (Form::OneFile(file), false) = (&mut self.form, self.is_full) else { return Ok(()) };
         self.is_full = !file.add(batch, code).map_err(RecordError::Write)?;
         if !self.is_full {
@@ -246,10 +282,14 @@ impl Destination<'_> {
         };
 
         // JIT code is saved first, since it may change. A failure must not cost the trace.
-        let store = if options.archives() { staging(&self.store.0, number) } else { self.store.clone() };
+        let store =
+            if options.archives() { staging(&self.store.0, number) } else { self.store.clone() };
         let shown = (options.mode == TraceMode::Snapshot).then_some(&pids[..]);
         if let Err(error) = inventory.jit.save(&store, now, shown, options.archives()) {
-            self.outcome.inbox.reporter.send(Report::NotCopied("the code of a JIT".into(), Some(error)));
+            self.outcome
+                .inbox
+                .reporter
+                .send(Report::NotCopied("the code of a JIT".into(), Some(error)));
         }
         match &self.form {
             Form::Archive { archive, .. } => {
@@ -264,7 +304,9 @@ impl Destination<'_> {
                 self.append(&batch, code, summary)?;
                 self.has_reserve = false;
                 if let Form::OneFile(file) = &mut self.form {
-                    notices(Fate::Added).try_for_each(|notice| file.announce(notice)).map_err(RecordError::Write)?;
+                    notices(Fate::Added)
+                        .try_for_each(|notice| file.announce(notice))
+                        .map_err(RecordError::Write)?;
                 }
             }
         }
@@ -298,7 +340,9 @@ impl Destination<'_> {
         summary.missing_images = Vec::from_iter(std::mem::take(&mut outcome.missing));
         let error = match (file, outcome.error.take()) {
             (Err(error), _) | (_, Some(error)) => Some(RecordError::Write(error)),
-            _ if summary.lost_snapshots > 0 => Some(RecordError::SnapshotsLost(summary.lost_snapshots)),
+            _ if summary.lost_snapshots > 0 => {
+                Some(RecordError::SnapshotsLost(summary.lost_snapshots))
+            }
             _ if has_failed => None,
             (Ok(file), None) => file.mark_finished().err().map(RecordError::Write),
         };

@@ -37,7 +37,8 @@ impl HeldRecords {
         common: &mut Common,
         summary: &mut Summary,
     ) {
-        let (seen, role) = (Sighting { tid: record.id.tid, time: record.id.time }, Role::of(record));
+        let (seen, role) =
+            (Sighting { tid: record.id.tid, time: record.id.time }, Role::of(record));
         match record.content {
             Some(Sideband::Lost { records }) => {
                 summary.lost_records += records;

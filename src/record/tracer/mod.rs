@@ -122,11 +122,13 @@ impl Tracer {
     /// Replaces the rings and their events by those of another cgroup. Tracing must be disabled.
     pub fn move_to(&mut self, cgroup: Option<RawFd>) -> Result<(), RingError> {
         let ids = |tracer: &Self| -> Result<Vec<u64>, RecordError> {
-            let events = tracer.describe("").map_err(RecordError::while_trying_to("identify an event"))?;
+            let events =
+                tracer.describe("").map_err(RecordError::while_trying_to("identify an event"))?;
             Ok(events.into_iter().flat_map(|event| event.ids).collect())
         };
         let aliases = &self.common.aliases;
-        let first_ids = Vec::from_iter(ids(self)?.into_iter().map(|id| *aliases.get(&id).unwrap_or(&id)));
+        let first_ids =
+            Vec::from_iter(ids(self)?.into_iter().map(|id| *aliases.get(&id).unwrap_or(&id)));
         // Closed first, because a CPU takes only one PT event.
         let cpus = Vec::from_iter(self.rings.drain(..).map(|ring| ring.cpu));
         self.confine_to(cgroup);
@@ -333,7 +335,8 @@ impl Tracer {
         let stands_alone = self.storage.snapshots_stand_alone;
         let mut copies = copies.into_iter();
         for ring in &mut self.rings {
-            let of_trace = copies.next().map(|copy| ring.release_copy(copy, stands_alone, &mut batch));
+            let of_trace =
+                copies.next().map(|copy| ring.release_copy(copy, stands_alone, &mut batch));
             let of_samples = Collected { lost_before: ring.held.samples_lost_until };
             batch.sightings.extend(ring.sightings());
             ring.held.release(&mut batch, stands_alone);

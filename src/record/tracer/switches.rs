@@ -106,7 +106,8 @@ mod tests {
     #[test]
     fn before_the_trace_only_stays_that_a_decoder_asks_for_are_kept() {
         let mut switches = Switches::default();
-        let stays = [(1, 10), (1, 20), (1, 30), (1, 40), (2, 50), (2, 60), (4, 67), (3, 75), (2, 90)];
+        let stays =
+            [(1, 10), (1, 20), (1, 30), (1, 40), (2, 50), (2, 60), (4, 67), (3, 75), (2, 90)];
         add_stays(&mut switches, &stays, &mut FxHashSet::default());
         let elsewhere = Appearances::from_iter([(1, vec![27])]);
         for _ in 0..2 {

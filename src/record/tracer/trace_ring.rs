@@ -248,7 +248,8 @@ impl TraceRing {
             let mut points =
                 sync_points(added.trace, tsc).map(|(at, tsc)| (at, clock.nanoseconds(tsc)));
             let first = points.next();
-            let usable = first.into_iter().chain(points).find(|&(_, time)| time >= self.usable_from);
+            let usable =
+                first.into_iter().chain(points).find(|&(_, time)| time >= self.usable_from);
             start = usable.map(|(_, time)| time);
             if usable != first {
                 skipped = usable.map_or(added.trace.len(), |(at, _)| at);

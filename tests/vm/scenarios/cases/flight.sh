@@ -1,0 +1,146 @@
+# shellcheck shell=sh disable=SC2154 # guest.sh sets `target` and `recorder`
+# The flight recorder.
+
+# Fifty calls of 2 to 100 ms in a shuffled order. The hook reads each snapshot while the run goes on.
+record_keep_worst() {
+    steps=$(awk 'BEGIN { for (i = 1; i <= 50; i++) printf "planted=%d control=resume ", 2 + i * 37 % 50 * 2 }')
+    # shellcheck disable=SC2016,SC2086 # the hook's own argument; one step a word
+    record --trigger planted --slower-than 1ms --keep 5 --snapshot-size 64K --timer-resolution low \
+        --filter planted --on-snapshot 'sh -c "ptrace-rs report $0 --strict | grep -q planted && basename $0 >>read"' \
+        -- workload $steps
+}
+check_keep_worst() {
+    equal "the kept spans, in ms" "$(find perf.data/snapshots -mindepth 1 -maxdepth 1 |
+        sed 's/.*-\([0-9]*\)...us$/\1/' | sort -n | xargs)" "92 94 96 98 100"
+    for snapshot in perf.data/snapshots/*; do
+        grep -qx "${snapshot##*/}" read || fail "$snapshot was not read during the run"
+    done
+    never_said warning
+    ptrace-rs decode --strict
+}
+
+# Each snapshot has the whole ring. Together they must show each call once.
+record_kept_snapshots_join() {
+    record --keep 9 -- workload alpha=10 control=snapshot fork beta=20 control=snapshot thread gamma=30
+}
+check_kept_snapshots_join() {
+    decodes
+    called main=1 alpha=10 beta=20 gamma_ray=30
+    ptrace-rs report --strict >/dev/null
+    ln -s perf.data/snapshots/000002 second
+    look_at second
+    decodes_like_perf
+    called main=1 alpha=10 beta=20 gamma_ray=0
+}
+
+record_paused_stays_small() {
+    for mode in --snapshot-size=256K --full; do
+        record "$mode" -o "paused$mode" -- workload alpha=10 control=pause ping-pong=3000 churn=300 \
+            control=resume gamma=3
+    done
+}
+check_paused_stays_small() {
+    for mode in --snapshot-size=256K --full; do
+        (
+            look_at "paused$mode"
+            decodes
+            called alpha=10 beta=0 gamma_ray=3
+            within "sideband records with $mode" \
+                "$(stock_perf script -f --no-itrace --show-switch-events --show-task-events | wc -l)" 5 100
+        )
+    done
+}
+
+# A thread leaves a quiet CPU for one whose ring and switches are then overwritten, and comes back.
+record_forgotten_switches() {
+    record --snapshot-size 64K --timer-resolution low -- workload cpu=0 alpha=10 cpu=1 beta=5 \
+        fork times=3000 sleep-ms=0+filler=20 cpu=0 gamma=3 control=stop idle
+}
+check_forgotten_switches() {
+    decodes
+    called alpha=10 beta=0 gamma_ray=3
+    [ "$(time_in not_recorded)" -gt 0 ] || fail "the time on the other CPU is not marked"
+    within "switches" "$(stock_perf script -f --no-itrace --show-switch-events | wc -l)" 10 4000
+}
+
+# in_service STEP...: runs the workload in the cgroup, from a path that only its mount namespace has.
+in_service() {
+    unshare -m sh -c 'mount -t tmpfs none /srv && cp /job/workload /job/liblinked.so /srv &&
+        echo $$ >/cgroups/system.slice/shop.service/cgroup.procs && exec /srv/workload "$@"' sh "$@"
+}
+
+record_cgroup() {
+    service=/cgroups/system.slice/shop.service
+    mkdir -p /cgroups /srv && mount -t cgroup2 none /cgroups && mkdir -p "$service"
+    in_service tell=told await=go alpha=10 &
+    read -r _ <told
+    first=$!
+    start_recorder --cgroup shop 2>log
+    go && wait "$first"
+    workload gamma=7
+    in_service alpha=20 tell=told await=go &
+    read -r _ <told && ask resume && go && wait $!
+    # As systemd restarts a service.
+    rmdir "$service" && mkdir "$service"
+    until grep -q "traced again" log; do usleep 5000; done
+    in_service thread beta=40 tell=told await=go &
+    read -r _ <told && ask resume && go && wait $!
+    ask stop && wait "$recorder"
+    rmdir "$service" && umount /cgroups
+    cat log
+}
+check_cgroup() {
+    said "the cgroup was removed"
+    decodes
+    called alpha=30 beta=40 gamma_ray=0
+    [ -f perf.data/symfs/srv/workload ] || fail "the service's program was not saved"
+    ptrace-rs report --strict >/dev/null
+    stock_perf script -f --symfs perf.data/symfs --itrace=e >/dev/null
+}
+
+# The same function runs outside the cgroup too, and must not fire there.
+record_cgroup_trigger() {
+    mkdir -p /cgroups && mount -t cgroup2 none /cgroups && mkdir /cgroups/shop
+    start_recorder --cgroup /cgroups/shop --trigger planted@/job/workload --slower-than 1ms --keep 3
+    workload control=resume planted=9
+    sh -c 'echo $$ >/cgroups/shop/cgroup.procs && exec workload control=resume planted=5 control=stop'
+    wait "$recorder"
+    rmdir /cgroups/shop && umount /cgroups
+}
+check_cgroup_trigger() {
+    equal snapshots "$(cd perf.data/snapshots && echo * | sed 's/...us/ms/')" "000001-5ms 000002"
+    decodes
+    called planted=1
+}
+
+# The disk fills after each number of snapshots in turn, and later has room again.
+record_disk_fills() {
+    mkdir -p /small && mount -t tmpfs -o size=8m none /small
+    for before in 1 2 3; do
+        start_target times=1000 alpha=10+tell=told+await=go
+        start_recorder -p "$target" --keep 9 --snapshot-size 64K -o /small/perf.data
+        for number in $(seq $((before + 14))); do
+            go && read -r _ <told
+            [ "$number" != $((before + 1)) ] || cat /dev/zero >/small/filler 2>/dev/null || true
+            [ "$number" != $((before + 14)) ] || rm /small/filler
+            answer=$(ask snapshot)
+            [ "$number" -le $((before + 1)) ] || [ "$number" = $((before + 14)) ] || [ "$answer" = ok ] ||
+                { lost=$number && continue; }
+            [ "$answer" = ok ]
+        done
+        ask stop && with_status 1 wait "$recorder"
+        kill "$target"
+        echo "lost ${lost:?}"
+        mv /small/perf.data "after-$before"
+    done
+    umount /small
+}
+check_disk_fills() {
+    said "could not be saved: No space"
+    for before in 1 2 3; do
+        for number in $(seq $((before + 1))) $((before + 14)); do
+            ln -s "after-$before/snapshots/$(printf %06d "$number")" "$before-$number"
+            (look_at "$before-$number" && decodes && called alpha=$((10 * number)))
+        done
+    done
+}
