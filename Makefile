@@ -4,7 +4,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 INSTALL := scripts/install-packages
 
 BUILD_PACKAGES := build-essential cmake libclang-dev xz-utils
-TEST_PACKAGES := binutils zstd zip unzip time curl linux-perf chromium golang-go
+TEST_PACKAGES := binutils zstd zip unzip time curl linux-perf chromium golang-go lcov
 
 # libipt-sys watches a header that its own first build writes. Unless that build is over beforehand,
 # the next cargo command compiles it, and so all of ptrace-rs, a second time.

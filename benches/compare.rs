@@ -122,10 +122,10 @@ fn contenders(input: &Input, function: &str) -> Vec<Contender> {
     let ours = |command| [vec![PTRACE_RS.into()], words(command), input.for_ptrace_rs()].concat();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut all = Vec::new();
-    for name in ["decode", "report", "explain"] {
+    for name in ["decode", "report", "explain", "annotate"] {
         for threads in [1, 2].into_iter().chain((cores > 2).then_some(cores)) {
             let mut command = ours(name);
-            command.extend((name == "explain").then(|| function.into()));
+            command.extend(matches!(name, "explain" | "annotate").then(|| function.into()));
             command.extend(words(&format!("--threads {threads} --stats {STATS_FILE}")));
             all.push(contender(
                 format!("{name} --threads {threads}"),
@@ -248,7 +248,7 @@ fn compare(folder: &Path, rounds: usize) -> Result<String> {
     }
     let [megabytes, instructions, calls] = millions(&contenders);
     Ok(format!(
-        "\n{}: {megabytes:.1} MB of trace, {instructions:.1} M instructions, {calls:.2} M calls; explaining `{function}`\n\n{}\n{}",
+        "\n{}: {megabytes:.1} MB of trace, {instructions:.1} M instructions, {calls:.2} M calls; explaining and annotating `{function}`\n\n{}\n{}",
         folder.file_name().unwrap_or_default().display(),
         speed_table(&contenders),
         stage_table(&contenders)

@@ -19,6 +19,8 @@
 // Without the command line, what only its commands use is left over.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "cli")]
+mod annotate;
 mod calls;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

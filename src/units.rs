@@ -174,6 +174,11 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// `1 call`, `2,000 calls`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
 /// Three digits or so, in the unit that suits.
 pub fn duration(nanoseconds: u64) -> String {
     match nanoseconds {

@@ -10,7 +10,7 @@ STATIC = $(FLAGS) -static
 DEBUG = $(subst $(STRIP),,$(STATIC)) -g -fdebug-prefix-map=$(CURDIR)=.
 RUSTC = rustc --edition 2024 -D warnings -O -C strip=debuginfo -C target-feature=+crt-static
 WORKLOADS = demo processes calls signals exceptions fibers retpoline rust-panics ocaml goroutines \
-    stalls orders lock waits rust-waits
+    stalls lines orders lock waits rust-waits
 
 .PHONY: all $(WORKLOADS)
 all: $(WORKLOADS)
@@ -49,6 +49,13 @@ retpoline: $(OUT)/retpoline
 
 stalls: $(OUT)/stalls
 	gcc $(DEBUG) stalls/stalls.c -o $</stalls
+
+lines: $(OUT)/lines
+	rustc --edition 2024 -D warnings -O -g -C panic=abort -C dwarf-version=5 --crate-type lib \
+	    --emit obj --remap-path-prefix $(CURDIR)=. lines/iterator.rs -o $</iterator.o
+	gcc $(DEBUG) -O0 -c lines/coverage.c -o $</coverage.o
+	gcc $(DEBUG) -nostdlib lines/start.c lines/loops.c $</*.o -o $</lines
+	rm $</*.o
 
 lock waits: %: $(OUT)/%
 	g++ $(DEBUG) -std=c++20 $@/$@.cc -o $</$@

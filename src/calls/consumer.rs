@@ -1,6 +1,9 @@
 //! The one way in which calls reach a timeline, a report or any other answer.
 
+use std::sync::Arc;
+
 use super::run::Run;
+use crate::flow::Watch;
 
 /// Turns runs into partial results on the workers, and joins each track's in their true order.
 pub trait Consumer: Sync {
@@ -12,6 +15,11 @@ pub trait Consumer: Sync {
     /// In a sampled recording: whether calls go on through waits, and other time without samples.
     fn wants_time_between_samples(&self) -> bool {
         false
+    }
+
+    /// The functions for which it wants [`Run::steps`]. A pass with steps counts no [`Needs::work`].
+    fn watch(&self) -> Option<&Arc<Watch>> {
+        None
     }
 
     /// Called on any worker, in any order.

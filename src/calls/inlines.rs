@@ -36,13 +36,22 @@ impl<'a> InlineExpander<'a> {
         for &event in &run.stack {
             self.follow(event, |event| expanded.stack.push(event));
         }
+        let pieces = run.steps.iter();
+        let mut steps = pieces
+            .flat_map(|(start, steps)| steps.split().map(move |(at, group)| (start + at, group)))
+            .peekable();
+        let has_steps = !run.steps.is_empty();
         run.visit(|item| match item {
-            Item::Event(_, event, work) => {
+            Item::Event(index, event, work) => {
+                while has_steps && let Some((_, group)) = steps.next_if(|&(at, _)| at <= index) {
+                    expanded.push_steps(group);
+                }
                 expanded.trailing_work += u64::from(work);
                 self.follow(event, |event| expanded.push(event));
             }
             Item::Remark(time, remark) => expanded.push_remark(time, remark),
         });
+        steps.for_each(|(_, group)| expanded.push_steps(group));
         expanded.trailing_work += run.trailing_work;
         expanded
     }

@@ -12,6 +12,7 @@ mod name;
 mod names;
 mod packed;
 mod run;
+mod steps;
 mod track;
 
 pub use call_filter::{CallFilter, Subjects};
@@ -26,4 +27,5 @@ pub use name::{Label, Name, Subject};
 pub use names::Names;
 pub use packed::PackedEvents;
 pub use run::{Item, Position, Remark, Run, RunId};
+pub use steps::{ChunkSteps, StepGroup, Steps};
 pub use track::Track;

@@ -1,8 +1,9 @@
 //! A piece of one track, which any worker can understand by itself.
 
 use super::event::FrameEvent;
+use super::steps::Steps;
 use super::track::Track;
-use crate::flow::Note;
+use crate::flow::{Note, Step};
 use crate::parallel::Turn;
 
 /// Rises along a track, and is the same in every pass over one selection.
@@ -52,6 +53,8 @@ pub struct Run {
     pub trailing_work: u64,
     /// Each with the number of events before it, and its time.
     pub remarks: Vec<(usize, u64, Remark)>,
+    /// With a watch, the blocks that ran, each after the number of events that their places start from.
+    pub steps: Vec<(usize, Steps)>,
     /// With `Needs::callers`, this lets a consumer hand state from one run of a track to the next.
     pub turn: Turn,
 }
@@ -74,6 +77,7 @@ impl Run {
             work: None,
             trailing_work: 0,
             remarks: Vec::new(),
+            steps: Vec::new(),
             turn: Turn::default(),
         }
     }
@@ -93,6 +97,16 @@ impl Run {
 
     pub fn push_remark(&mut self, time: u64, remark: Remark) {
         self.remarks.push((self.events.len(), time, remark));
+    }
+
+    pub fn push_steps(&mut self, steps: Steps) {
+        self.steps.push((self.events.len(), steps));
+    }
+
+    /// Steps with no event between them, after the number of events before them.
+    pub fn step_groups(&self) -> impl Iterator<Item = (usize, &[Step])> {
+        let pieces = self.steps.iter();
+        pieces.flat_map(|(start, steps)| steps.iter().map(move |(at, group)| (start + at, group)))
     }
 
     /// Goes through the events and the remarks together.

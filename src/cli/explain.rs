@@ -129,7 +129,7 @@ fn explain_calls(recording: &Recording, subject: Subject, arguments: &Arguments)
         let written = arguments.output.as_deref().map(write);
         let words = match arguments.json {
             true => format!("{:#}\n", explanation_json(&explanation)),
-            false => explanation_text(&explanation, &recording.images),
+            false => explanation_text(&explanation),
         };
         Ok((words, explanation.stats, written))
     })?;

@@ -110,6 +110,23 @@ impl CodeSearch {
     }
 }
 
+#[derive(clap::Args)]
+pub struct SourceSearch {
+    /// A directory with source files, which are found by the ends of their paths
+    #[arg(long, value_name = "DIR", help_heading = CODE)]
+    source_dir: Vec<PathBuf>,
+}
+
+impl SourceSearch {
+    /// Fails if one cannot be read.
+    pub fn folders(&self) -> Result<&[PathBuf]> {
+        for folder in &self.source_dir {
+            folder.read_dir().map_err(crate::Error::reading(folder))?;
+        }
+        Ok(&self.source_dir)
+    }
+}
+
 /// For the `-o` of a command that writes a recording.
 pub fn recording_directory() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().try_map(|path| match Destination::of(&path) {
@@ -149,6 +166,13 @@ impl Input {
 
     pub fn options(&self) -> DecodeOptions {
         self.reading.options()
+    }
+
+    /// For a command that takes `[INPUT] FUNCTION`: a lone word is the function. clap can skip
+    /// INPUT itself, but then takes no flag between the two.
+    pub fn or_lone_word(&mut self, function: Option<String>) -> String {
+        let lone_word = || std::mem::replace(&mut self.path, DEFAULT_INPUT.into());
+        function.map(PathBuf::from).unwrap_or_else(lone_word).to_string_lossy().into_owned()
     }
 
     /// Whether the whole trace must be decoded, even if nobody reads the output to its end.

@@ -1,11 +1,13 @@
 //! The command line: arguments, progress and messages.
 
+mod annotate;
 mod decode;
 mod diff;
 #[cfg(recorder)]
 mod doctor;
 mod dump;
 mod explain;
+mod export;
 mod input;
 mod internal;
 mod outcome;
@@ -45,6 +47,8 @@ enum Command {
     Report(report::Arguments),
     /// Show a function's slowest calls, and why they were slow
     Explain(explain::Arguments),
+    /// Show a function's lines or instructions, each with its count and its time
+    Annotate(annotate::Arguments),
     /// Show what changed between two recordings or JSON reports
     Diff(diff::Arguments),
     /// Show a timeline or a recording in Perfetto, in the browser
@@ -66,6 +70,7 @@ pub fn run() -> ExitCode {
         Command::Decode(arguments) => decode::run(arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
+        Command::Annotate(arguments) => annotate::run(arguments),
         Command::View(arguments) => view::run(arguments),
         Command::Diff(arguments) => diff::run(arguments),
         Command::Dump(arguments) => dump::run(arguments),

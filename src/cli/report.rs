@@ -4,7 +4,8 @@ use std::error::Error;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use super::input::Input;
+use super::export::{Tool, export, page_lines};
+use super::input::{Input, SourceSearch};
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
@@ -26,10 +27,16 @@ enum Format {
     Json,
     /// For flame graph tools
     Folded,
-    /// One offline page with a flame graph, a table and histograms
+    /// One offline page with a flame graph, a table, histograms and lines
     Html,
     /// For `go tool pprof`
     Pprof,
+    /// Line and branch coverage, for `genhtml`
+    Lcov,
+    /// For `llvm-profgen --unsymbolized-profile`
+    LlvmProfgen,
+    /// For `perf2bolt --pa`
+    Bolt,
 }
 
 #[derive(clap::Args)]
@@ -77,20 +84,32 @@ pub struct Arguments {
     /// Count inlined functions apart, from debug information
     #[arg(long)]
     inlines: bool,
+    /// The executable or library for lcov, llvm-profgen or bolt [default: the program's own]
+    #[arg(long, value_name = "NAME")]
+    binary: Option<String>,
     /// Write to a file; .gz and .zst are compressed
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    sources: SourceSearch,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
     let Arguments { input, forbid, .. } = &arguments;
     let path = arguments.destination();
     input.check_apart_from(&path)?;
+    let (tool, folders) = (arguments.tool()?, arguments.sources.folders()?);
     let recording = input.open()?;
     let output = recording.create_output(&path)?;
     let options = DecodeOptions { inlines: arguments.inlines, ..input.options() };
+    if let Some(tool) = tool {
+        let (text, stats) =
+            export(&recording, &options, tool, arguments.binary.as_deref(), folders)?;
+        deliver(output, text.as_bytes())?;
+        return trust::conclude(&recording, &stats, input);
+    }
     let by_thread = arguments.group_by == Some(Grouping::Thread);
     let is_watched = |name: &str| forbid.iter().any(|rule| closeness(&rule.outer, name).is_some());
     let request = Request {
@@ -107,7 +126,10 @@ pub fn run(arguments: Arguments) -> Outcome {
             Some(event) => recording.profile_event(&options, event, by_thread, progress),
             None => recording.profile(&options, request, progress),
         })?;
-        let bytes = arguments.render(&profiled.profile, &profiled.stats, &path)?;
+        let has_lines = arguments.format == Format::Html && !profiled.profile.is_sampled;
+        let lines = has_lines.then(|| page_lines(&recording, &options, &profiled.profile, folders));
+        let bytes =
+            arguments.render(&profiled.profile, &profiled.stats, lines.transpose()?, &path)?;
         (bytes, profiled.stats, profiled.with_jumpers)
     };
     if arguments.format == Format::Pprof && !output.is_compressed() {
@@ -130,6 +152,29 @@ pub fn run(arguments: Arguments) -> Outcome {
 }
 
 impl Arguments {
+    /// The tool that gets exact counts, in the place of a profile by function.
+    fn tool(&self) -> Result<Option<Tool>, &'static str> {
+        let tool = match self.format {
+            Format::Lcov => Tool::Lcov,
+            Format::LlvmProfgen => Tool::LlvmProfgen,
+            Format::Bolt => Tool::Bolt,
+            _ if self.binary.is_some() => {
+                return Err("--binary needs --format lcov, llvm-profgen or bolt");
+            }
+            _ => return Ok(None),
+        };
+        match self.forbid.is_empty()
+            && self.event.is_none()
+            && self.group_by.is_none()
+            && !self.waits
+        {
+            true => Ok(Some(tool)),
+            false => Err(
+                "this format counts lines or addresses; leave out --forbid, --event, --group-by and --waits",
+            ),
+        }
+    }
+
     fn destination(&self) -> PathBuf {
         self.output.clone().unwrap_or_else(|| match self.format {
             Format::Html if std::io::stdout().is_terminal() => "report.html".into(),
@@ -169,7 +214,7 @@ impl Arguments {
             let bytes = match self.format {
                 Format::Table => waits::render(&summary(), self.top(path)).into_bytes(),
                 Format::Json => waits::to_json(summary(), &waiting.stats, self.top(path))?,
-                _ => self.render(&waiting.profile(by_thread), &waiting.stats, path)?,
+                _ => self.render(&waiting.profile(by_thread), &waiting.stats, None, path)?,
             };
             Ok((bytes, waiting.stats))
         })
@@ -179,6 +224,7 @@ impl Arguments {
         &self,
         profile: &Profile,
         stats: &Stats,
+        lines: Option<serde_json::Value>,
         path: &Path,
     ) -> Result<Vec<u8>, Box<dyn Error>> {
         let weight = self.weight.unwrap_or(profile.main_metric());
@@ -203,9 +249,12 @@ impl Arguments {
             Format::Folded => folded::render(profile, weight),
             Format::Html => {
                 let title = self.input.path.display().to_string();
-                html::render(profile, &whole[0], &title, &trust::line(stats))
+                html::render(profile, &whole[0], &title, (&trust::line(stats), stats), lines)
             }
             Format::Pprof => pprof::render(profile),
+            Format::Lcov | Format::LlvmProfgen | Format::Bolt => {
+                unreachable!("those need no profile")
+            }
         })
     }
 }

@@ -1,12 +1,12 @@
 //! A line per instruction, branch, call or sample.
 
-use iced_x86::{Formatter, IntelFormatter};
-
 use super::line::{Field, Format, Lines, Value};
 use super::listing::Listing;
 use crate::calls::Name;
 use crate::calls::Names;
-use crate::flow::{Branch, BranchKind, Decoded, Event, FlowSink, Instructions, Place};
+use crate::flow::{
+    Branch, BranchKind, Decoded, Disassembler, Event, FlowSink, Instructions, Place,
+};
 use crate::image::Images;
 use crate::recording::{Capture, Sample, ThreadId};
 
@@ -18,7 +18,7 @@ pub struct FlowDump<'a> {
     names: &'a Names<'a>,
     cpu: Option<u32>,
     thread: ThreadId,
-    disassembler: IntelFormatter,
+    disassembler: Disassembler,
     pub lines: Lines,
 }
 
@@ -55,13 +55,6 @@ impl<'a> FlowDump<'a> {
         names: &'a Names,
         cpu: Option<u32>,
     ) -> Self {
-        let mut disassembler = IntelFormatter::new();
-        let options = disassembler.options_mut();
-        options.set_hex_prefix("0x");
-        options.set_hex_suffix("");
-        options.set_uppercase_hex(false);
-        options.set_branch_leading_zeros(false);
-        options.set_space_after_operand_separator(true);
         Self {
             listing,
             format,
@@ -70,7 +63,7 @@ impl<'a> FlowDump<'a> {
             names,
             cpu,
             thread: ThreadId(0),
-            disassembler,
+            disassembler: Disassembler::default(),
             lines: Lines::default(),
         }
     }
@@ -136,13 +129,8 @@ impl<'a> FlowDump<'a> {
                 (Field::Insn, .., Some((_, bytes))) => {
                     cell.put(Value::Text(&crate::image::hex(bytes)))
                 }
-                (Field::Disasm, .., Some((Decoded { is_stand_in: true, .. }, _))) => {
-                    cell.put(Value::Text(&"(unknown instruction)"))
-                }
-                (Field::Disasm, .., Some((Decoded { instruction, .. }, _))) => {
-                    let mut text = String::new();
-                    self.disassembler.format(instruction, &mut text);
-                    cell.put(Value::Text(&text));
+                (Field::Disasm, .., Some((decoded, _))) => {
+                    cell.put(Value::Text(&self.disassembler.text(decoded)))
                 }
                 _ => cell.put(Value::Absent),
             }

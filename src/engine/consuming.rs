@@ -13,7 +13,7 @@ use super::cache::CacheEntry;
 use super::decoder::Decoder;
 use super::index::{Index, Leg};
 use super::mapper::{AfterJoin, Halt, Mapper};
-use super::pass::{Deliver, Pass};
+use super::pass::{Deliver, Extra, Pass};
 use super::selection::Selection;
 use super::stats::Stats;
 use crate::calls::{Consumer, Track};
@@ -73,6 +73,8 @@ impl Decoder<'_> {
         after_join: AfterJoin<C::Part>,
     ) -> Result<Consumed<C::Part>, Halt> {
         let (needs, workspaces) = (consumer.needs(), Spares::default());
+        let work = if needs.work { Extra::Work } else { Extra::Nothing };
+        let extra = consumer.watch().map_or(work, Extra::Steps);
         let pass = || {
             self.workers.scope(|scope| {
                 let (queue, joiner) = (self.workers.queue(), Joiner::default());
@@ -89,9 +91,9 @@ impl Decoder<'_> {
                 let walked = if self.recording.capture.is_sampled() {
                     self.draw_samples(consumer.wants_time_between_samples(), deliver)?
                 } else if knows_callers || needs.callers || self.selection.cuts_tracks() {
-                    self.pass_with_index(needs.work, focus, deliver)?
+                    self.pass_with_index(extra, focus, deliver)?
                 } else {
-                    self.first_pass(&self.selection, needs.work, deliver)?.0
+                    self.first_pass(&self.selection, extra, deliver)?.0
                 };
                 Ok::<_, Halt>((walked, mapper.finish()?))
             })
@@ -108,13 +110,13 @@ impl Decoder<'_> {
     fn first_pass(
         &self,
         selection: &Selection,
-        counts_work: bool,
+        extra: Extra,
         deliver: Deliver,
     ) -> Result<(Tally, Arc<Index>), Halt> {
         let uncut = self.selection.uncut();
         let plan = self.plan(&uncut, self.chunk_size)?;
         let (mut walked, learnt) =
-            Pass::new(self, (&plan, None), selection, counts_work).run(Leg::default(), deliver)?;
+            Pass::new(self, (&plan, None), selection, extra).run(Leg::default(), deliver)?;
         walked += plan.tally_heads(&self.recording.capture, selection);
         let index = Arc::new(Index {
             plan,
@@ -137,17 +139,17 @@ impl Decoder<'_> {
             return Ok(lock(&self.index).insert(index).clone());
         }
         uncut.selected.threads.fill(false);
-        Ok(self.first_pass(&uncut, false, &mut |_| Ok(()))?.1)
+        Ok(self.first_pass(&uncut, Extra::Nothing, &mut |_| Ok(()))?.1)
     }
 
     fn pass_with_index(
         &self,
-        counts_work: bool,
+        extra: Extra,
         focus: Option<&[RangeInclusive<u64>]>,
         deliver: Deliver,
     ) -> Result<Tally, Halt> {
         let (index, window) = (self.index()?, &self.selection.selected.times);
-        let pass = Pass::new(self, (&index.plan, Some(&index)), &self.selection, counts_work);
+        let pass = Pass::new(self, (&index.plan, Some(&index)), &self.selection, extra);
         let mut walked = index.plan.tally_heads(&self.recording.capture, &self.selection);
         for leg in index.checkpoints.legs(focus.unwrap_or(std::slice::from_ref(window))) {
             walked += pass.run(leg, deliver)?.0;

@@ -1,5 +1,6 @@
 //! One pass from chunks to runs: the walk on the workers, and the stitch on this thread.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::ScopeFifo;
@@ -10,9 +11,10 @@ use super::mapper::Halt;
 use super::plan::{Chunk, Plan};
 use super::selection::Selection;
 use crate::error::Error;
-use crate::flow::{Cause, Graph, Selected, Tally, walk};
+use crate::flow::{Cause, FlowSink, Graph, Selected, Tally, Watch, walk};
 use crate::stack::{
-    Batch, ChunkStacks, Cut, Hindsight, PendingRun, QueuedChunk, Sequencer, Stitch,
+    Batch, ChunkStacks, Cut, Hindsight, PendingRun, QueuedChunk, Sequencer, SettledChunk,
+    SteppedStacks, Stitch,
 };
 
 /// What a pass without an index learns.
@@ -22,12 +24,20 @@ pub struct Learnt {
     pub hindsight: Hindsight,
 }
 
+/// What the walk reports besides frames.
+#[derive(Clone, Copy)]
+pub enum Extra<'a> {
+    Nothing,
+    Work,
+    Steps(&'a Arc<Watch>),
+}
+
 pub struct Pass<'a, 'r> {
     decoder: &'a Decoder<'r>,
     plan: &'a Plan,
     index: Option<&'a Index>,
     selection: &'a Selection,
-    counts_work: bool,
+    extra: Extra<'a>,
     /// For the trace of CPUs that are not selected.
     nothing: Selected,
     cut: Cut,
@@ -43,20 +53,23 @@ impl<'a, 'r> Pass<'a, 'r> {
         decoder: &'a Decoder<'r>,
         (plan, index): (&'a Plan, Option<&'a Index>),
         selection: &'a Selection,
-        counts_work: bool,
+        extra: Extra<'a>,
     ) -> Self {
         let Selected { times, threads } = &selection.selected;
         let nothing = Selected { times: times.clone(), threads: vec![false; threads.len()] };
         let (cut, events_per_kib) = (selection.cut(), AtomicUsize::new(256));
-        Self { decoder, plan, index, selection, counts_work, nothing, cut, events_per_kib }
+        Self { decoder, plan, index, selection, extra, nothing, cut, events_per_kib }
     }
 
     fn walk(&self, number: usize, graph: &mut Graph<'r>) -> (QueuedChunk, Tally) {
-        let settle = match (self.counts_work, self.decoder.detail.inlines) {
-            (false, false) => Self::settle::<false, false>,
-            (true, false) => Self::settle::<true, false>,
-            (false, true) => Self::settle::<false, true>,
-            (true, true) => Self::settle::<true, true>,
+        graph.set_watch(if let Extra::Steps(watch) = self.extra { Some(watch) } else { None });
+        let settle = match (self.extra, self.decoder.detail.inlines) {
+            (Extra::Nothing, false) => Self::settle::<false, false>,
+            (Extra::Work, false) => Self::settle::<true, false>,
+            (Extra::Steps(_), false) => Self::settle_with_steps::<false>,
+            (Extra::Nothing, true) => Self::settle::<false, true>,
+            (Extra::Work, true) => Self::settle::<true, true>,
+            (Extra::Steps(_), true) => Self::settle_with_steps::<true>,
         };
         settle(self, number, graph)
     }
@@ -66,19 +79,46 @@ impl<'a, 'r> Pass<'a, 'r> {
         number: usize,
         graph: &mut Graph<'r>,
     ) -> (QueuedChunk, Tally) {
+        let mut stacks = ChunkStacks::<COUNTS, SCOPES>::new(self.expected_events(number));
+        let walked = self.walk_into(&mut stacks, number, graph);
+        (self.queue(stacks.finish(), number), walked)
+    }
+
+    fn settle_with_steps<const SCOPES: bool>(
+        &self,
+        number: usize,
+        graph: &mut Graph<'r>,
+    ) -> (QueuedChunk, Tally) {
+        let start = *self.selection.selected.times.start();
+        let mut stacks = SteppedStacks::<SCOPES>::new(self.expected_events(number), start);
+        let walked = self.walk_into(&mut stacks, number, graph);
+        let (settled, steps) = stacks.finish();
+        (self.queue(settled, number).with_steps(steps), walked)
+    }
+
+    fn kib(&self, number: usize) -> usize {
+        self.plan.chunks[number].offsets.len().div_ceil(1 << 10)
+    }
+
+    fn expected_events(&self, number: usize) -> usize {
+        self.kib(number).min(DEFAULT_CHUNK_SIZE >> 10) * self.events_per_kib.load(Ordering::Relaxed)
+    }
+
+    fn walk_into(
+        &self,
+        sink: &mut impl FlowSink<'r>,
+        number: usize,
+        graph: &mut Graph<'r>,
+    ) -> Tally {
         let (chunk, capture): (&Chunk, _) =
             (&self.plan.chunks[number], &self.decoder.recording.capture);
         let is_selected = self.selection.has_stream(&capture.streams[chunk.stream]);
         let selected = if is_selected { &self.selection.selected } else { &self.nothing };
         let (trail, times) = (chunk.trail(capture, selected), &selected.times);
-        let kib = chunk.offsets.len().div_ceil(1 << 10);
-        let expected_events =
-            kib.min(DEFAULT_CHUNK_SIZE >> 10) * self.events_per_kib.load(Ordering::Relaxed);
-        let (mut stacks, mut walked) =
-            (ChunkStacks::<COUNTS, SCOPES>::new(expected_events), Tally::default());
+        let mut walked = Tally::default();
         for segment in trail.segments.within(chunk.offsets.clone()) {
             let mut tally = Tally::default();
-            walk(&trail, &segment, graph, &mut stacks, &mut tally);
+            walk(&trail, &segment, graph, sink, &mut tally);
             // The walk clamps its times to the selection, so those of a segment outside are equal.
             let is_outside = tally.times.is_some_and(|(first, last)| {
                 first == last && [times.start(), times.end()].contains(&&first)
@@ -88,15 +128,19 @@ impl<'a, 'r> Pass<'a, 'r> {
                 walked += tally;
             }
         }
-        let settled = stacks.finish();
+        walked
+    }
+
+    fn queue(&self, settled: SettledChunk, number: usize) -> QueuedChunk {
+        let (chunk, kib) = (&self.plan.chunks[number], self.kib(number));
         // A small chunk's last segment can reach far beyond it.
         if kib >= DEFAULT_CHUNK_SIZE >> 11 {
             let with_margin = settled.settled.events.len() / kib * 9 / 8;
             self.events_per_kib.fetch_max(with_margin, Ordering::Relaxed);
         }
         let will_wait = self.decoder.has_many_streams();
-        let queued = QueuedChunk::new(settled, number, SCOPES, will_wait);
-        (queued.between(chunk.follows_skip, chunk.end_time), walked)
+        let queued = QueuedChunk::new(settled, number, self.decoder.detail.inlines, will_wait);
+        queued.between(chunk.follows_skip, chunk.end_time)
     }
 
     /// Gives `deliver` the runs of one leg. Without an index, that is the whole trace.

@@ -1,13 +1,11 @@
 //! Turns the selected pids, tids, CPUs and times into threads and streams.
 
-use std::ops::RangeInclusive;
-
 use rustc_hash::FxHashSet;
 
 use super::options::DecodeOptions;
 use crate::error::{Error, Result};
 use crate::flow::{END_OF_TIME, Selected};
-use crate::recording::{Capture, Sample, Stream, ThreadId};
+use crate::recording::{Capture, Sample, Stream};
 use crate::stack::Cut;
 
 pub struct Selection {
@@ -112,16 +110,6 @@ impl Selection {
         // Times are stamped a nanosecond late after a hole, even at the end of time.
         let times = if self.has_window() { times.clone() } else { 0..=u64::MAX };
         Cut { times, threads: threads.clone(), cpus: self.cpus.clone() }
-    }
-
-    /// One thread of the selection, during `times`.
-    pub fn narrowed(&self, thread: ThreadId, times: RangeInclusive<u64>) -> Self {
-        let threads = Vec::from_iter((0..self.needed.len()).map(|id| id == thread.0 as usize));
-        Self {
-            needed: threads.clone(),
-            selected: Selected { times, threads },
-            cpus: self.cpus.clone(),
-        }
     }
 
     pub fn has_stream(&self, stream: &Stream) -> bool {

@@ -18,8 +18,6 @@ pub struct Call {
     pub function: Name,
     pub start: u64,
     pub duration: u64,
-    /// How many calls before it have the same start, as they do under a coarse timer.
-    pub ties: u32,
     /// Its entry or its return was not seen.
     pub is_cut: bool,
     pub has_gap: bool,
@@ -35,7 +33,6 @@ impl Call {
             function: Name::NONE,
             start,
             duration: end.saturating_sub(start),
-            ties: 0,
             is_cut: false,
             has_gap: false,
         }

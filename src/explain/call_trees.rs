@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::call::Call;
 use super::call_tree::{Traced, TreeBuilder};
-use crate::calls::{Consumer, FrameEvent, Name, Needs, Remark, Run, Track};
+use super::pieces::{Cutter, Piece, last_time};
+use crate::calls::{Consumer, FrameEvent, Name, Needs, Remark, Run};
 use crate::engine::{Decoder, Halt};
 use crate::error::Result;
 use crate::parallel::lock;
@@ -25,8 +26,8 @@ pub fn judge_trees<T: Send>(
     if calls.is_empty() {
         return Ok(verdicts);
     }
-    let (tracks, floors) = (by_track(calls), Mutex::default());
-    let consumer = CallTrees { calls, tracks, floors, has_fault_samples, judge: &judge };
+    let (cutter, floors) = (Cutter::new(calls), Mutex::default());
+    let consumer = CallTrees { calls, cutter, floors, has_fault_samples, judge: &judge };
     let times = Vec::from_iter(calls.iter().map(Call::times));
     let consumed = decoder.try_consume(&consumer, true, Some(&times), &mut |_| Ok(()));
     for Trees { judged, unfinished, .. } in consumed.map_err(Halt::into_error)?.parts.into_values()
@@ -37,21 +38,9 @@ pub fn judge_trees<T: Send>(
     Ok(verdicts)
 }
 
-/// The indices of each track's calls in order, each with the latest end up to there.
-fn by_track(calls: &[Call]) -> FxHashMap<Track, Vec<(usize, u64)>> {
-    let mut order = Vec::from_iter(0..calls.len());
-    order.sort_by_key(|&index| (calls[index].start, calls[index].events));
-    let mut tracks = FxHashMap::<Track, Vec<(usize, u64)>>::default();
-    for index in order {
-        let list = tracks.entry(calls[index].track).or_default();
-        list.push((index, list.last().map_or(0, |&(_, end)| end).max(calls[index].end())));
-    }
-    tracks
-}
-
 struct CallTrees<'a, T> {
     calls: &'a [Call],
-    tracks: FxHashMap<Track, Vec<(usize, u64)>>,
+    cutter: Cutter<'a>,
     /// For each call that goes on in the next run: how many of the open slices lie around it.
     floors: Mutex<FxHashMap<usize, usize>>,
     has_fault_samples: bool,
@@ -72,43 +61,7 @@ impl<T> Default for Trees<T> {
     }
 }
 
-/// The part of a call that lies in one run.
-#[derive(Clone, Copy)]
-struct Piece {
-    index: usize,
-    /// The index of its first event in the run, and of the one after its last.
-    from: usize,
-    to: usize,
-    began_earlier: bool,
-    ends: bool,
-}
-
 impl<T> CallTrees<'_, T> {
-    fn pieces(&self, run: &Run) -> Vec<Piece> {
-        let list = self.tracks.get(&run.track).map_or(&[][..], Vec::as_slice);
-        let (until, count) = (last_time(run), run.events.len());
-        let near = list[list.partition_point(|&(_, end)| end < run.since)..].iter();
-        let piece = |&(index, _): &(usize, u64)| {
-            let call = &self.calls[index];
-            let Some([first, last]) = call.events else {
-                let before = |time| run.events.partition_point(|event| event.time < time);
-                let (from, to) = (before(call.start), before(call.end()));
-                let (began_earlier, ends) = (call.start < run.since, call.end() <= until);
-                let overlaps = call.start < until && run.since < call.end();
-                return overlaps.then_some(Piece { index, from, to, began_earlier, ends });
-            };
-            let (began_earlier, ends) = (first.run < run.id, last.run == run.id);
-            let from = if began_earlier { 0 } else { first.event as usize };
-            let to = if ends { last.event as usize } else { count };
-            let overlaps = (first.run..=last.run).contains(&run.id);
-            overlaps.then_some(Piece { index, from, to, began_earlier, ends })
-        };
-        let near = near.take_while(|&&(index, _)| self.calls[index].start <= until);
-        let mut pieces = Vec::from_iter(near.filter_map(piece));
-        pieces.sort_by_key(|piece| piece.from);
-        pieces
-    }
-
     /// Takes the floors of the calls that began earlier, and leaves those of the ones that go on.
     fn hand_on_floors(&self, run: &Run, pieces: &[Piece]) -> FxHashMap<usize, usize> {
         let is_shared = |piece: &&Piece| {
@@ -181,7 +134,7 @@ impl<T: Send> Consumer for CallTrees<'_, T> {
     }
 
     fn map(&self, run: &Run) -> Trees<T> {
-        let (pieces, mut trees) = (self.pieces(run), Trees::default());
+        let (pieces, mut trees) = (self.cutter.pieces(run), Trees::default());
         if pieces.is_empty() {
             return trees;
         }
@@ -232,13 +185,6 @@ impl<T: Send> Consumer for CallTrees<'_, T> {
         }
         earlier.judged.append(&mut later.judged);
     }
-}
-
-/// The next run's `since`.
-fn last_time(run: &Run) -> u64 {
-    let remark = run.remarks.iter().rfind(|(.., remark)| remark.moves_track_on());
-    let times = [run.events.last().map(|event| event.time), remark.map(|&(_, time, _)| time)];
-    times.into_iter().flatten().fold(run.since, u64::max)
 }
 
 fn lowest_depth(mut depth: usize, events: &[FrameEvent]) -> usize {

@@ -45,6 +45,8 @@ pub struct Choice {
     pub cut_calls: u64,
     pub typical: Option<Call>,
     pub is_typical_of_the_rest: bool,
+    /// Some calls that are not slow, the nearest to the slowest first.
+    pub controls: Vec<Call>,
     pub slowness: Slowness,
     /// Slowest first: the slow calls, and after them any others that are among the top.
     pub calls: Vec<Call>,
@@ -115,6 +117,7 @@ pub fn choose(
     let mut calls = std::mem::take(&mut ranking.slowest);
     let slow_among_them = calls.partition_point(|call| call.duration > threshold);
     calls.truncate(slow_among_them.max(*top));
+    let controls = calls.first().map_or(Vec::new(), |slow| ranking.controls(slow, threshold));
     let buckets = ranking.durations.buckets().into_iter();
     let counted: u64 =
         buckets.filter(|bucket| bucket.longest > threshold).map(|bucket| bucket.count).sum();
@@ -125,6 +128,7 @@ pub fn choose(
         cut_calls: ranking.cut,
         typical,
         is_typical_of_the_rest,
+        controls,
         slowness: slower_than.map_or(Slowness::Unusual(unusual), Slowness::Chosen),
         calls,
         slow_among_them,

@@ -5,8 +5,8 @@ use super::call_trees::judge_trees;
 use super::cause::{Cause, Judge};
 use super::choice::{Choice, Request, Subject, choose};
 use super::comparison::{Baseline, Comparison};
-use super::divergence::{Divergence, Paths};
 use super::grouping::group;
+use super::lines::Lines;
 use super::model::{Explanation, SlowCall, Typical};
 use super::outline::{Branch, outline};
 use super::own_code::OwnCode;
@@ -65,17 +65,33 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
     let verdicts = Vec::from_iter(verdicts.into_iter().zip(calls).map(or_untraced));
 
     let causes = verdicts.iter().map(|verdict| &verdict.cause);
-    let groups =
+    let mut groups =
         group(calls.iter().zip(causes).take(choice.slow_among_them), typical.as_ref(), &names);
-    let mut paths = typical.as_ref().map(|typical| Paths::new(decoder, typical.call));
+    let explained =
+        calls.iter().zip(verdicts.iter().map(|verdict| &verdict.cause)).take(request.top);
+    let leaders = groups.iter().map(|group| (&group.slowest, &group.cause));
+    let lines = Lines::count(decoder, explained.chain(leaders), &choice)?;
+    for group in &mut groups {
+        group.cause.source =
+            lines.slow_line(&group.slowest, &group.cause).and_then(|line| line.site.source);
+    }
     let mut slowest = Vec::new();
-    for (&call, Verdict { cause, detail }) in calls.iter().zip(verdicts).take(request.top) {
+    for (&call, Verdict { mut cause, detail }) in calls.iter().zip(verdicts).take(request.top) {
         let (totals, branches) = *detail.unwrap_or_default();
         let is_compared = typical_of(&call).is_some();
-        let paths = paths.as_mut().filter(|_| is_compared && call.function.is_function());
-        let divergence =
-            paths.map_or(Ok(Divergence::Unknown), |paths| paths.divergence_of(&call))?;
-        slowest.push(SlowCall { call, totals, is_compared, cause, branches, divergence });
+        let line = lines.slow_line(&call, &cause);
+        cause.source = line.as_ref().and_then(|line| line.site.source.clone());
+        let is_slow = slowest.len() < choice.slow_among_them;
+        let separating_branch = is_slow.then(|| lines.separating_branch(&call)).flatten();
+        slowest.push(SlowCall {
+            call,
+            totals,
+            is_compared,
+            cause,
+            branches,
+            line,
+            separating_branch,
+        });
     }
     drop(own_code);
     Ok(Explanation {

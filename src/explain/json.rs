@@ -6,6 +6,7 @@ use super::call::Call;
 use super::cause::Cause;
 use super::model::{Explanation, Group, SlowCall, Slowness};
 use super::outline::Branch;
+use super::sites::{LineCost, SeparatingBranch, Site, SlowLine};
 use super::standouts::{Standout, Standouts};
 use super::time_breakdown::{Activity, Totals};
 use crate::calls::{Histogram, Name, Names};
@@ -123,6 +124,26 @@ fn branches(branches: &[Branch], names: &Names) -> Vec<Value> {
     branches.iter().map(branch).collect()
 }
 
+fn site(site: &Site) -> Value {
+    json!({
+        "function": site.function,
+        "offset": site.offset,
+        "file": site.source.as_ref().map(|source| &source.file),
+        "line": site.source.as_ref().map(|source| source.line),
+    })
+}
+
+fn slow_line(line: &SlowLine) -> Value {
+    let cost =
+        |cost: LineCost| json!({"time_ns": cost.time, "count": cost.count, "rounds": cost.rounds});
+    merged(merged(site(&line.site), cost(line.here)), json!({"median": line.typical.map(cost)}))
+}
+
+fn separating_branch(branch: &SeparatingBranch) -> Value {
+    let fields = json!({"taken": branch.is_taken, "others": branch.others, "others_alike": branch.others_alike});
+    merged(site(&branch.site), fields)
+}
+
 fn slow_call(slow: &SlowCall, explanation: &Explanation) -> Value {
     let (names, cause) = (&explanation.names, &slow.cause);
     let extent = json!({"excess_ns": cause.excess(), "stack": frames(&cause.path, names)});
@@ -131,6 +152,8 @@ fn slow_call(slow: &SlowCall, explanation: &Explanation) -> Value {
         "compared": slow.is_compared,
         "excess_ns": explanation.excess(&slow.call),
         "cause": merged(place(cause, names), extent),
+        "line": slow.line.as_ref().map(slow_line),
+        "branch": slow.separating_branch.as_ref().map(separating_branch),
         "callees": branches(&slow.branches, names),
     });
     merged(merged(call(&slow.call, names), totals(&slow.totals)), fields)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::call::Call;
 use super::cause::Cause;
-use super::divergence::Divergence;
 use super::outline::Branch;
+use super::sites::{SeparatingBranch, SlowLine};
 use super::time_breakdown::Totals;
 use crate::calls::{Histogram, Names};
 use crate::engine::Stats;
@@ -29,7 +29,8 @@ pub struct SlowCall {
     pub is_compared: bool,
     pub cause: Cause,
     pub branches: Vec<Branch>,
-    pub divergence: Divergence,
+    pub line: Option<SlowLine>,
+    pub separating_branch: Option<SeparatingBranch>,
 }
 
 /// The slow calls with one kind of cause in one function.

@@ -10,6 +10,9 @@ use crate::calls::{Histogram, Name, bucket_of};
 /// Up to this many calls, the median is exact. Beyond, it is the longest call in its bucket.
 const MAX_LISTED: u64 = 1 << 17;
 
+/// How many ordinary calls a slow one's branches are compared with.
+const MAX_CONTROLS: usize = 200;
+
 /// Which calls the rankings of one pass keep.
 pub struct Keeper<'a> {
     /// How many of the slowest.
@@ -68,19 +71,15 @@ pub struct Ranking {
     pub whole: u64,
     /// No shorter call can be among the slowest any more.
     least: u64,
-    /// The whole calls, unless they are too many.
+    /// The whole calls, or the last of them if they are too many.
     listed: Vec<Call>,
     longest_by_bucket: FxHashMap<u16, Call>,
-    /// The latest start, and how many calls have it.
-    latest: (u64, u32),
 }
 
 impl Ranking {
     /// Numbers a call, which comes after all so far on one track.
     pub fn add(&mut self, call: Call, quota: Quota) {
-        let ties = if self.latest.0 == call.start { self.latest.1 } else { 0 };
-        let call = Call { number: self.whole + self.cut, ties, ..call };
-        self.latest = (call.start, ties.saturating_add(1));
+        let call = Call { number: self.whole + self.cut, ..call };
         self.add_function(call.function);
         if quota.keeper.is_picked.map_or(!call.is_cut, |is_picked| is_picked(&call)) {
             self.consider_slowest(call, quota.keeper);
@@ -122,26 +121,32 @@ impl Ranking {
     }
 
     fn list(&mut self, calls: &[Call], quota: Quota) {
-        if self.whole <= quota.listed {
-            self.listed.extend(calls);
-        } else {
-            self.listed = Vec::new();
+        self.listed.extend(calls);
+        if self.whole > quota.listed && self.listed.len() > 2 * MAX_CONTROLS {
+            self.listed.drain(..self.listed.len() - MAX_CONTROLS);
         }
+    }
+
+    /// Some whole calls that took no longer than `limit`, the nearest to a slow one first.
+    pub fn controls(&self, slow: &Call, limit: u64) -> Vec<Call> {
+        let is_complete = self.listed.len() as u64 == self.whole;
+        let first = if is_complete { 0 } else { self.listed.len().saturating_sub(MAX_CONTROLS) };
+        let mut calls =
+            Vec::from_iter(self.listed[first..].iter().filter(|call| call.duration <= limit));
+        let distance = |call: &&Call| (call.start.abs_diff(slow.start), call.track, call.number);
+        if calls.len() > MAX_CONTROLS {
+            calls.select_nth_unstable_by_key(MAX_CONTROLS, distance);
+            calls.truncate(MAX_CONTROLS);
+        }
+        calls.sort_unstable_by_key(distance);
+        calls.into_iter().copied().collect()
     }
 
     /// Adds the calls that come next on the same track.
     pub fn append(&mut self, mut later: Self, quota: Quota) {
-        let (calls, (start, ties)) = (self.whole + self.cut, self.latest);
-        let with_ties =
-            |time: u64, own: u32| own.saturating_add(if time == start { ties } else { 0 });
+        let calls = self.whole + self.cut;
         let kept = later.slowest.iter_mut().chain(&mut later.listed);
-        for call in kept.chain(later.longest_by_bucket.values_mut()) {
-            call.number += calls;
-            call.ties = with_ties(call.start, call.ties);
-        }
-        if later.whole + later.cut > 0 {
-            self.latest = (later.latest.0, with_ties(later.latest.0, later.latest.1));
-        }
+        kept.chain(later.longest_by_bucket.values_mut()).for_each(|call| call.number += calls);
         self.merge(later, quota);
     }
 

@@ -1,15 +1,14 @@
 //! An explanation in words.
 
-use super::divergence::{Divergence, Site};
 use super::headline::{group_headline, headline};
 use super::model::{Explanation, SlowCall, Slowness};
 use super::outline::Branch;
+use super::sites::{SeparatingBranch, SlowLine};
 use super::standouts::Standouts;
 use super::time_breakdown::{Activity, Totals};
 use crate::calls::Histogram;
-use crate::image::Images;
 use crate::text::printable;
-use crate::units::{duration, grouped, seconds};
+use crate::units::{counted, duration, grouped, seconds};
 
 const BAR_WIDTH: u64 = 40;
 const MAX_BRANCHES: usize = 8;
@@ -22,18 +21,13 @@ fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<String>>) -> String {
     Vec::from_iter(paragraphs.into_iter().filter(|lines| !lines.is_empty()).map(join)).join("\n")
 }
 
-/// `1 call`, `2 calls`.
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
 fn noun(explanation: &Explanation) -> &'static str {
     if explanation.is_span { "span" } else { "call" }
 }
 
-pub fn explanation_text(explanation: &Explanation, images: &Images) -> String {
+pub fn explanation_text(explanation: &Explanation) -> String {
     let calls = (1..).zip(&explanation.slowest);
-    let calls = calls.map(|(rank, slow)| slow_call(rank, slow, explanation, images));
+    let calls = calls.map(|(rank, slow)| slow_call(rank, slow, explanation));
     let overview = [summary(explanation), histogram(&explanation.durations), groups(explanation)];
     paragraphs(overview.into_iter().chain(calls))
 }
@@ -154,12 +148,7 @@ fn histogram(durations: &Histogram) -> Vec<String> {
     (first..=last).map(row).collect()
 }
 
-fn slow_call(
-    rank: usize,
-    slow: &SlowCall,
-    explanation: &Explanation,
-    images: &Images,
-) -> Vec<String> {
+fn slow_call(rank: usize, slow: &SlowCall, explanation: &Explanation) -> Vec<String> {
     let (call, names, noun) = (&slow.call, &explanation.names, noun(explanation));
     let track = names.of_track(call.track);
     let number =
@@ -175,14 +164,8 @@ fn slow_call(
     let is_usual = !slow.is_compared && call.events.is_some() && explanation.typical.is_some();
     let caveat = if is_usual { "it is no slower than the median; most of it: " } else { "" };
     lines.push(format!("   cause: {caveat}{}", headline(slow, names)));
-    lines.extend(match slow.divergence {
-        Divergence::At(site) => Some(format!(
-            "   path: first parts from the median call's in {}",
-            describe(site, images)
-        )),
-        Divergence::Never => Some("   path: the same as the median call's".into()),
-        Divergence::Unknown => None,
-    });
+    lines.extend(slow.line.as_ref().map(slow_line));
+    lines.extend(slow.separating_branch.as_ref().map(|branch| separating_branch(branch, noun)));
     lines.extend(table(slow, explanation));
     lines
 }
@@ -238,11 +221,27 @@ fn abridged(branches: &[Branch]) -> impl Iterator<Item = (&Branch, String)> {
     shown.map(move |branch| (branch, "  ".repeat(branch.depth - skipped)))
 }
 
-/// The function and the source line, or else the offset.
-fn describe(Site { instruction, function }: Site, images: &Images) -> String {
-    let name = images.function_name(function);
-    match images.line(instruction) {
-        Some(line) => format!("{name}, {line}"),
-        None => format!("{name}+{:#x}", instruction.offset().wrapping_sub(function.offset())),
-    }
+fn slow_line(SlowLine { site, here, typical }: &SlowLine) -> String {
+    let place = site
+        .source
+        .as_ref()
+        .map_or_else(|| format!("at {site}"), |source| format!("line {}", source.line));
+    let Some(typical) = typical else { return format!("   {place}: {}", duration(here.time)) };
+    let work = match (here.rounds, typical.rounds) {
+        (Some(rounds), Some(usual)) if rounds > usual => {
+            format!("{} against {}, ", counted(rounds, "round"), grouped(usual))
+        }
+        _ if here.count != typical.count => {
+            format!("ran {} against {}, ", counted(here.count, "time"), grouped(typical.count))
+        }
+        _ => String::new(),
+    };
+    format!("   {place}: {work}{} against {}", duration(here.time), duration(typical.time))
+}
+
+fn separating_branch(branch: &SeparatingBranch, noun: &str) -> String {
+    let SeparatingBranch { site, others, others_alike, .. } = branch;
+    let alike = if *others_alike == 0 { "none".into() } else { grouped(*others_alike) };
+    let others = counted(*others, &format!("usual {noun}"));
+    format!("   branch: at {site}, it went a way that {alike} of {others} went")
 }

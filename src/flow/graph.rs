@@ -3,17 +3,21 @@
 //! A graph belongs to one worker at a time and outlives its chunks, so it needs no lock. It holds no
 //! addresses, so processes that map a file at different ones share its blocks and their links.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::block::Block;
 use super::block_cache::{BlockCache, BlockKey};
 use super::event::Instructions;
+use super::hops::{EdgeKey, Hop, Hops};
 use super::instructions::{Decoded, InstructionReader};
 use super::mapped::{BlockId, MappedBlock, UNLINKED};
 use super::recent_targets::RecentTargets;
 use super::shortcut::{BlockLinks, Shortcuts};
 use super::terminator::TAKEN;
-use crate::image::{Code, Images};
+use super::watch::{Edge, EdgeId, Watch};
+use crate::image::{Code, Images, Role};
 use crate::pt::{BranchQueue, Mode, Scanner};
 use crate::recording::SpaceId;
 
@@ -48,6 +52,8 @@ pub struct Graph<'code> {
     nodes: Vec<Node<'code>>,
     pub(super) links: Vec<BlockLinks>,
     pub(super) shortcuts: Vec<Shortcuts>,
+    /// Set while a pass watches some functions.
+    pub(super) hops: Option<Hops>,
     by_key: FxHashMap<BlockKey, BlockId>,
     pub(super) recent: Box<RecentTargets>,
     view_ids: FxHashMap<(SpaceId, u64, Mode), u32>,
@@ -63,6 +69,7 @@ impl<'code> Graph<'code> {
             nodes: Vec::with_capacity(USUAL_BLOCKS),
             links: Vec::with_capacity(USUAL_BLOCKS),
             shortcuts: Vec::with_capacity(USUAL_BLOCKS),
+            hops: None,
             by_key: FxHashMap::default(),
             recent: RecentTargets::new(),
             view_ids: FxHashMap::default(),
@@ -74,8 +81,55 @@ impl<'code> Graph<'code> {
     /// Forgets every block if there are too many. No walk may be under way.
     pub(super) fn trim(&mut self) {
         if self.nodes.len() > MAX_BLOCKS {
-            *self = Self::new(&self.blocks);
+            let hops = self.hops.take().map(|hops| Hops::new(hops.watch));
+            *self = Self { hops, ..Self::new(&self.blocks) };
         }
+    }
+
+    /// Makes shortcuts stop at the blocks that `watch` covers, and at no others.
+    pub fn set_watch(&mut self, watch: Option<&Arc<Watch>>) {
+        if self.hops.as_ref().map(|hops| Arc::as_ptr(&hops.watch)) != watch.map(Arc::as_ptr) {
+            self.hops = watch.cloned().map(Hops::new);
+            for (id, shortcuts) in (0..).zip(&mut self.shortcuts) {
+                *shortcuts = Shortcuts::unplanned(id);
+            }
+        }
+    }
+
+    /// It also gives every block so far its place among the hops.
+    #[inline]
+    pub(super) fn is_watched(&mut self, block: MappedBlock) -> bool {
+        let Some(Hops { watch, is_watched, by_outcome, .. }) = &mut self.hops else { return false };
+        if is_watched.len() < self.nodes.len() {
+            let covers = |node: &Node| watch.covers(node.block.start.function, self.blocks.images);
+            is_watched.extend(self.nodes[is_watched.len()..].iter().map(covers));
+            by_outcome.resize(self.nodes.len(), [Hop::NONE; 2]);
+        }
+        is_watched[block.id as usize]
+    }
+
+    /// The number of an edge out of a watched block, and whether that is a stub's.
+    pub(super) fn edge_id(&mut self, block: MappedBlock, key: EdgeKey) -> (EdgeId, bool) {
+        let Node { block: Block { start, size, mode, .. }, bytes, .. } =
+            self.nodes[block.id as usize];
+        let is_stub = matches!(start.role, Role::Stub | Role::LazyBinder);
+        let Some(Hops { watch, edge_ids, .. }) = &mut self.hops else { return (0, is_stub) };
+        let (_, instructions, branch) = key;
+        let number = || {
+            let target = |to: BlockId| self.nodes[to as usize].block.start.into();
+            let is_in_file = !self.blocks.images.file_code(start.location).is_empty();
+            watch.number(Edge {
+                start: start.location,
+                function: start.function,
+                is_stub,
+                address: if is_in_file { 0 } else { start.address.wrapping_add(block.bias) },
+                mode,
+                code: bytes[..size.into()].into(),
+                instructions,
+                branch: branch.map(|(kind, to)| (kind, to.map(target))),
+            })
+        };
+        (*edge_ids.entry(key).or_insert_with(number), is_stub)
     }
 
     pub(super) fn images(&self) -> &'code Images {

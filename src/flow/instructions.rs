@@ -1,6 +1,6 @@
 //! Decodes straight-line code, one instruction after another.
 
-use iced_x86::{Decoder, DecoderError, DecoderOptions, Instruction};
+use iced_x86::{Decoder, DecoderError, DecoderOptions, Formatter, Instruction, IntelFormatter};
 
 use super::newer_instructions::stand_in;
 use crate::pt::Mode;
@@ -10,6 +10,33 @@ pub struct Decoded {
     pub instruction: Instruction,
     /// It is newer than iced-x86, so only its length and its kind of branch are known.
     pub is_stand_in: bool,
+}
+
+/// Writes instructions in Intel's syntax.
+pub struct Disassembler(IntelFormatter);
+
+impl Default for Disassembler {
+    fn default() -> Self {
+        let mut formatter = IntelFormatter::new();
+        let options = formatter.options_mut();
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_space_after_operand_separator(true);
+        Self(formatter)
+    }
+}
+
+impl Disassembler {
+    pub fn text(&mut self, decoded: &Decoded) -> String {
+        if decoded.is_stand_in {
+            return "(unknown instruction)".into();
+        }
+        let mut text = String::new();
+        self.0.format(&decoded.instruction, &mut text);
+        text
+    }
 }
 
 /// Ends at the first instruction that it cannot decode.

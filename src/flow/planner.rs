@@ -2,11 +2,12 @@
 //!
 //! It follows only edges that the trace has shown to be taken, so no block is decoded in vain.
 
-use super::event::CallStyle;
+use super::event::{BranchKind, CallStyle};
 use super::graph::{Graph, View};
+use super::hops::Hop;
 use super::mapped::MappedBlock;
 use super::shortcut::{Action, Shortcut};
-use super::terminator::{TAKEN, Terminator};
+use super::terminator::{NEXT, TAKEN, Terminator};
 use crate::image::Role;
 use crate::pt::WINDOW;
 
@@ -34,7 +35,8 @@ impl Planner<'_, '_> {
             let Some(instructions) = shortcut.instructions.checked_add(block.instructions) else {
                 break;
             };
-            if block.scope != scope || block.emulates_write || !self.reaches_packet(at) {
+            let is_special = block.emulates_write || self.graph.is_watched(at);
+            if block.scope != scope || is_special || !self.reaches_packet(at) {
                 break;
             }
             let edge = match block.terminator {
@@ -67,6 +69,35 @@ impl Planner<'_, '_> {
             }
         }
         self.graph.shortcuts[start.id as usize].set(window, looked_at, shortcut);
+        true
+    }
+
+    /// Plans the hop through a watched block, if the next outcome is this. False if it has none.
+    pub fn plan_hop(&mut self, from: MappedBlock, is_taken: bool) -> bool {
+        let block = self.graph.block(from);
+        let (edge, kind) = match block.terminator {
+            Terminator::Conditional => {
+                (is_taken.into(), is_taken.then_some(BranchKind::Conditional))
+            }
+            Terminator::Jump => (TAKEN, Some(BranchKind::Jump)),
+            Terminator::FallThrough => (NEXT, None),
+            _ => return false,
+        };
+        let is_plain = !block.emulates_write && self.reaches_packet(from);
+        let Some(to) = is_plain.then(|| self.link(from, edge)).flatten() else { return false };
+        let next = self.graph.block(to);
+        let stays = next.start.function == block.start.function && next.scope == block.scope;
+        let instructions = block.instructions;
+        let key = (from.id, instructions, kind.map(|kind| (kind, Some(to.id))));
+        let (edge, is_stub) = self.graph.edge_id(from, key);
+        let can_hop = stays && !is_stub && self.graph.is_watched(to);
+        let Some(hops) = self.graph.hops.as_mut().filter(|_| can_hop) else { return false };
+        let outcomes = (block.terminator == Terminator::Conditional).into();
+        let hop = Hop { to: to.id, edge, weight: instructions.into(), instructions, outcomes };
+        match (&mut hops.by_outcome[from.id as usize], outcomes) {
+            (both, 0) => *both = [hop; 2],
+            (both, _) => both[usize::from(is_taken)] = hop,
+        }
         true
     }
 

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use super::event::{Branch, Event, Instructions};
+use super::steps::StepLog;
 use crate::image::{Location, ScopeId};
 
 /// Receives the walk. Times are nanoseconds, and never fall within a segment.
@@ -14,6 +15,8 @@ pub trait FlowSink<'code> {
     const COUNTS: bool = false;
     /// Whether to say which inlined function each block is in.
     const SCOPES: bool = false;
+    /// Whether to log the blocks that the graph watches in [`Self::step_log`].
+    const STEPS: bool = false;
 
     fn event(&mut self, time: u64, event: Event);
 
@@ -33,6 +36,10 @@ pub trait FlowSink<'code> {
     }
 
     fn enter_scope(&mut self, _time: u64, _scope: ScopeId) {}
+
+    fn step_log(&mut self) -> Option<&mut StepLog> {
+        None
+    }
 
     fn run(&mut self, _time: u64, _run: Instructions<'code>) {}
 

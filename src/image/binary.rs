@@ -114,7 +114,7 @@ impl Binary {
         own.or_else(|| self.separate(downloads).filter(|file| has_dwarf(file)))
     }
 
-    fn symbols(&self) -> &Symbols {
+    pub(super) fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| {
             let files = [&self.elf].into_iter().chain(self.stripped_symbols(Downloads::Allowed));
             Symbols::of_elf(files, |address| self.elf.file_offset(address))

@@ -289,6 +289,29 @@ impl Images {
         name.unwrap_or_else(|| format!("{}+{address:#x}", self.file_name(image)))
     }
 
+    pub fn is_kernel(&self, image: ImageId) -> bool {
+        matches!(self.image(image), Image::Kernel | Image::Generated(_))
+    }
+
+    /// The address that a disassembler shows for it, or else its offset.
+    pub fn linked_address(&self, location: Location) -> u64 {
+        let in_file = || self.elf(location.image())?.address(location.offset());
+        match self.is_kernel(location.image()) {
+            true => location.kernel_address(),
+            false => in_file().unwrap_or(location.offset()),
+        }
+    }
+
+    /// The start and the mangled name of each of a file's functions, without their fragments.
+    pub fn symbols(&self, image: ImageId) -> impl Iterator<Item = (Location, String)> {
+        let symbols = self.binary(image).into_iter().flat_map(|binary| binary.symbols().all());
+        symbols
+            .map(move |(offset, name)| {
+                (Location::new(image, offset), String::from_utf8_lossy(name).into())
+            })
+            .filter(|&(start, _)| self.function(start, false).start == start)
+    }
+
     pub fn path(&self, image: ImageId) -> String {
         match self.image(image) {
             Image::Kernel | Image::Generated(_) => "[kernel.kallsyms]".into(),

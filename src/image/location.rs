@@ -50,6 +50,11 @@ impl Location {
         self.0 & Self::MAX_OFFSET
     }
 
+    /// The place `bytes` further on in the same image, or with wrapping, further back.
+    pub fn plus(self, bytes: u64) -> Self {
+        Self::new(self.image(), self.offset().wrapping_add(bytes))
+    }
+
     /// Kernel code lies in the top 2 GiB, so the dropped bits are all ones.
     pub fn kernel_address(self) -> u64 {
         self.0 | !Self::MAX_OFFSET

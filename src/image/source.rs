@@ -1,9 +1,12 @@
 //! From places in the code to places in the source.
 
-use super::debug::{DebugInfo, SourceLine};
+use std::path::PathBuf;
+
+use super::debug::{DebugInfo, SourceLine, fetch_source};
 use super::images::Images;
 use super::location::Location;
 use super::scopes::ScopeId;
+use super::search::hex;
 
 impl Images {
     /// The debug information for an instruction, and its address there.
@@ -19,6 +22,17 @@ impl Images {
     /// The first line of the function that starts here.
     pub fn definition(&self, function: Location) -> Option<SourceLine> {
         self.debug_info(function).and_then(|(info, address)| info.outer_line(address))
+    }
+
+    /// The MD5 sum of a source file of the unit that `code` is in, if the compiler recorded it.
+    pub fn source_checksum(&self, code: Location, file: &str) -> Option<[u8; 16]> {
+        self.debug_info(code).and_then(|(info, address)| info.checksum(address, file))
+    }
+
+    /// Asks debuginfod for a source file of the binary that `code` is in, and gives the copy's path.
+    pub fn download_source(&self, code: Location, file: &str) -> Result<Option<PathBuf>, String> {
+        let id = self.elf(code.image()).and_then(|elf| elf.build_id());
+        id.map_or(Ok(None), |id| fetch_source(&hex(id), file))
     }
 
     /// `function` is the start of the instruction's function.

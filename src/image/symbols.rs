@@ -98,6 +98,11 @@ impl Symbols {
         self.sorted.iter().map(|symbol| self.name(symbol))
     }
 
+    /// Each one's start and name.
+    pub fn all(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.sorted.iter().map(|symbol| (symbol.start, self.name(symbol)))
+    }
+
     /// The last symbol that starts at or before `offset`, and the offsets from it up to the next.
     pub fn around(&self, offset: u64) -> (Option<&Symbol>, Range<u64>) {
         let (before, after) =

@@ -20,6 +20,10 @@ pub struct FileVersion {
 }
 
 impl FileVersion {
+    pub fn modified_second(self) -> i64 {
+        self.modified.0
+    }
+
     fn new(file: &Metadata) -> Self {
         Self {
             device: file.dev(),

@@ -5,7 +5,7 @@
 //! and gives its *filling* once no more can be learnt.
 
 use super::queued::Placement;
-use crate::calls::{FrameEvent, Remark, Track};
+use crate::calls::{FrameEvent, Remark, Steps, Track};
 
 /// A part of a run.
 pub(super) enum Piece {
@@ -13,6 +13,8 @@ pub(super) enum Piece {
     Settled(Placement),
     /// Instructions that ran in the innermost open slice.
     Work(u64),
+    /// Any events among them are in the `Settled` piece that comes next.
+    Steps(Steps),
     Remark(u64, Remark),
 }
 
@@ -40,7 +42,7 @@ pub struct Batch {
     /// The stitch has got past the selected time, and stops here.
     pub(super) ends_cut: bool,
     settled_events: usize,
-    /// How many of the entries are work.
+    /// How many of the entries are work or steps.
     work_entries: usize,
 }
 
@@ -69,6 +71,11 @@ impl Batch {
     pub(super) fn add_work(&mut self, track: Track, instructions: u64) {
         self.work_entries += 1;
         self.add_piece(track, Piece::Work(instructions));
+    }
+
+    pub(super) fn add_steps(&mut self, track: Track, steps: Steps) {
+        self.work_entries += 1;
+        self.add_piece(track, Piece::Steps(steps));
     }
 
     pub(super) fn add(&mut self, track: Track, entry: Entry) {

@@ -88,7 +88,7 @@ pub struct ChunkStacks<const COUNTS: bool, const SCOPES: bool> {
     pub(super) frames: Frames,
     pub(super) canvas: EventCanvas<COUNTS, SCOPES>,
     open: Vec<Frame>,
-    residue: Vec<Residue>,
+    pub(super) residue: Vec<Residue>,
     /// The walk has said where it is, and has not been lost since.
     is_synced: bool,
     core_ratio: Option<u8>,

@@ -4,6 +4,9 @@ use super::batch::Piece;
 use super::joiner::{Order, Slot};
 use crate::calls::{FrameEvent, Run};
 
+/// A consumer takes about as long for this many steps as for one event.
+const STEPS_PER_EVENT: usize = 4;
+
 pub struct PendingRun {
     /// All but what the pieces hold.
     run: Run,
@@ -18,7 +21,11 @@ impl PendingRun {
     }
 
     pub(super) fn push(&mut self, piece: Piece) {
-        self.events += if let Piece::Settled(placement) = &piece { placement.len() } else { 1 };
+        self.events += match &piece {
+            Piece::Settled(placement) => placement.len(),
+            Piece::Steps(steps) => steps.count() / STEPS_PER_EVENT,
+            _ => 1,
+        };
         self.pieces.push(piece);
     }
 
@@ -56,6 +63,7 @@ impl PendingRun {
                 Piece::Event(event) => run.push(event),
                 Piece::Settled(placement) => placement.append_to(&mut run),
                 Piece::Work(instructions) => run.trailing_work += instructions,
+                Piece::Steps(steps) => run.push_steps(steps),
                 Piece::Remark(time, remark) => run.push_remark(time, remark),
             }
         }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::chunk::{Residue, SettledChunk, SettledEvents};
 use super::frames::Frame;
 use super::merge::Timed;
-use crate::calls::{FrameEvent, PackedEvents, Run};
+use super::stepped::SettledSteps;
+use crate::calls::{FrameEvent, PackedEvents, Run, Steps};
 use crate::flow::Event;
 use crate::image::ScopeId;
 
@@ -51,6 +52,7 @@ pub struct QueuedChunk {
     pub(super) residue: Vec<Residue>,
     extents: Vec<Extent>,
     events: Arc<ChunkEvents>,
+    steps: Option<SettledSteps>,
 }
 
 impl Timed for QueuedChunk {
@@ -90,7 +92,26 @@ impl QueuedChunk {
             Events::Plain(events)
         };
         let events = Arc::new(ChunkEvents { events, work, lasting });
-        Self { number, follows_skip: false, end_time: None, open, residue, extents, events }
+        Self {
+            number,
+            follows_skip: false,
+            end_time: None,
+            open,
+            residue,
+            extents,
+            events,
+            steps: None,
+        }
+    }
+
+    pub fn with_steps(self, steps: SettledSteps) -> Self {
+        Self { steps: Some(steps), ..self }
+    }
+
+    /// The steps among a residue's events.
+    #[inline]
+    pub(super) fn steps(&self, index: usize) -> Option<Steps> {
+        self.steps.as_ref()?.before(index, self.residue[index].events.start)
     }
 
     /// Says how it lies in its stream.

@@ -8,7 +8,7 @@ use super::joiner::Order;
 use super::outline::Outline;
 use super::pending_run::PendingRun;
 use super::queued::Placement;
-use crate::calls::{FrameEvent, Item, Label, Remark, Run, RunId, Subject, Track};
+use crate::calls::{FrameEvent, Item, Label, Remark, Run, RunId, Steps, Subject, Track};
 use crate::flow::{Cause, Note};
 use crate::image::ScopeId;
 use crate::parallel::Turns;
@@ -29,6 +29,12 @@ pub struct TrackState {
     /// Instructions within the cut that came before any event within it.
     #[serde(skip)]
     early_work: u64,
+    /// The same for steps.
+    #[serde(skip)]
+    early_steps: Vec<Steps>,
+    /// Steps that lie among the events of the next piece.
+    #[serde(skip)]
+    steps_among_next: Option<Steps>,
     #[serde(skip)]
     turns: Turns,
 }
@@ -99,9 +105,13 @@ impl TrackWriter<'_> {
             Piece::Event(event) => self.add_event(event),
             Piece::Settled(placement) => self.add_settled(placement),
             Piece::Work(0) => {}
-            Piece::Work(_) if self.is_shown() => self.put(piece),
+            Piece::Steps(steps) if !steps.precede_all_events() => {
+                self.state.steps_among_next = Some(steps)
+            }
+            Piece::Work(_) | Piece::Steps(_) if self.is_shown() => self.put(piece),
             // The walk counts only within the selection, so the cut is about to show the track.
             Piece::Work(instructions) => self.state.early_work += instructions,
+            Piece::Steps(steps) => self.state.early_steps.push(steps),
             Piece::Remark(time, remark) => self.add_remark(time, remark),
         }
     }
@@ -117,15 +127,15 @@ impl TrackWriter<'_> {
     }
 
     fn add_settled(&mut self, placement: Placement) {
+        let steps = self.state.steps_among_next.take();
         if self.cut.next_edge(&self.state.at) <= placement.last_time {
-            let mut run = Run { work: Some(Vec::new()), ..Run::new(self.track, RunId::default()) };
-            placement.append_to(&mut run);
-            return run.visit(|item| {
-                if let Item::Event(_, event, work) = item {
-                    self.add(Piece::Work(work.into()));
-                    self.add_event(event);
-                }
-            });
+            return self.add_one_by_one(&placement, steps);
+        }
+        if let Some(steps) = steps {
+            match self.is_shown() {
+                true => self.put(Piece::Steps(steps)),
+                false => self.state.early_steps.extend(steps.split().map(|(_, group)| group)),
+            }
         }
         let run = self.is_shown().then(|| self.ensure_run(Order::Next));
         placement.lasting().for_each(|event| self.state.outline.push(event));
@@ -133,6 +143,23 @@ impl TrackWriter<'_> {
         if let Some(index) = run {
             self.output.runs[index].push(Piece::Settled(placement));
         }
+    }
+
+    /// For settled events that an edge of the cut falls among.
+    fn add_one_by_one(&mut self, placement: &Placement, steps: Option<Steps>) {
+        let mut run = Run { work: Some(Vec::new()), ..Run::new(self.track, RunId::default()) };
+        placement.append_to(&mut run);
+        let mut groups = steps.iter().flat_map(Steps::split).peekable();
+        run.visit(|item| {
+            if let Item::Event(index, event, work) = item {
+                while let Some((_, group)) = groups.next_if(|&(at, _)| at <= index) {
+                    self.add(Piece::Steps(group));
+                }
+                self.add(Piece::Work(work.into()));
+                self.add_event(event);
+            }
+        });
+        groups.for_each(|(_, group)| self.add(Piece::Steps(group)));
     }
 
     fn add_remark(&mut self, time: u64, remark: Remark) {
@@ -200,6 +227,9 @@ impl TrackWriter<'_> {
         }
         if let instructions @ 1.. = std::mem::take(&mut self.state.early_work) {
             self.put(Piece::Work(instructions));
+        }
+        for steps in std::mem::take(&mut self.state.early_steps) {
+            self.put(Piece::Steps(steps));
         }
         if let (Some(ratio), Some(index)) = (self.state.core_ratio, self.current().1) {
             self.output.runs[index].push(Piece::Remark(time, Remark::CoreRatio(ratio)));

@@ -24,7 +24,9 @@ fn a_rare_branch_is_named_with_its_line() {
         "{text}"
     );
     assert!(
-        [call - 1, call].iter().any(|line| text.contains(&format!("stalls.c:{line}\n"))),
+        [call - 1, call]
+            .iter()
+            .any(|line| text.contains(&format!("stalls.c:{line} in price_order"))),
         "{text}"
     );
 }

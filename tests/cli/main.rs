@@ -1,5 +1,6 @@
 //! The product, through its command line and its public API.
 
+mod annotate;
 mod blame;
 mod browser;
 mod chains;
@@ -11,6 +12,7 @@ mod debug_info;
 mod decoding;
 mod errata;
 mod explain;
+mod exports;
 mod flight;
 mod forms;
 mod gaps;

@@ -48,7 +48,9 @@ fn the_commands_in_the_docs_run() {
 #[test]
 fn each_commands_help_has_examples_that_parse() {
     let sample = Sample::empty();
-    for command in ["record", "decode", "report", "explain", "diff", "view", "dump", "pack"] {
+    for command in
+        ["record", "decode", "report", "explain", "annotate", "diff", "view", "dump", "pack"]
+    {
         let help = sample.run(&format!("{command} --help")).succeeds().stdout;
         for example in help.split_once("Examples:\n").unwrap().1.lines() {
             check(&sample, example.trim().split("  ").next().unwrap(), false);

@@ -89,7 +89,8 @@ true_stacks!(
     retpoline,
     rust_panics,
     signals,
-    stalls
+    stalls,
+    lines
 );
 
 #[test]

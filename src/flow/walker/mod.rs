@@ -20,5 +20,6 @@ mod report;
 mod segment;
 mod state;
 mod traps;
+mod watched;
 
 pub use segment::walk;

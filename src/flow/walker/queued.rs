@@ -13,7 +13,10 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         let (mut at, last_time) = (QueuePosition::default(), queue.time(queue.end()));
         while at != queue.end() {
             if !S::DETAILED && self.is_steady_until(last_time) {
-                at = self.follow_shortcuts(queue, at);
+                at = match S::STEPS {
+                    true => self.follow_hops(queue, at),
+                    false => self.follow_shortcuts(queue, at),
+                };
                 if at == queue.end() {
                     break;
                 }

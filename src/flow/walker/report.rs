@@ -18,7 +18,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     }
 
     #[inline(always)]
-    fn selected_time(&mut self) -> Option<u64> {
+    pub(super) fn selected_time(&mut self) -> Option<u64> {
         let time = self.now;
         (matches!(self.phase, WindowPhase::Until(end) if time <= end) || self.change_phase(time))
             .then_some(time)
@@ -72,7 +72,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// Counts the current block, with the branch that ends it and that branch's target.
     #[inline(always)]
     pub(super) fn execute_block(&mut self, branch: Option<(BranchKind, Option<MappedBlock>)>) {
-        self.execute_part(self.current().instructions.into());
+        self.execute(self.current().instructions.into(), branch);
         if let Some((kind, to)) = branch.filter(|_| S::DETAILED) {
             let to = to.map(|to| self.graph.block(to).start);
             self.report_branch(kind, Some(self.current().last()), to);
@@ -81,8 +81,14 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
 
     #[inline(always)]
     pub(super) fn execute_part(&mut self, count: usize) {
+        self.execute(count, None);
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, count: usize, branch: Option<(BranchKind, Option<MappedBlock>)>) {
         self.selected_time();
         self.report_scope();
+        self.log_step(count, branch);
         self.executed.instructions += count as u64;
         self.report_run(self.block, count);
     }

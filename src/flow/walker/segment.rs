@@ -107,6 +107,9 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             self.lose(Cause::Damage);
         }
         self.finish(segment.next.as_ref());
+        if S::STEPS {
+            self.close_steps();
+        }
 
         self.settle_counts();
         self.count_guest_bytes(segment.bytes.len());

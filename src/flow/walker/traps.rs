@@ -108,6 +108,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     /// Follows the TIP of a FUP and TIP pair.
     pub(super) fn take_interrupt(&mut self, target: u64) {
         self.take_stamp();
+        self.log_interruption();
         let (from, mut trap) = (self.current(), self.interruption());
         let block = self.find(target);
         let mut to = self.graph.block(block).start;
@@ -202,6 +203,7 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
             && here.instructions == 1;
         if self.pending.interrupted && !is_vm_entry {
             self.take_stamp();
+            self.log_interruption();
             self.report_branch(BranchKind::Interrupt, Some(here.start), None);
             return Ok(Some(Exit::Trap(self.interruption())));
         }
@@ -232,9 +234,10 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
         if !block.has_code() {
             return Err(self.mismatch());
         }
-        // Only a listing needs to look up code that is not traced.
+        // Only listings and steps need to look up code that is not traced.
         let is_direct = matches!(block.terminator, Terminator::Jump | Terminator::Call);
-        let target = target.or(is_direct.then_some(block.target)).filter(|_| S::DETAILED);
+        let target =
+            target.or(is_direct.then_some(block.target)).filter(|_| S::DETAILED || S::STEPS);
         let to = target.map(|target| self.graph.find(target, &self.view, self.now));
         self.execute_block(Some((branch_kind(block.terminator), to)));
         let is_call = matches!(block.terminator, Terminator::Call | Terminator::IndirectCall);

@@ -7,8 +7,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{env, fs};
 
-use crate::image::ElfFile;
-
 const DEFAULT_TIMEOUT_SECONDS: u64 = 10;
 const MAX_DOWNLOAD_TIME: Duration = Duration::from_secs(600);
 const MAX_BYTES: u64 = 16 << 30;
@@ -17,18 +15,19 @@ const MAX_BYTES: u64 = 16 << 30;
 static SILENT_SERVERS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Saves the file as `cache`. `None` if the server does not have it, or has failed to answer before.
-pub fn from_server(
+/// `open` refuses a file that is the wrong one.
+pub fn from_server<T>(
     server: &str,
-    id: &str,
+    resource: &str,
     cache: Option<&Path>,
-    is_right: impl Fn(&ElfFile) -> bool,
-) -> Result<Option<ElfFile>, String> {
+    open: impl Fn(&Path) -> Option<T>,
+) -> Result<Option<T>, String> {
     let silent_servers = || SILENT_SERVERS.lock().unwrap_or_else(PoisonError::into_inner);
     if silent_servers().contains(server) {
         return Ok(None);
     }
-    let url = format!("{}/buildid/{id}/debuginfo", server.trim_end_matches('/'));
-    download(&url, cache, is_right).map(Some).or_else(|error| {
+    let url = format!("{}/buildid/{resource}", server.trim_end_matches('/'));
+    download(&url, cache, open).map(Some).or_else(|error| {
         match error.downcast_ref() {
             Some(ureq::Error::StatusCode(404)) => return Ok(None),
             Some(ureq::Error::StatusCode(_)) | None => {}
@@ -38,11 +37,11 @@ pub fn from_server(
     })
 }
 
-fn download(
+fn download<T>(
     url: &str,
     cache: Option<&Path>,
-    is_right: impl Fn(&ElfFile) -> bool,
-) -> Result<ElfFile, Box<dyn Error>> {
+    open: impl Fn(&Path) -> Option<T>,
+) -> Result<T, Box<dyn Error>> {
     let seconds = env::var("DEBUGINFOD_TIMEOUT")
         .ok()
         .and_then(|text| text.parse().ok())
@@ -68,7 +67,7 @@ fn download(
     let mut staged =
         tempfile::NamedTempFile::new_in(folder.map_or_else(env::temp_dir, Path::to_owned))?;
     std::io::copy(&mut body.into_with_config().limit(MAX_BYTES).reader(), &mut staged)?;
-    let file = ElfFile::open(staged.path()).ok().filter(is_right).ok_or("it sent another file")?;
+    let file = open(staged.path()).ok_or("it sent another file")?;
     // The mapping outlives the name, so a cache that cannot be written costs only the next run.
     drop(cache.map(|path| staged.persist(path)));
     Ok(file)

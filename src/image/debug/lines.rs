@@ -1,7 +1,7 @@
 //! Finds the code of a source line in DWARF line tables.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::files::DebugFiles;
 use super::sections::{self, Bytes};
@@ -69,17 +69,11 @@ fn collect_statements(
         return Ok(());
     };
     let header = program.header();
-    let text = |bytes: Bytes| sections::text(Some(&bytes));
     let mut wanted = Vec::new();
     // Files are numbered from 1 before DWARF 5, and from 0 since.
     for index in 0..=header.file_names().len() as u64 {
         let Some(entry) = header.file(index) else { continue };
-        let mut path = PathBuf::from_iter(unit.comp_dir.clone().map(text));
-        if let Some(directory) = entry.directory(header) {
-            path.push(text(unit.attr_string(directory)?));
-        }
-        path.push(text(unit.attr_string(entry.path_name())?));
-        wanted.extend(path.ends_with(file).then_some(index));
+        wanted.extend(sections::file_path(unit, header, entry)?.ends_with(file).then_some(index));
     }
     if wanted.is_empty() {
         return Ok(());

@@ -15,9 +15,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use addr2line::{Context, Frame, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage};
 
+pub use self::debuginfod::fetch_source;
 use self::files::DebugFiles;
 pub use self::sections::embedded_symbols;
-use self::sections::{Bytes, text};
+use self::sections::{Bytes, file_path, text};
 use super::demangle::demangle;
 use super::elf::ElfFile;
 
@@ -141,6 +142,17 @@ impl DebugInfo {
     /// The line in the instruction's own function, even if it was inlined there.
     pub fn outer_line(&self, address: u64) -> Option<SourceLine> {
         self.with_frames(address, |frames| line_of(frames.last()?))
+    }
+
+    /// The MD5 sum that the unit around `address` has for one of its files.
+    pub fn checksum(&self, address: u64, file: &str) -> Option<[u8; 16]> {
+        let context = lock(&self.context);
+        let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
+        let header = unit.line_program.as_ref()?.header();
+        let mut entries = header.file_names().iter().filter(|_| header.file_has_md5());
+        let is_it =
+            |entry: &&_| file_path(unit, header, entry).is_ok_and(|path| path == Path::new(file));
+        entries.find(is_it).map(|entry| *entry.md5()).filter(|sum| *sum != [0; 16])
     }
 
     /// Visits the inlined functions that the instruction is in, outermost first.

@@ -1,6 +1,7 @@
 //! Debug sections as bytes, however they are compressed.
 
 use std::io::{self, Read, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use gimli::{Dwarf, DwarfPackage, EndianReader, LittleEndian, SectionId};
@@ -20,6 +21,20 @@ fn unpacked(bytes: Vec<u8>) -> Bytes {
 
 pub fn text(bytes: Option<&Bytes>) -> String {
     String::from_utf8_lossy(bytes.map_or(&[], Bytes::bytes)).into_owned()
+}
+
+/// The whole path of a file in a unit's line table.
+pub fn file_path(
+    unit: gimli::UnitRef<'_, Bytes>,
+    header: &gimli::LineProgramHeader<Bytes>,
+    entry: &gimli::FileEntry<Bytes>,
+) -> gimli::Result<PathBuf> {
+    let mut path = PathBuf::from(text(unit.comp_dir.as_ref()));
+    // Directory 0 is the unit's own.
+    if let Some(directory) = entry.directory(header).filter(|_| entry.directory_index() != 0) {
+        path.push(text(Some(&unit.attr_string(directory)?)));
+    }
+    Ok(path.join(text(Some(&unit.attr_string(entry.path_name())?))))
 }
 
 /// A section that is absent, or of no use for lines and inlining, is empty.

@@ -1,14 +1,22 @@
-//! One page that needs no network: a flame graph, a table and histograms.
+//! One page that needs no network: a flame graph, a table, histograms and annotated lines.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::json::Report;
+use crate::engine::Stats;
 use crate::profile::{Profile, Section};
 
 /// Narrower frames are left out, which bounds the page's size whatever the recording's.
 const MAX_FRAMES: usize = 100_000;
 
-pub fn render(profile: &Profile, whole: &Section, title: &str, trust: &str) -> Vec<u8> {
+/// `trust` is the line that sums up the `stats`. `lines` has the annotated functions.
+pub fn render(
+    profile: &Profile,
+    whole: &Section,
+    title: &str,
+    (trust, stats): (&str, &Stats),
+    lines: Option<Value>,
+) -> Vec<u8> {
     let (tree, metric) = (profile.shallow_tree(), profile.main_metric());
     let totals = tree.totals();
     let mut weights: Vec<u64> = totals.iter().map(|total| total[metric]).collect();
@@ -26,10 +34,11 @@ pub fn render(profile: &Profile, whole: &Section, title: &str, trust: &str) -> V
     let data = json!({
         "title": title,
         "trust": trust,
-        "report": Report::new(profile, whole, &[]),
+        "report": Report::new(profile, whole, &[]).with_ledger(stats),
         "names": profile.functions.iter().map(|function| &*function.name).collect::<Vec<_>>(),
         "frames": frames,
         "histograms": histograms,
+        "lines": lines,
     });
     // With no `<`, a name cannot end the script element or open a comment in it.
     let data = data.to_string().replace('<', "\\u003c");

@@ -145,6 +145,9 @@ impl Thread<'_, '_> {
         if !residue.is_empty() {
             self.ensure_followed();
         }
+        if let Some(steps) = chunk.steps(index) {
+            self.common.batch.add_steps(Track::Thread(self.id), steps);
+        }
         let floor = self.now();
         if let Some(placement) = chunk.placement(index, floor) {
             self.advance(placement.last_time);

@@ -4,19 +4,22 @@
 /**
  * @typedef {{time_ns?: number, instructions?: number, calls?: number, events?: number}} Amounts
  * @typedef {{count: number, p50_ns: number, p99_ns: number, max_ns: number}} Durations
- * @typedef {{name: string, file: string, self: Amounts, total: Amounts, durations?: Durations}} Row
- * @typedef {{sampled: boolean, event: ?string, resolution_ns: ?number, total: Amounts, functions: Row[]}} Report
+ * @typedef {{name: string, file: string, kind: string, self: Amounts, total: Amounts, durations?: Durations}} Row
+ * @typedef {{sampled: boolean, event: ?string, resolution_ns: ?number, total: Amounts, functions: Row[], warnings?: string[]}} Report
+ * @typedef {[place: string, text: string, notes?: string, count?: number, times?: number[]]} Line
+ * @typedef {{name: string, file: string, source: ?string, rows: Line[], remarks: string[]}} Annotation
  * @typedef {{name: string, depth: number, start: number, weight: number}} Frame
- * @typedef {{heading: string, value: (row: Row) => number | string | undefined, show?: (value: number) => string}} Column
+ * @typedef {{heading: string, value: (row: Row) => number | string | undefined, show?: (value: number, row: Row) => string}} Column
  */
 
 const FRAME_HEIGHT = 18;
 const MAX_ROWS = 500;
+const TIME_HEADINGS = ["Self", "Callees", "Kernel", "Off-CPU", "Untraced"];
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @type {{title: string, trust: string, report: Report, names: string[], frames: number[][], histograms: number[][][]}} */
+/** @type {{title: string, trust: string, report: Report, names: string[], frames: number[][], histograms: number[][][], lines: ?Annotation[]}} */
 const data = JSON.parse(byId("data").textContent || "");
 const report = data.report;
 const search = /** @type {HTMLInputElement} */ (byId("search"));
@@ -94,7 +97,7 @@ function drawFlames() {
     box.onclick = () => {
       zoom = frame;
       drawFlames();
-      drawHistogram(report.functions.findIndex((row) => row.name === frame.name));
+      openFunction(report.functions.findIndex((row) => row.name === frame.name));
     };
     depth = Math.max(depth, frame.depth + 1);
   }
@@ -113,7 +116,6 @@ function drawHistogram(index) {
   const powers = buckets.map(([ns]) => Math.floor(Math.log2(Math.max(ns, 1))));
   const bars = new Array(powers[powers.length - 1] - powers[0] + 1).fill(0);
   buckets.forEach(([, calls], bucket) => (bars[powers[bucket] - powers[0]] += calls));
-  byId("latency-title").textContent = `Durations of ${report.functions[index].name} (logarithmic heights)`;
   byId("bars").replaceChildren();
   bars.forEach((calls, bar) => {
     const column = add(byId("bars"), "div", calls ? count(calls) : "");
@@ -124,12 +126,58 @@ function drawHistogram(index) {
   });
 }
 
+/** @param {number[]} numbers */
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+/** @param {Annotation} annotation */
+function drawLines({ source, rows }) {
+  const whole = sum(rows.map(([place, , , , times = []]) => (place ? sum(times) : 0)));
+  const isUsed = (/** @type {number} */ part) => rows.some(([, , , , times]) => times && times[part] > 0);
+  const parts = [...TIME_HEADINGS.keys()].filter((part) => report.resolution_ns !== null && isUsed(part));
+  const head = add(byId("lines"), "tr");
+  for (const text of ["Count", ...parts.map((part) => TIME_HEADINGS[part]), source ? "Line" : "Address"]) add(head, "th", text);
+  add(head, "th", source || "Instruction").className = "code";
+  add(head, "th");
+  for (const [place, text, notes = "", runs, times = []] of rows) {
+    const line = add(byId("lines"), "tr");
+    line.className = runs === 0 ? "unrun" : "";
+    line.style.background = `rgb(255 110 40 / ${(0.55 * sum(times)) / (whole || 1)})`;
+    add(line, "td", runs === undefined ? "" : count(runs));
+    for (const part of parts) add(line, "td", times[part] ? time(times[part]) : "");
+    add(line, "td", place);
+    add(line, "td", text).className = "code";
+    add(line, "td", notes).className = "note";
+  }
+}
+
+/**
+ * Shows a function's durations and its lines.
+ * @param {number} index
+ */
+function openFunction(index) {
+  const row = report.functions[index];
+  byId("details").hidden = row === undefined;
+  if (row === undefined) return;
+  byId("function").textContent = row.file ? `${row.name} (${row.file})` : row.name;
+  drawHistogram(index);
+  const annotations = (data.lines || []).filter(({ name, file }) => name === row.name && file === row.file);
+  byId("lines").replaceChildren();
+  annotations.forEach(drawLines);
+  const isLeftOut = data.lines !== null && row.kind === "function" && annotations.length === 0;
+  const remarks = new Set(annotations.flatMap((annotation) => annotation.remarks));
+  byId("remarks").textContent = isLeftOut ? "The page has no room for its lines; `ptrace-rs annotate` shows them." : [...remarks].join(" ");
+  byId("details").scrollTop = 0;
+}
+
+/** What is no function has no calls, but the times that it happened. @param {Row} row */
+const occurrences = (row) => (row.kind === "function" || report.sampled ? row.self.calls : row.durations && row.durations.count);
+
 /** @type {Column[]} */
 const allColumns = [
   { heading: "Self %", value: (row) => weigh(row.self), show: share },
   { heading: "Self", value: (row) => weigh(row.self), show: showWeight },
   { heading: "Total", value: (row) => weigh(row.total), show: showWeight },
-  { heading: "Calls", value: (row) => row.self.calls, show: count },
+  { heading: "Calls", value: occurrences, show: (calls, row) => (row.kind === "function" ? count(calls) : `(${count(calls)})`) },
   { heading: "Instructions", value: (row) => row.self.instructions, show: count },
   { heading: "p50", value: (row) => row.durations && row.durations.p50_ns, show: time },
   { heading: "p99", value: (row) => row.durations && row.durations.p99_ns, show: time },
@@ -161,11 +209,11 @@ function drawTable() {
   byId("rows").replaceChildren();
   for (const row of rows.slice(0, MAX_ROWS)) {
     const line = add(byId("rows"), "tr");
-    line.onclick = () => drawHistogram(report.functions.indexOf(row));
-    for (const { value, show } of columns) {
+    line.onclick = () => openFunction(report.functions.indexOf(row));
+    for (const { heading, value, show } of columns) {
       const cell = value(row);
-      if (typeof cell === "string") add(line, "td", cell).className = "text";
-      else add(line, "td", show && cell !== undefined ? show(cell) : "-");
+      if (typeof cell === "string") add(line, "td", cell).className = heading === "Function" ? "text name" : "text";
+      else add(line, "td", show && cell !== undefined ? show(cell, row) : "-");
     }
   }
   byId("notes").textContent = rows.length > MAX_ROWS ? `${count(rows.length - MAX_ROWS)} more; search to find them.` : "";
@@ -176,7 +224,16 @@ function summary() {
   const whole = showWeight(weigh(report.total));
   if (report.event) return `${whole} ${report.event}, sampled.`;
   if (report.sampled) return `${whole}, sampled: times are estimates, and calls are not counted.`;
-  return `${whole} traced, ${count(calls)} calls, ${count(instructions)} instructions. Click a frame to zoom, or a row for its durations.`;
+  return `${whole} traced, ${count(calls)} calls, ${count(instructions)} instructions. Click a frame to zoom, or a row for its lines and durations.`;
+}
+
+/** Says what is missing from the figures. */
+function drawGaps() {
+  const describe = (/** @type {Row} */ row) => `${row.name}: ${showWeight(weigh(row.self))}, ${share(weigh(row.self))} of the whole`;
+  const gaps = report.functions.filter((row) => row.kind === "gap" && weigh(row.self) > 0);
+  const items = [...gaps.map((row) => `Gap ${describe(row)}. What ran in it is not counted.`), ...(report.warnings || []).map((text) => `Warning: ${text}`)];
+  for (const item of items) add(byId("gaps"), "li", item);
+  byId("gaps").hidden = items.length === 0;
 }
 
 function draw() {
@@ -191,5 +248,7 @@ byId("reset").onclick = () => {
   zoom = everything;
   drawFlames();
 };
+byId("close").onclick = () => openFunction(-1);
 search.oninput = draw;
+drawGaps();
 draw();
