@@ -6,7 +6,7 @@
 //! The trace does not show which lock a call is about, but the stacks do: the unlock in one place
 //! always ends the wait in another, or hardly ever. So each pair of stacks has its own chance. It
 //! starts from whether the two functions are counterparts, and is then learnt from all the waits,
-//! by expectation maximisation.
+//! by expectation maximisation. A call mostly wakes one thread, so the waits also compete for it.
 
 use rustc_hash::FxHashMap;
 
@@ -19,7 +19,8 @@ use crate::recording::{Tasks, ThreadId};
 /// Below this probability the waker is unknown.
 const CONFIDENCE: f64 = 0.85;
 const ROUNDS: usize = 8;
-/// Chances are learnt from about this many waits, and a few in every place.
+const ROUNDS_OVER_ALL: usize = 2;
+/// The first rounds take about this many waits, and a few from every place.
 const MOST_LESSONS: usize = 20_000;
 /// These bound the work for one wait.
 const MOST_SUSPECTS: usize = 48;
@@ -103,64 +104,115 @@ struct Record {
     wakeups: f64,
 }
 
-type Records = FxHashMap<(StackId, StackId), Record>;
+/// By the call's stack, whether it was quick, and the wait's stack.
+type Records = FxHashMap<(StackId, bool, StackId), Record>;
+
+/// The odds that a call has ended one wait.
+#[derive(Clone, Copy, Default)]
+struct Claim {
+    odds: f32,
+    case: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Weighed {
+    suspect: usize,
+    /// The probability that the call has not been used up by another wait.
+    vacancy: f64,
+    /// That it is the waker.
+    probability: f64,
+}
 
 pub(super) struct Deduction<'a> {
     tasks: &'a Tasks,
-    /// By their starts.
+    cases: &'a [Case],
+    /// By their starts. The next three lists are by suspect.
     suspects: Vec<Suspect>,
-    /// For each suspect, the latest end of those up to it.
+    /// The latest end of those up to it.
     latest_ends: Vec<u64>,
+    are_quick: Vec<bool>,
+    /// The two strongest.
+    claims: Vec<[Claim; 2]>,
     records: Records,
 }
 
 impl<'a> Deduction<'a> {
-    pub fn new(mut suspects: Vec<Suspect>, cases: &[Case], tasks: &'a Tasks) -> Self {
+    pub fn new(mut suspects: Vec<Suspect>, cases: &'a [Case], tasks: &'a Tasks) -> Self {
         suspects.retain(|suspect| suspect.purpose.action != Action::Other);
         suspects.sort_by_key(|suspect| (suspect.start, suspect.thread));
         let latest_ends = suspects.iter().scan(0, |latest, suspect| {
             *latest = suspect.end.min(suspect.start.saturating_add(LONGEST_CALL_NS)).max(*latest);
             Some(*latest)
         });
-        let latest_ends = latest_ends.collect();
-        let mut deduction = Self { tasks, suspects, latest_ends, records: Records::default() };
+        let (latest_ends, are_quick) = (latest_ends.collect(), quick_calls(&suspects));
+        let (claims, records) = (vec![Default::default(); suspects.len()], Records::default());
+        let mut deduction = Self { tasks, cases, suspects, latest_ends, are_quick, claims, records };
         let lessons = lessons(cases);
-        for _ in 0..ROUNDS {
-            deduction.records = deduction.learn(&lessons);
-        }
+        (0..ROUNDS).for_each(|_| deduction.learn(lessons.iter().copied()));
+        (0..ROUNDS_OVER_ALL).for_each(|_| deduction.learn(0..cases.len()));
         deduction
     }
 
-    fn learn(&self, cases: &[&Case]) -> Records {
+    fn learn(&mut self, cases: impl Iterator<Item = usize>) {
+        const SUREST: f64 = 0.999;
         let (mut records, mut weighed) = (Records::default(), Vec::new());
+        let mut claims = vec![[Claim::default(); 2]; self.suspects.len()];
         for case in cases {
             self.weigh(case, &mut weighed);
             let mut still_blocked = 1.0;
-            for &(suspect, probability) in &weighed {
-                let record = records.entry((suspect.stack, case.wait.stack)).or_default();
-                record.tries += still_blocked;
+            for &Weighed { suspect, vacancy, probability } in &weighed {
+                let record = records.entry(self.pair(suspect, case)).or_default();
+                record.tries += f64::max(still_blocked * vacancy, probability);
                 record.wakeups += probability;
                 still_blocked -= probability;
+                // Without the rivals' part in it, or each would hear its own echo.
+                let odds = (probability / (1.0 - probability.min(SUREST)) / vacancy) as f32;
+                let mut claim = Claim { odds, case: case as u32 };
+                for held in claims[suspect].iter_mut() {
+                    if claim.odds > held.odds {
+                        std::mem::swap(held, &mut claim);
+                    }
+                }
             }
         }
-        records
+        (self.records, self.claims) = (records, claims);
     }
 
-    /// Gives the wait's suspects in time order, each with the probability that it is the waker.
-    fn weigh<'s>(&'s self, case: &Case, weighed: &mut Vec<(&'s Suspect, f64)>) {
-        let wait = &case.wait;
+    fn pair(&self, suspect: usize, case: usize) -> (StackId, bool, StackId) {
+        (self.suspects[suspect].stack, self.are_quick[suspect], self.cases[case].wait.stack)
+    }
+
+    fn vacancy(&self, suspect: usize, case: usize) -> f64 {
+        /// A call may wake several after all.
+        const LEAST: f64 = 0.01;
+        let wait = &self.cases[case].wait;
+        let is_rival = |claim: &&Claim| {
+            let other = &self.cases[claim.case as usize].wait;
+            // Threads that wait in one place are often woken together.
+            let is_fellow = other.stack == wait.stack && other.thread != wait.thread;
+            claim.case as usize != case && (wait.kind == WaitKind::Mutex || !is_fellow)
+        };
+        let odds = self.claims[suspect].iter().find(is_rival).map_or(0.0, |claim| claim.odds);
+        LEAST.max(1.0 / (1.0 + f64::from(odds)))
+    }
+
+    /// Gives the wait's suspects in time order.
+    fn weigh(&self, case: usize, weighed: &mut Vec<Weighed>) {
+        const QUICK_CALLS_CHANCE: f64 = 0.02;
+        let wait = &self.cases[case].wait;
         let (queued, pid) = (wait.start.saturating_sub(QUEUED_NS), self.tasks[wait.thread].pid);
         let last = self.suspects.partition_point(|suspect| suspect.start <= wait.end);
-        let first = self.latest_ends[..last].partition_point(|&end| end < queued);
-        let during = self.suspects[first..last].iter().rev().take(MOST_CALLS);
-        let others = during.filter(|call| call.thread != wait.thread && call.end >= queued);
-        let with_chances = others.filter_map(|call| {
+        let during = (0..last).rev().take(MOST_CALLS);
+        let with_chances = during.take_while(|&suspect| self.latest_ends[suspect] >= queued);
+        let with_chances = with_chances.filter_map(|suspect| {
+            let call = &self.suspects[suspect];
             let first = first_chance(call.purpose, wait.kind, self.tasks[call.thread].pid == pid);
-            (first > 0.0).then(|| {
+            let first = first * if self.are_quick[suspect] { QUICK_CALLS_CHANCE } else { 1.0 };
+            (call.thread != wait.thread && call.end >= queued && first > 0.0).then(|| {
                 // The first chance counts as one try.
-                let record =
-                    self.records.get(&(call.stack, wait.stack)).copied().unwrap_or_default();
-                (call, (record.wakeups + first) / (record.tries + 1.0))
+                let record = self.records.get(&self.pair(suspect, case)).copied().unwrap_or_default();
+                let (chance, vacancy) = ((record.wakeups + first) / (record.tries + 1.0), self.vacancy(suspect, case));
+                Weighed { suspect, vacancy, probability: chance * vacancy }
             })
         });
         weighed.clear();
@@ -168,30 +220,30 @@ impl<'a> Deduction<'a> {
         weighed.reverse();
 
         let (mut still_blocked, mut total) = (1.0, 0.0);
-        for (call, weight) in weighed.iter_mut() {
-            let chance = *weight;
-            *weight = still_blocked * chance * case.fit(call.end);
+        for Weighed { suspect, probability, .. } in weighed.iter_mut() {
+            let chance = *probability;
+            *probability = still_blocked * chance * self.cases[case].fit(self.suspects[*suspect].end);
             // At first, every bystander seems as sure to have ended the wait as the waker does.
             still_blocked *= if self.records.is_empty() { 1.0 } else { 1.0 - chance };
-            total += *weight;
+            total += *probability;
         }
         total += still_blocked * chance_of_outsider(wait.kind);
-        weighed.iter_mut().for_each(|(_, weight)| *weight /= total);
+        weighed.iter_mut().for_each(|weighed| weighed.probability /= total);
     }
 
-    /// `None` unless one thread is far more probable than all else.
-    pub fn waker_of(&self, case: &Case, stacks: &Stacks) -> Option<Wakeup> {
-        let mut weighed = Vec::new();
+    /// Takes the number of a case. `None` unless one thread is far more probable than all else.
+    pub fn waker_of(&self, case: usize, stacks: &Stacks) -> Option<Wakeup> {
+        let (mut weighed, wait) = (Vec::new(), &self.cases[case].wait);
         self.weigh(case, &mut weighed);
-        let &(best, _) = weighed.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let calls = weighed.iter().map(|found| (&self.suspects[found.suspect], found.probability));
+        let (best, _) = calls.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
         let is_sure = |is_alike: &dyn Fn(&Suspect) -> bool| {
-            let alike =
-                weighed.iter().filter(|(call, _)| call.thread == best.thread && is_alike(call));
+            let alike = calls.clone().filter(|(call, _)| call.thread == best.thread && is_alike(call));
             alike.map(|(_, probability)| probability).sum::<f64>() >= CONFIDENCE
         };
         let place = |call: &Suspect| stacks[call.stack].own_frame;
         is_sure(&|_| true).then(|| Wakeup {
-            time: best.start.midpoint(best.end).clamp(case.wait.start, case.wait.end),
+            time: best.start.midpoint(best.end).clamp(wait.start, wait.end),
             waker: Party::Thread(best.thread),
             evidence: Evidence::Likely,
             stack: is_sure(&|call| place(call) == place(best)).then_some(best.stack),
@@ -199,13 +251,36 @@ impl<'a> Deduction<'a> {
     }
 }
 
-fn lessons(cases: &[Case]) -> Vec<&Case> {
-    const OF_EVERY_PLACE: usize = 32;
-    let (stride, mut counts) = (cases.len().div_ceil(MOST_LESSONS), FxHashMap::default());
-    let is_taken = |case: &&Case| {
-        let count: &mut usize = counts.entry(case.wait.stack).or_default();
-        *count += 1;
-        *count <= OF_EVERY_PLACE || count.is_multiple_of(stride)
+/// A call that finds nobody to wake takes a fraction of the time. So where futex calls or writes
+/// differ that much, this marks those that are about as quick as the quickest.
+fn quick_calls(suspects: &[Suspect]) -> Vec<bool> {
+    let class = |Suspect { purpose, .. }: &Suspect| match purpose.kind {
+        WaitKind::Write => Some(0),
+        kind => (kind.is_futex() && purpose.action != Action::Waits).then_some(1),
     };
-    cases.iter().filter(is_taken).collect()
+    let limits = [0, 1].map(|wanted| {
+        let calls = suspects.iter().filter(|call| class(call) == Some(wanted));
+        let mut durations = Vec::from_iter(calls.map(|call| call.end - call.start));
+        durations.sort_unstable();
+        let percentile = |percent| durations.get(durations.len() * percent / 100).copied();
+        let (quick, slow) = (percentile(3).unwrap_or(0), percentile(95).unwrap_or(0));
+        if slow / 4 >= quick { 2 * quick } else { 0 }
+    });
+    let is_quick = |call: &Suspect| class(call).is_some_and(|class| call.end - call.start < limits[class]);
+    suspects.iter().map(is_quick).collect()
+}
+
+/// The numbers of the cases from which chances are first learnt. They come in stretches of time, so
+/// that rivals are among them.
+fn lessons(cases: &[Case]) -> Vec<usize> {
+    const OF_EVERY_PLACE: usize = 32;
+    const STRETCH_NS: u64 = 1 << 23;
+    let (stride, mut counts) = (cases.len().div_ceil(MOST_LESSONS) as u64, FxHashMap::default());
+    let is_taken = |&case: &usize| {
+        let wait = &cases[case].wait;
+        let count: &mut usize = counts.entry(wait.stack).or_default();
+        *count += 1;
+        *count <= OF_EVERY_PLACE || (wait.end / STRETCH_NS).is_multiple_of(stride)
+    };
+    (0..cases.len()).filter(is_taken).collect()
 }

@@ -65,7 +65,7 @@ impl Wakers<'_> {
         }
         if !cases.is_empty() {
             let deduction = Deduction::new(self.suspects(), &cases, &self.history.tasks);
-            for (index, case) in open.into_iter().zip(&cases) {
+            for (case, index) in open.into_iter().enumerate() {
                 waits[index].wakeup = deduction.waker_of(case, self.stacks);
             }
         }
