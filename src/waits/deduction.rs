@@ -104,8 +104,8 @@ struct Record {
     wakeups: f64,
 }
 
-/// By the call's stack, whether it was quick, and the wait's stack.
-type Records = FxHashMap<(StackId, bool, StackId), Record>;
+/// By the call's stack and the wait's.
+type Records = FxHashMap<(StackId, StackId), Record>;
 
 /// The odds that a call has ended one wait.
 #[derive(Clone, Copy, Default)]
@@ -117,7 +117,7 @@ struct Claim {
 #[derive(Clone, Copy)]
 struct Weighed {
     suspect: usize,
-    /// The probability that the call has not been used up by another wait.
+    /// The probability that the call woke anyone, and not the thread of another wait.
     vacancy: f64,
     /// That it is the waker.
     probability: f64,
@@ -146,7 +146,8 @@ impl<'a> Deduction<'a> {
         });
         let (latest_ends, are_quick) = (latest_ends.collect(), quick_calls(&suspects));
         let (claims, records) = (vec![Default::default(); suspects.len()], Records::default());
-        let mut deduction = Self { tasks, cases, suspects, latest_ends, are_quick, claims, records };
+        let mut deduction =
+            Self { tasks, cases, suspects, latest_ends, are_quick, claims, records };
         let lessons = lessons(cases);
         (0..ROUNDS).for_each(|_| deduction.learn(lessons.iter().copied()));
         (0..ROUNDS_OVER_ALL).for_each(|_| deduction.learn(0..cases.len()));
@@ -178,19 +179,22 @@ impl<'a> Deduction<'a> {
         (self.records, self.claims) = (records, claims);
     }
 
-    fn pair(&self, suspect: usize, case: usize) -> (StackId, bool, StackId) {
-        (self.suspects[suspect].stack, self.are_quick[suspect], self.cases[case].wait.stack)
+    fn pair(&self, suspect: usize, case: usize) -> (StackId, StackId) {
+        (self.suspects[suspect].stack, self.cases[case].wait.stack)
     }
 
     fn vacancy(&self, suspect: usize, case: usize) -> f64 {
         /// A call may wake several after all.
         const LEAST: f64 = 0.01;
+        if self.are_quick[suspect] {
+            return LEAST;
+        }
         let wait = &self.cases[case].wait;
         let is_rival = |claim: &&Claim| {
             let other = &self.cases[claim.case as usize].wait;
             // Threads that wait in one place are often woken together.
             let is_fellow = other.stack == wait.stack && other.thread != wait.thread;
-            claim.case as usize != case && (wait.kind == WaitKind::Mutex || !is_fellow)
+            claim.case as usize != case && (self.suspects[suspect].purpose.wakes_one || !is_fellow)
         };
         let odds = self.claims[suspect].iter().find(is_rival).map_or(0.0, |claim| claim.odds);
         LEAST.max(1.0 / (1.0 + f64::from(odds)))
@@ -198,7 +202,6 @@ impl<'a> Deduction<'a> {
 
     /// Gives the wait's suspects in time order.
     fn weigh(&self, case: usize, weighed: &mut Vec<Weighed>) {
-        const QUICK_CALLS_CHANCE: f64 = 0.02;
         let wait = &self.cases[case].wait;
         let (queued, pid) = (wait.start.saturating_sub(QUEUED_NS), self.tasks[wait.thread].pid);
         let last = self.suspects.partition_point(|suspect| suspect.start <= wait.end);
@@ -207,11 +210,12 @@ impl<'a> Deduction<'a> {
         let with_chances = with_chances.filter_map(|suspect| {
             let call = &self.suspects[suspect];
             let first = first_chance(call.purpose, wait.kind, self.tasks[call.thread].pid == pid);
-            let first = first * if self.are_quick[suspect] { QUICK_CALLS_CHANCE } else { 1.0 };
             (call.thread != wait.thread && call.end >= queued && first > 0.0).then(|| {
                 // The first chance counts as one try.
-                let record = self.records.get(&self.pair(suspect, case)).copied().unwrap_or_default();
-                let (chance, vacancy) = ((record.wakeups + first) / (record.tries + 1.0), self.vacancy(suspect, case));
+                let record =
+                    self.records.get(&self.pair(suspect, case)).copied().unwrap_or_default();
+                let (chance, vacancy) =
+                    ((record.wakeups + first) / (record.tries + 1.0), self.vacancy(suspect, case));
                 Weighed { suspect, vacancy, probability: chance * vacancy }
             })
         });
@@ -222,7 +226,8 @@ impl<'a> Deduction<'a> {
         let (mut still_blocked, mut total) = (1.0, 0.0);
         for Weighed { suspect, probability, .. } in weighed.iter_mut() {
             let chance = *probability;
-            *probability = still_blocked * chance * self.cases[case].fit(self.suspects[*suspect].end);
+            *probability =
+                still_blocked * chance * self.cases[case].fit(self.suspects[*suspect].end);
             // At first, every bystander seems as sure to have ended the wait as the waker does.
             still_blocked *= if self.records.is_empty() { 1.0 } else { 1.0 - chance };
             total += *probability;
@@ -238,7 +243,8 @@ impl<'a> Deduction<'a> {
         let calls = weighed.iter().map(|found| (&self.suspects[found.suspect], found.probability));
         let (best, _) = calls.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
         let is_sure = |is_alike: &dyn Fn(&Suspect) -> bool| {
-            let alike = calls.clone().filter(|(call, _)| call.thread == best.thread && is_alike(call));
+            let alike =
+                calls.clone().filter(|(call, _)| call.thread == best.thread && is_alike(call));
             alike.map(|(_, probability)| probability).sum::<f64>() >= CONFIDENCE
         };
         let place = |call: &Suspect| stacks[call.stack].own_frame;
@@ -266,7 +272,8 @@ fn quick_calls(suspects: &[Suspect]) -> Vec<bool> {
         let (quick, slow) = (percentile(3).unwrap_or(0), percentile(95).unwrap_or(0));
         if slow / 4 >= quick { 2 * quick } else { 0 }
     });
-    let is_quick = |call: &Suspect| class(call).is_some_and(|class| call.end - call.start < limits[class]);
+    let is_quick =
+        |call: &Suspect| class(call).is_some_and(|class| call.end - call.start < limits[class]);
     suspects.iter().map(is_quick).collect()
 }
 

@@ -78,13 +78,15 @@ pub(super) enum Action {
 pub(super) struct Purpose {
     pub kind: WaitKind,
     pub action: Action,
+    /// It never wakes several threads.
+    pub wakes_one: bool,
 }
 
 impl Purpose {
-    pub const UNKNOWN: Self = Self { kind: WaitKind::Other, action: Action::Unknown };
+    pub const UNKNOWN: Self = Self::new(WaitKind::Other, Action::Unknown);
 
-    pub fn waits(kind: WaitKind) -> Self {
-        Self { kind, action: Action::Waits }
+    pub const fn new(kind: WaitKind, action: Action) -> Self {
+        Self { kind, action, wakes_one: false }
     }
 
     /// With what a function that it has called adds.
@@ -100,7 +102,7 @@ impl Purpose {
             Action::Other if self.action != Action::Unknown => self.action,
             action => action,
         };
-        Self { kind, action }
+        Self { kind, action, wakes_one: self.wakes_one || inner.wakes_one }
     }
 }
 
@@ -208,7 +210,7 @@ pub(super) fn read_name(name: &str, file: Option<&str>) -> (Owner, Purpose) {
         Some(_) => return (Owner::User, Purpose::UNKNOWN),
     };
     if let Some(&(kind, action, _)) = function {
-        return (owner, Purpose { kind, action });
+        return (owner, Purpose::new(kind, action));
     }
     let path = path.to_lowercase();
     let verb = path.rsplit([':', '.']).next().unwrap_or_default().replace("rwlock", "");
@@ -216,11 +218,13 @@ pub(super) fn read_name(name: &str, file: Option<&str>) -> (Owner, Purpose) {
     let action = ACTIONS.iter().find(|(_, parts)| has(&verb, parts));
     let purpose = match OBJECTS.iter().find(|(_, parts)| has(&path, parts)) {
         Some(&(kind, _)) => {
-            Purpose { kind, action: action.map_or(Action::Unknown, |found| found.0) }
+            let action = action.map_or(Action::Unknown, |found| found.0);
+            let is_single = kind == WaitKind::Mutex || has(&verb, "signal _one post unpark");
+            Purpose { kind, action, wakes_one: action == Action::Wakes && is_single }
         }
         // Such a wrapper does nothing but its system call, which no list above has.
         None if owner == Owner::System && !name.contains("+0x") && !is_start_up(bare) => {
-            Purpose { kind: WaitKind::Other, action: Action::Other }
+            Purpose::new(WaitKind::Other, Action::Other)
         }
         None => Purpose::UNKNOWN,
     };

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::purpose::{Owner, Purpose, WaitKind, read_name};
+use super::purpose::{Action, Owner, Purpose, WaitKind, read_name};
 use crate::calls::{Label, Name, Names, Subject};
 use crate::image::{ImageId, Images};
 
@@ -80,7 +80,9 @@ impl<'r> Stacks<'r> {
     fn enter(&mut self, node: &mut Node, name: Name) {
         match name.subject() {
             Subject::Function(_) | Subject::Label(Label::Inlined(_)) => {}
-            Subject::Label(Label::Fault) => return node.purpose = Purpose::waits(WaitKind::Fault),
+            Subject::Label(Label::Fault) => {
+                return node.purpose = Purpose::new(WaitKind::Fault, Action::Waits);
+            }
             // What the interrupted code was doing says nothing about this.
             Subject::Label(
                 Label::Interrupt | Label::Untraced | Label::Signal | Label::Breakpoint,

@@ -146,11 +146,11 @@ fn exit(call: &mut Suspect) {
     const OF_THREAD_NS: u64 = 100_000;
     const OF_PROCESS_NS: u64 = 2_000_000;
     match call.purpose {
-        Purpose { kind: WaitKind::Child, action: Action::Wakes } => {
+        Purpose { kind: WaitKind::Child, action: Action::Wakes, .. } => {
             call.end = call.end.saturating_add(OF_PROCESS_NS);
         }
         Purpose::UNKNOWN => {
-            call.purpose = Purpose { kind: WaitKind::Join, action: Action::Wakes };
+            call.purpose = Purpose::new(WaitKind::Join, Action::Wakes);
             call.end = call.end.saturating_add(OF_THREAD_NS);
         }
         _ => {}

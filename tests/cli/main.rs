@@ -39,3 +39,4 @@ mod support;
 mod triggers;
 mod unfinished;
 mod verdicts;
+mod wakers;

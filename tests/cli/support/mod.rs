@@ -19,4 +19,4 @@ pub use records::{AUXTRACE, Record, Records};
 pub use samples::Sample;
 pub use script::START_TIME;
 pub use stacks::{outline, visit_stacks};
-pub use timeline::{Event, Timeline};
+pub use timeline::{Event, State, Timeline};

@@ -13,6 +13,15 @@ pub struct Event {
     pub arguments: BTreeMap<String, String>,
 }
 
+/// A thread gets a CPU, leaves it, or is woken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Running,
+    Runnable,
+    Blocked,
+    Unknown,
+}
+
 /// Events are by thread, and then by start.
 #[derive(Default)]
 pub struct Timeline {
@@ -21,6 +30,10 @@ pub struct Timeline {
     pub counters: Vec<Event>,
     /// Asynchronous slices, in the order of their ids.
     pub spans: Vec<Event>,
+    /// The instants that each flow goes from and to.
+    pub arrows: Vec<(Event, Event)>,
+    /// By thread: each change, with its time.
+    pub states: BTreeMap<u64, Vec<(u64, State)>>,
     pub thread_names: BTreeMap<u64, String>,
 }
 
@@ -65,7 +78,7 @@ impl Timeline {
     pub fn parse(mut bytes: &[u8]) -> Self {
         let mut timeline = Self::default();
         let (mut strings, mut threads, mut events) = (HashMap::new(), HashMap::new(), Vec::new());
-        let mut spans = BTreeMap::new();
+        let (mut spans, mut flows) = (BTreeMap::new(), HashMap::new());
         while let Some(header) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) {
             let rest = &bytes.split_off(..8 * (header >> 4 & 0xfff) as usize).unwrap()[8..];
             let mut record = Record { rest, strings: &strings };
@@ -90,11 +103,28 @@ impl Timeline {
                     match kind {
                         5 => drop(spans.insert(record.word(), event)),
                         7 => spans.get_mut(&record.word()).expect("a beginning").end = start,
+                        8 | 10 => {
+                            let (_, instant): &(u64, Event) = events.last().unwrap();
+                            assert_eq!((instant.tid, instant.start), (tid, start));
+                            let origin = flows.insert(record.word(), instant.clone());
+                            assert_eq!(origin.is_some(), kind == 10);
+                            timeline.arrows.extend(origin.map(|from| (from, instant.clone())));
+                        }
                         _ => events.push((kind, event)),
                     }
                 }
                 7 if header >> 16 & 0xff == 2 => {
                     timeline.thread_names.insert(record.word(), record.string(header >> 24));
+                }
+                8 => {
+                    let (time, first) = (record.word(), record.word());
+                    let (tid, state) = match (header >> 60, first, header >> 36 & 15) {
+                        (1, 0, _) => (record.word(), State::Running),
+                        (2, ..) | (1, _, 1) => (first, State::Runnable),
+                        (1, _, 3) => (first, State::Blocked),
+                        _ => (first, State::Unknown),
+                    };
+                    timeline.states.entry(tid).or_default().push((time, state));
                 }
                 _ => {}
             }
@@ -132,6 +162,12 @@ impl Timeline {
             }
         }
         assert_eq!(open, [0; 0], "unfinished slices");
+    }
+
+    /// For how long the thread was in that state.
+    pub fn time_as(&self, tid: u64, state: State) -> u64 {
+        let changes = self.states[&tid].windows(2).filter(|pair| pair[0].1 == state);
+        changes.map(|pair| pair[1].0 - pair[0].0).sum()
     }
 
     pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Event> {
