@@ -115,11 +115,11 @@ check_hot_trigger() {
 }
 
 # The recorder is stopped for 50 ms after the hit: once while little happens, and once while the
-# ring goes round.
+# ring goes round. With --after, no kernel freezes the trace.
 record_late_recorder() {
-    ptrace-rs record --trigger beta -- workload freeze-parent gamma=3 beta sleep-ms=50 \
+    ptrace-rs record --trigger beta --after 1ns -- workload freeze-parent gamma=3 beta sleep-ms=50 \
         signal-parent=18 idle 2>kept-log
-    ptrace-rs record --trigger beta --snapshot-size 16K --per-thread -o lost -- \
+    ptrace-rs record --trigger beta --after 1ns --snapshot-size 16K --per-thread -o lost -- \
         workload freeze-parent beta sleep-ms=50 filler=50000 signal-parent=18 idle
 }
 check_late_recorder() {
