@@ -70,6 +70,12 @@ impl Event {
         check(unsafe { ioctls::ENABLE(self.0.as_raw_fd(), 0) })
     }
 
+    /// Enables it until its next sample. The kernel refuses this for an event that is inherited.
+    pub fn enable_once(&self) -> io::Result<()> {
+        // SAFETY: the request takes no pointer.
+        check(unsafe { ioctls::REFRESH(self.0.as_raw_fd(), 1) })
+    }
+
     pub fn disable(&self) -> io::Result<()> {
         // SAFETY: the request takes no pointer.
         check(unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) })

@@ -12,6 +12,7 @@ mod judge;
 mod opening;
 mod plan;
 mod probes;
+mod thaw;
 mod triggers;
 mod upgrades;
 

@@ -10,7 +10,8 @@ use crate::record::machine::Pmu;
 use crate::record::symbols::{CodeSite, Search};
 use crate::record::trigger_notice::{NoFreeze, TriggerNotice};
 use crate::record::{
-    CodeQuery, Observer, Options, PrivilegeLevels, RecordError, TraceMode, TriggerSpan,
+    CodeQuery, Observer, Options, PrivilegeLevels, RecordError, TargetChoice, TraceMode,
+    TriggerSpan,
 };
 use crate::recording::format::aux_action;
 
@@ -28,6 +29,8 @@ pub(in crate::record) struct TriggerPlan {
     /// are in the trace's group, which is off during a snapshot, so they take registers of their own.
     pub(super) gates: Probes,
     pub(super) freezes: bool,
+    /// The recording goes on after a hit.
+    pub(super) needs_thaw: bool,
     pub(super) limit: Duration,
     pub(super) cost: HitCost,
     pub(super) notices: Vec<TriggerNotice>,
@@ -54,11 +57,15 @@ impl<'a> TriggerQueries<'a> {
             && options.after.is_zero()
             && options.mode == TraceMode::Snapshot
             && !options.is_mainly_samples();
+        let has_ring_per_thread =
+            options.per_thread || matches!(options.subject, TargetChoice::Threads(_));
         let freeze = wants_freeze.then(|| match () {
             () if options.cpus.is_some() => Err(NoFreeze::WholeCpus),
             () if !can_pause() => Err(NoFreeze::Unsupported),
             () if options.only_between.is_some() => Err(NoFreeze::OnlyBetween),
-            () if !options.ends_at_first_hit() => Err(NoFreeze::SeveralSnapshots),
+            () if !options.ends_at_first_hit() && !has_ring_per_thread => {
+                Err(NoFreeze::SeveralSnapshots)
+            }
             () => Ok(()),
         });
         let is_timed = options.span.is_some() || options.slow_calls.is_some();
@@ -125,6 +132,7 @@ impl<'a> TriggerQueries<'a> {
             Some(Err(reason)) => plan.notices.push(TriggerNotice::NoFreeze(reason)),
             Some(Ok(())) | None => {}
         }
+        plan.needs_thaw = plan.freezes && !self.options.ends_at_first_hit();
         Ok(plan)
     }
 }

@@ -10,6 +10,7 @@ use super::inbox::{Arrival, Inbox};
 use super::judge::{Fired, Judge, Pass};
 use super::opening::{Outlets, Reach};
 use super::plan::TriggerPlan;
+use super::thaw::Thaw;
 use super::upgrades::UpgradeWatch;
 use crate::record::cpu_rings::CpuRings;
 use crate::record::machine::Obstacle;
@@ -31,6 +32,8 @@ pub(in crate::record) struct Triggers {
     gates: Breakpoints,
     /// The gates freeze the trace at a hit. Otherwise they are those of `--only-between`.
     freezes: bool,
+    /// Set if the recording goes on after a freeze.
+    thaw: Option<Thaw>,
     has_missed_gate: bool,
     upgrades: UpgradeWatch,
     /// Not yet given to the observer.
@@ -59,7 +62,12 @@ impl Triggers {
         if is_gated && !matches!(reach, Reach::Threads(_)) && rings.descriptors().count() > 1 {
             plan.notices.push(TriggerNotice::GatedPerCpu);
         }
+        let thaw = match &reach {
+            Reach::Threads(tids) if plan.needs_thaw => Some(Thaw::new(tids)),
+            _ => None,
+        };
         Self {
+            thaw,
             inbox: Inbox::new(rings),
             breakpoints: Breakpoints::new(plan.probes, reach.clone(), false),
             gates: Breakpoints::new(plan.gates, reach, is_gated),
@@ -91,6 +99,7 @@ impl Triggers {
         tracer: &Tracer,
         observer: &mut dyn Observer,
     ) -> Result<(), RecordError> {
+        self.thaw.iter_mut().try_for_each(|thaw| thaw.open(tracer))?;
         for &pid in pids {
             for mapping in procfs::executable_mappings(pid) {
                 if let Some((_, error)) = self.follow_mapping(pid, &mapping, tracer).pop() {
@@ -171,19 +180,24 @@ impl Triggers {
         // While `--after` runs out, more plain hits would add nothing but their cost.
         let is_timing = self.breakpoints.probes.0.iter().any(|probe| !probe.purposes.fires);
         let enabled = enabled && (is_timing || self.fired_at.is_none());
-        if enabled == self.breakpoints.is_enabled() {
-            return Ok(false);
-        }
-        if enabled {
+        let is_change = enabled != self.breakpoints.is_enabled();
+        if is_change && enabled {
             self.inbox.clear();
             self.judge.forget_open_spans();
         }
-        self.switch(enabled)?;
-        if !enabled && self.freezes {
-            // A hit that came just now has frozen the trace for good, and must not be dropped.
-            self.judge_arrivals();
+        if is_change {
+            self.switch(enabled)?;
         }
-        Ok(true)
+        if is_change && !enabled && self.freezes {
+            // A hit that came just now has frozen its trace. It must fire, unless that can be undone.
+            let was_idle = self.fired.is_empty();
+            self.judge_arrivals();
+            if was_idle && self.thaw.is_some() {
+                self.take_fired();
+            }
+        }
+        self.thaw.iter_mut().filter(|_| self.fired.is_empty()).try_for_each(Thaw::thaw)?;
+        Ok(is_change)
     }
 
     fn switch(&mut self, enabled: bool) -> Result<(), RecordError> {
@@ -262,10 +276,15 @@ impl Triggers {
                 let purposes = self.breakpoints.probes.0[probe].purposes;
                 let cost = self.cost.of(purposes);
                 self.judge.judge(Pass { probe, ..pass }, purposes, cost, &mut self.fired);
+                self.thaw
+                    .iter_mut()
+                    .filter(|_| purposes.fires)
+                    .for_each(|thaw| thaw.note_frozen(pass.id.tid));
                 self.hits += 1;
                 self.total_cost += cost;
             }
             if precedes_loss {
+                self.thaw.iter_mut().for_each(Thaw::note_loss);
                 self.judge.forget_open_spans();
             }
         }

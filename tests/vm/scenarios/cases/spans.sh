@@ -63,15 +63,21 @@ check_freeze() {
     figure "the trace ends at the hit"
 }
 
-# A frozen trace could not go on, so these are not frozen.
-record_snapshots_after_a_hit() {
-    record --trigger beta --snapshots 2 --cooldown 0s -- workload beta control=resume gamma=3 beta idle
+# With a ring for each thread the trace is frozen and thawed each time. Otherwise it is not frozen.
+record_thaw() {
+    note_aux_action
+    late="freeze-parent+beta+filler=50000+signal-parent=18+control=resume+spin-ms=1"
+    record --trigger beta --snapshots 3 --cooldown 0s --snapshot-size 64K --per-thread -- \
+        workload alpha=10 "$late" gamma=3 "$late" outer "$late" idle
+    record --trigger beta --snapshots 2 --cooldown 0s -o shared -- \
+        workload beta control=resume gamma=3 beta idle
 }
-check_snapshots_after_a_hit() {
+check_thaw() {
     said "the recorder stops the trace a moment after the hit"
+    (look_at shared && decodes && called gamma_ray=3 && hits beta:0:7 beta:0:7)
     decodes
-    called gamma_ray=3
-    hits beta:0:7 beta:0:7
+    hits beta:0:7 beta:0:7 beta:0:7
+    [ ! -e has-aux-action ] || called alpha=11 gamma_ray=3 outer=1 filler=0
 }
 
 # Without the gates, the filler alone would go round the ring many times.
