@@ -81,7 +81,7 @@ fn why_no_freeze(reason: NoFreeze) -> String {
 
 fn describe_load(load: BreakpointLoad) -> String {
     format!(
-        "warning: the breakpoints took about {:.0}% of the target's CPU time: {} hits of {:.1?} each\n{CHEAPER}",
+        "warning: the breakpoints took at least {:.0}% of the target's CPU time: {} hits of {:.1?} each\n{CHEAPER}",
         load.percent(),
         grouped(load.hits),
         load.cost.div_f64(load.hits as f64)
