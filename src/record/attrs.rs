@@ -167,7 +167,8 @@ impl EventKind {
     }
 
     pub fn describe(&self, name: &str, ids: Vec<u64>) -> EventDescription {
-        EventDescription { name: name.to_owned(), attr: attr_bytes(&self.attr), ids }
+        let attr = attr_bytes(&self.with_aux_action(0).attr);
+        EventDescription { name: name.to_owned(), attr, ids }
     }
 }
 

@@ -38,6 +38,8 @@ pub(super) struct Events {
     pub trigger_rings: Option<CpuRings>,
     /// The PT event in perf's syntax.
     pub trace_name: String,
+    /// The trace starts paused, for `--only-between`.
+    pub is_gated: bool,
     pub ring_size: ByteSize,
 }
 
@@ -172,6 +174,9 @@ impl EventPlan<'_> {
             |pmu| PtConfig::choose(pmu, options.resolution, is_filtered, &options.pt_terms, window);
         let config = self.pmu.map(choose).transpose()?;
         let trace = self.pmu.zip(config.as_ref()).map(|(pmu, config)| self.trace_kind(pmu, config));
+        let is_gated = options.only_between.is_some() && self.pmu.is_some_and(can_pause_trace);
+        let action = if is_gated { aux_action::START_PAUSED } else { 0 };
+        let trace = trace.map(|kind| kind.with_aux_action(action));
         let inherit = matches!(self.layout, Layout::SharedPerCpu(_));
         let mut samplers = Sampler::all(options, self.online);
         samplers
@@ -210,6 +215,7 @@ impl EventPlan<'_> {
             tracer,
             tracker,
             trigger_rings,
+            is_gated,
             trace_name: format!("intel_pt/{terms}/{modifiers}"),
             ring_size: ByteSize(
                 storage
@@ -223,9 +229,6 @@ impl EventPlan<'_> {
     fn trace_kind(&self, pmu: &Pmu, config: &PtConfig<'_>) -> EventKind {
         let mut kind = EventKind::intel_pt(pmu.type_id, config.bits, self.options.scope);
         kind.attr.set_enable_on_exec(self.starts_at_exec.into());
-        if self.options.only_between.is_some() && can_pause_trace(pmu) {
-            kind = kind.with_aux_action(aux_action::START_PAUSED);
-        }
         // In this mode KVM gives PT to its guests, and host tracing must leave them out.
         let pt_mode = procfs::setting("/sys/module/kvm_intel/parameters/pt_mode");
         kind.attr.set_exclude_guest(pt_mode.is_some_and(|mode| mode == "1").into());

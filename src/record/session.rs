@@ -351,7 +351,8 @@ impl Session<'_> {
         batch.records.extend(self.triggers.iter().flat_map(Triggers::records));
         if let Some(hit) = hit {
             batch.records.extend(hit.record());
-            batch.sightings.push(Sighting { tid: hit.moment().tid, time: hit.moment().time });
+            let moments = hit.moments().iter();
+            batch.sightings.extend(moments.map(|id| Sighting { tid: id.tid, time: id.time }));
             self.summary.trigger_hits += 1;
         }
         let warning =

@@ -31,7 +31,7 @@ use super::trigger::{Reach, TriggerPlan, TriggerQueries, Triggers};
 use super::wall_clock::save_clocks;
 use super::{Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
 use crate::recording::format::{VERSION, entry};
-use crate::recording::write::{Preamble, PtDescription, RecordingDirectory};
+use crate::recording::write::{Preamble, PtDescription, RecordingDirectory, Synthetic};
 
 /// Without a `pmu`, everything but the trace itself is recorded.
 pub(super) fn start<'a>(
@@ -273,6 +273,9 @@ fn describe(
             has_event_trace: pmu.capability("event_trace") != 0,
         };
         records = description.records();
+    }
+    if events.is_gated {
+        records.extend(Synthetic::by_recorder(0).trace_is_gated());
     }
     Ok(Preamble { events: descriptions, records, host: describe_host(online) })
 }

@@ -152,6 +152,8 @@ pub mod aux_flag {
     pub const RAN_ELSEWHERE: u64 = 1 << 60;
     /// The offset is an address at which the recorder had a breakpoint.
     pub const BREAKPOINT: u64 = 1 << 56;
+    /// Stands for `aux_start_paused` in the trace's attr, which would upset a perf before 6.13.
+    pub const GATED: u64 = 1 << 55;
 }
 
 /// The bits of an attr's `aux_action`.

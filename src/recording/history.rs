@@ -80,6 +80,7 @@ pub struct History {
     pub(super) truncations: Vec<(Stamp, u64)>,
     pub(super) lost_records: u64,
     pub(super) is_partial: bool,
+    pub(super) is_gated: bool,
     pub(super) elsewhere_ns: u64,
     file_ids: FxHashMap<MappedFile, FileId>,
     traces_kernel: bool,
@@ -230,6 +231,7 @@ impl History {
                 let thread = self.running(stamp.task, cpu);
                 self.samples.push(Sample { time, thread, cpu, event, ip, period, body });
             }
+            Sideband::Gated => self.is_gated = true,
             Sideband::Breakpoint(address) => drop(self.breakpoints.insert(address)),
             Sideband::Trigger { arguments, span } => {
                 let thread = self.running(stamp.task, cpu);

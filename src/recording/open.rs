@@ -52,7 +52,7 @@ impl Capture {
 
         let is_unpacked = warnings.is_empty();
         let records = Records::read(&file, &runs, &header.attrs);
-        let parameters = match records.trace_info {
+        let mut parameters = match records.trace_info {
             Some(info) => {
                 Parameters::parse(info, &header.attrs, features::cpu_model(&file, &header))
                     .map_err(refuse)?
@@ -64,6 +64,7 @@ impl Capture {
             &features::build_ids(&file, &header),
             parameters.traces_kernel,
         );
+        parameters.is_gated |= history.is_gated;
         if parameters.time_scale.is_none() {
             history.pauses.forget_times();
         }
@@ -91,7 +92,9 @@ impl Capture {
         if streams.iter().all(|stream| stream.spans.is_empty()) {
             streams.clear();
         }
-        if streams.is_empty() && history.samples.is_empty() {
+        // A slow call that slept leaves no sample, and is still worth seeing.
+        let has_spans = records.trace_info.is_none() && history.fired_spans().next().is_some();
+        if streams.is_empty() && history.samples.is_empty() && !has_spans {
             return Err(refuse(match records.trace_info {
                 _ if header.completeness == Completeness::Unfinished => {
                     "its recorder was killed, ran out of disk or is still running, and has saved no trace or sample; \

@@ -97,6 +97,8 @@ pub enum Sideband<'a> {
     },
     /// Our recorder had a breakpoint at this address.
     Breakpoint(u64),
+    /// It had the kernel resume and pause the trace at breakpoints.
+    Gated,
 }
 
 /// `None` for a record that is of no use here, or malformed.
@@ -140,6 +142,7 @@ pub fn parse<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideband<
             match aux {
                 aux_flag::RAN_ELSEWHERE => Sideband::RanElsewhere(offset),
                 aux_flag::BREAKPOINT => Sideband::Breakpoint(offset),
+                aux_flag::GATED => Sideband::Gated,
                 aux_flag::STOPPED => Sideband::Stopped,
                 aux_flag::STARTED => Sideband::Started { began: offset },
                 _ => (truncated_at.is_some() || has_holes)

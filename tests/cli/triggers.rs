@@ -57,6 +57,16 @@ fn a_call_of_any_shape_is_timed_from_its_entry_to_its_return() {
 }
 
 #[test]
+fn a_slow_call_that_left_no_sample_is_still_shown() {
+    let sample = workload("");
+    record(&sample, "-F 1 --trigger plain --slower-than 200ms --after 1h", "plain briefly")
+        .succeeds()
+        .says("with 0 samples");
+    assert_eq!(slow_call(&sample).name, "trigger: plain");
+    sample.run("report").succeeds();
+}
+
+#[test]
 fn too_many_exits_are_refused_with_spans_that_work() {
     let sample = workload("");
     let refusal = record(&sample, "--trigger branchy --slower-than 1ms", "branchy");

@@ -143,8 +143,8 @@ int main(int argc, char **argv)
         ENTRY(escapes), ENTRY(branchy),    ENTRY(busy),
     };
 
-    /* So that a sampled recording has samples. */
-    while (clock() < CLOCKS_PER_SEC / 100)
+    /* So that a sampled recording has samples, unless there is a second argument. */
+    while (argc == 2 && clock() < CLOCKS_PER_SEC / 100)
         for (int i = 0; i < 100000; i++)
             sink = i;
     for (volatile size_t i = 0; i < sizeof functions / sizeof *functions; i++)

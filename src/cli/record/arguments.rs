@@ -97,7 +97,7 @@ pub struct Arguments {
     #[arg(long, value_name = "CODE", help_heading = TARGET)]
     filter: Vec<FilterQuery>,
     /// Trace a thread only from one place until it reaches the other. Needs Linux 6.13
-    #[arg(long, value_name = "START,STOP", conflicts_with = "whole_cpus", help_heading = TARGET)]
+    #[arg(long, value_name = "START,STOP", conflicts_with_all = ["whole_cpus", "cgroup"], help_heading = TARGET)]
     only_between: Option<TriggerSpan>,
 
     /// Save the whole trace as it is produced, instead of snapshots

@@ -68,7 +68,7 @@ fn why_no_freeze(reason: NoFreeze) -> String {
             "the kernel cannot pause the trace at a breakpoint here (that takes aux_action: Linux \
              6.13, on Skylake or later)"
         }
-        NoFreeze::WholeCpus => "the kernel cannot freeze the trace of whole CPUs",
+        NoFreeze::WholeCpus => "the kernel cannot freeze the trace of whole CPUs or of a cgroup",
         NoFreeze::SeveralSnapshots => "only with --per-thread or -t can a trace that the kernel has frozen go on to another snapshot",
         NoFreeze::OnlyBetween => "--only-between would start a frozen trace again",
         NoFreeze::NoFreeBreakpoints => "freezing it in the kernel takes a second breakpoint for each place, and too few are free",

@@ -34,7 +34,8 @@ pub(super) fn keep_worst(fired: &mut Vec<Fired>) {
 
 /// Stands for its worst hit, and has the records of all.
 pub(in crate::record) struct Hit {
-    moment: SampleId,
+    /// Of each hit, the worst first.
+    moments: Vec<SampleId>,
     description: HitDescription,
     records: Vec<u8>,
     /// The longest span.
@@ -58,11 +59,16 @@ impl Hit {
             others: others.len(),
         };
         let span = worst.span.map(|span| span.duration);
-        Some(Self { moment: worst.pass.id, description, records, span })
+        let moments = fired.iter().map(|fired| fired.pass.id).collect();
+        Some(Self { moments, description, records, span })
     }
 
     pub fn moment(&self) -> SampleId {
-        self.moment
+        self.moments[0]
+    }
+
+    pub fn moments(&self) -> &[SampleId] {
+        &self.moments
     }
 
     pub fn record(&self) -> Vec<u8> {

@@ -45,6 +45,10 @@ impl Synthetic {
             .end_record()
     }
 
+    pub fn trace_is_gated(&self) -> Vec<u8> {
+        self.empty_aux(0, aux_flag::GATED)
+    }
+
     pub fn breakpoint_at(&self, address: u64) -> Vec<u8> {
         self.empty_aux(address, aux_flag::BREAKPOINT)
     }

@@ -12,7 +12,9 @@ note_aux_action() {
 # The names of the instructions' functions, in order.
 functions_run() { ptrace-rs dump --instructions --fields sym | uniq; }
 
-record_slow_call() { ptrace-rs record --trigger recursive --slower-than 200ms -- calls recursive; }
+record_slow_call() {
+    ptrace-rs record --trigger recursive --slower-than 200ms -- calls recursive briefly
+}
 check_slow_call() {
     decodes
     hits recursive:13:7
@@ -104,9 +106,10 @@ check_only_between() {
         was_called filler
         return
     fi
-    # gaps COUNT: so many times, a thread ran unrecorded between two stretches of its trace.
-    gaps() { equal gaps "$(ptrace-rs report --format folded | grep -c 'not recorded')" "$1"; }
+    # gaps COUNT: so many stacks end in time that was not recorded.
+    gaps() { equal gaps "$(ptrace-rs report --format folded | awk '/not recorded/ { n++ } END { print n + 0 }')" "$1"; }
     decodes_like_perf
+    stock_perf evlist -f | grep intel_pt
     called outer=4 gamma_ray=12 filler=0 main=0
     ptrace-rs report --strict 2>&1 | grep "nothing lost; not recorded"
     ptrace-rs explain outer 2>&1 | grep "4 calls"
@@ -128,7 +131,7 @@ record_redis() {
     server=$!
     until [ -S /tmp/redis ]; do sleep 0.1; done
     redis-cli -s /tmp/redis debug populate 10000
-    redis-benchmark -s /tmp/redis -c 4 -l -t get,set -q >/dev/null &
+    redis-benchmark -s /tmp/redis -c 4 -l -t set -q >/dev/null &
     load=$!
     start_recorder -p "$server" --trigger keysCommand --slower-than 500us
     sleep 0.02
@@ -139,12 +142,10 @@ record_redis() {
 check_redis() {
     said "spent .* in keysCommand"
     never_said warning
-    decodes
+    ptrace-rs report --strict --format folded --weight calls >stacks
+    grep -q ';setCommand ' stacks
     # Once for each key, the benchmark's one included.
-    called keysCommand=1
-    was_called getCommand
-    equal "keys looked at" "$(ptrace-rs report --format folded --weight calls |
-        awk '/keysCommand;stringmatchlen / { sum += $NF } END { print sum }')" 10001
-    ptrace-rs explain keysCommand 2>&1 | grep "1 call"
+    equal "keys looked at" "$(sed -n 's/.*;keysCommand;stringmatchlen //p' stacks)" 10001
+    ptrace-rs explain keysCommand 2>&1 | grep "keysCommand: 1 call"
     figure "$(grep -o 'spent [^ ]* in keysCommand' guest-log)"
 }
