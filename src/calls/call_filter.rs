@@ -3,7 +3,8 @@
 //! Whether a run starts inside such a call depends on all the runs before it. So each run first
 //! boils itself down to the few events that can change that, and applies those in its turn.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
@@ -25,12 +26,15 @@ pub enum Subjects {
     Chosen(BTreeSet<(Track, Position)>),
     /// From each call of the first function until the second returns, callers included.
     Between(String, String),
+    /// All that each track has at its times, which are in order and apart, callers included.
+    During(BTreeMap<Track, Vec<RangeInclusive<u64>>>),
 }
 
 enum Criterion<'a> {
     Calls(Matcher<'a>),
     Chosen(&'a BTreeSet<(Track, Position)>),
     Between(Matcher<'a>, Matcher<'a>),
+    During(&'a BTreeMap<Track, Vec<RangeInclusive<u64>>>),
 }
 
 /// What a beginning means to the filter.
@@ -54,6 +58,8 @@ struct State {
     excerpt: Option<Excerpt>,
     /// The last event ended an excerpt, so a tail call would go on with the same call.
     has_just_ended: bool,
+    /// The time of the latest event.
+    now: Option<u64>,
 }
 
 /// It needs `Needs::callers`.
@@ -69,6 +75,9 @@ pub struct Cursor {
     stack: Vec<FrameEvent>,
     /// By event.
     roles: Vec<Role>,
+    /// The starts and ends of the times that are let through, the next one last. An event has
+    /// passed an edge if it is stamped with the first time or later; the second is the edge's own.
+    edges: Vec<(u64, u64)>,
 }
 
 impl<'a> CallFilter<'a> {
@@ -78,6 +87,7 @@ impl<'a> CallFilter<'a> {
             Subjects::Calls(function) => Criterion::Calls(matcher(function)),
             Subjects::Chosen(calls) => Criterion::Chosen(calls),
             Subjects::Between(start, stop) => Criterion::Between(matcher(start), matcher(stop)),
+            Subjects::During(times) => Criterion::During(times),
         };
         Self { criterion, tracks: Mutex::default() }
     }
@@ -89,7 +99,13 @@ impl<'a> CallFilter<'a> {
             shows_callers: matches!(self.criterion, Criterion::Between(..)),
             stack: run.stack.clone(),
             roles: self.roles(run),
+            edges: Vec::new(),
         };
+        if let Criterion::During(times) = self.criterion {
+            let times = times.get(&run.track).map_or(&[][..], Vec::as_slice);
+            cursor.start_among(times, self.time_before(run), run);
+            return cursor;
+        }
         let decisive = decisive_events(&run.events, &cursor.roles);
         cursor.state = run.turn.take(|| {
             let at_start = lock(&self.tracks).get(&run.track).copied().unwrap_or_default();
@@ -102,6 +118,15 @@ impl<'a> CallFilter<'a> {
         cursor
     }
 
+    /// That of the track's last event before the run.
+    fn time_before(&self, run: &Run) -> Option<u64> {
+        run.turn.take(|| {
+            let mut tracks = lock(&self.tracks);
+            let now = &mut tracks.entry(run.track).or_default().now;
+            std::mem::replace(now, run.events.last().map(|event| event.time).or(*now))
+        })
+    }
+
     fn roles(&self, run: &Run) -> Vec<Role> {
         let (starts, stops) = match &self.criterion {
             Criterion::Calls(function) => (function.find(&run.events), Vec::new()),
@@ -110,6 +135,7 @@ impl<'a> CallFilter<'a> {
                 let [first, end] = [0, run.events.len()].map(|at| (run.track, run.position(at)));
                 (calls.range(first..end).map(|(_, at)| at.event as usize).collect(), Vec::new())
             }
+            Criterion::During(_) => Default::default(),
         };
         let mut roles = vec![Role::default(); run.events.len()];
         starts.into_iter().for_each(|index| roles[index].starts = true);
@@ -121,7 +147,7 @@ impl<'a> CallFilter<'a> {
     pub fn check(&self) -> Result<()> {
         match &self.criterion {
             Criterion::Calls(function) => function.check(),
-            Criterion::Chosen(_) => Ok(()),
+            Criterion::Chosen(_) | Criterion::During(_) => Ok(()),
             Criterion::Between(start, stop) => start.check().and(stop.check()),
         }
     }
@@ -160,8 +186,40 @@ impl Cursor {
 
     /// Takes each of the run's events in order, and gives `show` what gets through.
     #[inline(always)]
-    pub fn look(&mut self, index: usize, event: FrameEvent, show: impl FnMut(FrameEvent)) {
+    pub fn look(&mut self, index: usize, event: FrameEvent, mut show: impl FnMut(FrameEvent)) {
+        while let Some((_, time)) = self.edges.pop_if(|(passed_at, _)| *passed_at <= event.time) {
+            self.pass_edge(time, &mut show);
+        }
         self.step(event, self.roles[index], show);
+    }
+
+    fn start_among(&mut self, times: &[RangeInclusive<u64>], before: Option<u64>, run: &Run) {
+        let first = times.partition_point(|times| Some(*times.end()) < before);
+        let until = run.events.last().map(|event| event.time).or(before);
+        for times in times[first..].iter().take_while(|times| Some(*times.start()) <= until) {
+            let (start, end) = times.clone().into_inner();
+            if Some(start) <= before {
+                self.state.excerpt = Some(Excerpt { base: 0, last: None });
+            } else {
+                self.edges.push((start, start));
+            }
+            self.edges.push((end.saturating_add(1), end));
+        }
+        self.edges.reverse();
+    }
+
+    fn pass_edge(&mut self, time: u64, show: &mut impl FnMut(FrameEvent)) {
+        match self.state.excerpt.take() {
+            Some(_) => self.stack.iter().for_each(|_| show(FrameEvent::cut(time))),
+            None => self.start_with_callers(time, show),
+        }
+    }
+
+    fn start_with_callers(&mut self, time: u64, show: &mut impl FnMut(FrameEvent)) {
+        self.state.excerpt = Some(Excerpt { base: 0, last: None });
+        for (name, category) in self.stack.iter().filter_map(|caller| caller.begins()) {
+            show(FrameEvent::begin_unseen(time, name, category));
+        }
     }
 
     #[inline(always)]
@@ -173,10 +231,7 @@ impl Cursor {
         let depth = self.stack.len();
         if self.state.excerpt.is_none() {
             if self.shows_callers && role.starts {
-                self.state.excerpt = Some(Excerpt { base: 0, last: None });
-                for (name, category) in self.stack.iter().filter_map(|caller| caller.begins()) {
-                    show(FrameEvent::begin_unseen(event.time, name, category));
-                }
+                self.start_with_callers(event.time, &mut show);
             } else if !self.shows_callers
                 && (role.starts || (follows_excerpt && event.is_begin_of(Category::Tail)))
             {
@@ -198,7 +253,7 @@ impl Cursor {
         show(event);
         if last == Some(self.stack.len()) {
             (base..self.stack.len()).for_each(|_| show(FrameEvent::cut(event.time)));
-            self.state = State { excerpt: None, has_just_ended: true };
+            self.state = State { has_just_ended: true, ..State::default() };
         }
     }
 }

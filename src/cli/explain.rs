@@ -13,8 +13,8 @@ use super::trust;
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Recording};
 use crate::error::Result;
 use crate::explain::{
-    Request, Subject, explain, explanation_json, explanation_text, refuse_samples, standouts,
-    standouts_json, standouts_text, write_excerpts,
+    Fired, Request, Subject, explain, explanation_json, explanation_text, refuse_samples,
+    standouts, standouts_json, standouts_text, write_excerpts,
 };
 use crate::output::Destination;
 use crate::recording::file_kind::{FileKind, TELLING_BYTES};
@@ -69,8 +69,14 @@ pub fn run(mut arguments: Arguments) -> Outcome {
     let subject = function.as_deref().map(parse_subject).transpose()?;
     let recording = input.open()?;
     refuse_samples(&recording)?;
-    match subject {
-        Some(subject) => explain_calls(&recording, subject, &arguments),
+    let (top, slower_than) = (arguments.top_or(DEFAULT_CALLS), arguments.slower_than);
+    let request = match subject {
+        Some(subject) => Some(Request { subject, top, slower_than, fired: None }),
+        None => Fired::in_selection(&recording, &arguments.options())?
+            .map(|fired| Request::of_fired(fired, top, slower_than)),
+    };
+    match request {
+        Some(request) => explain_calls(&recording, &request, &arguments),
         None => list_functions(&recording, &arguments),
     }
 }
@@ -120,12 +126,12 @@ fn print(recording: &Recording, words: &str) -> Result<()> {
     deliver(recording.create_output(Path::new("-"))?, words.as_bytes())
 }
 
-fn explain_calls(recording: &Recording, subject: Subject, arguments: &Arguments) -> Outcome {
-    let (top, slower_than) = (arguments.top_or(DEFAULT_CALLS), arguments.slower_than);
+fn explain_calls(recording: &Recording, request: &Request, arguments: &Arguments) -> Outcome {
     let (words, stats, written) = with_progress("decoding", |progress| -> Result<_> {
         let decoder = Decoder::new(recording, &arguments.options(), DEFAULT_CHUNK_SIZE, progress)?;
-        let explanation = explain(&decoder, &Request { subject, top, slower_than })?;
-        let write = |path| (write_excerpts(&decoder, &explanation, default_shape(), path), path);
+        let explanation = explain(&decoder, request)?;
+        let write =
+            |path| (write_excerpts(&decoder, &explanation.slowest, default_shape(), path), path);
         let written = arguments.output.as_deref().map(write);
         let words = match arguments.json {
             true => format!("{:#}\n", explanation_json(&explanation)),

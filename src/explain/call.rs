@@ -61,6 +61,10 @@ impl Call {
         (Reverse(self.duration), self.start, self.track, self.number)
     }
 
+    pub fn is_of_function(&self) -> bool {
+        self.function != Name::NONE
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         (self.track, self.events, self.start) == (other.track, other.events, other.start)
     }

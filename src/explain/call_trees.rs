@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::call::Call;
 use super::call_tree::{Traced, TreeBuilder};
 use super::pieces::{Cutter, Piece, last_time};
-use crate::calls::{Consumer, FrameEvent, Name, Needs, Remark, Run};
+use crate::calls::{Consumer, FrameEvent, Needs, Remark, Run};
 use crate::engine::{Decoder, Halt};
 use crate::error::Result;
 use crate::parallel::lock;
@@ -143,7 +143,7 @@ impl<T: Send> Consumer for CallTrees<'_, T> {
         for piece in pieces {
             let call = &self.calls[piece.index];
             // A function's call needs no callers, and finding them would double the work.
-            let needs_callers = call.function == Name::NONE;
+            let needs_callers = !call.is_of_function();
             if needs_callers {
                 for &event in &run.events[std::mem::replace(&mut followed, piece.from)..piece.from]
                 {

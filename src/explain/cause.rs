@@ -56,6 +56,8 @@ pub struct Cause {
     pub typical_cost: Option<Cost>,
     /// The trace cannot tell this interrupt from a page fault.
     pub may_be_fault: bool,
+    /// For a gap: where most of the other time went.
+    pub beside_gaps: Option<Name>,
     /// The times off the CPU that it consists of, in order.
     pub absences: Vec<Range<u64>>,
 }
@@ -71,6 +73,7 @@ impl Cause {
             cost: Cost { time: duration, ..Cost::default() },
             typical_cost: None,
             may_be_fault: false,
+            beside_gaps: None,
             absences: Vec::new(),
         }
     }
@@ -92,7 +95,23 @@ impl Judge<'_> {
     /// Takes the activity that grew most, and the deepest place that holds most of that growth.
     /// Without a baseline, all time counts as growth.
     pub fn cause(&self, breakdown: &Breakdown, baseline: Option<&Baseline>) -> Cause {
-        let activity = fastest_growing(breakdown, baseline);
+        let cause_among = |activities: &[Activity]| {
+            self.cause_in(fastest_growing(activities, breakdown, baseline), breakdown, baseline)
+        };
+        let cause = cause_among(&Activity::ALL[..Activity::Breakpoints as usize]);
+        if cause.kind != Kind::Gap {
+            return cause;
+        }
+        let rest = cause_among(&Activity::ALL[..Activity::Gaps as usize]);
+        Cause { beside_gaps: rest.function.filter(|_| rest.excess() > 0), ..cause }
+    }
+
+    fn cause_in(
+        &self,
+        activity: Activity,
+        breakdown: &Breakdown,
+        baseline: Option<&Baseline>,
+    ) -> Cause {
         let comparison = Comparison::new(breakdown, baseline, Some(activity));
         let (lineage, nodes) = (descend(&comparison, activity), &breakdown.tree.nodes);
         let own = lineage.iter().rfind(|&&node| node != ROOT && (self.is_own)(nodes[node].key));
@@ -126,6 +145,7 @@ impl Judge<'_> {
             cost,
             typical_cost,
             may_be_fault: kind == Kind::Interrupt && untraced && !self.has_every_fault,
+            beside_gaps: None,
             absences: absences_under(breakdown, deepest, activity),
         }
     }
@@ -141,7 +161,11 @@ impl Judge<'_> {
 }
 
 /// All code counts as one activity here.
-fn fastest_growing(breakdown: &Breakdown, baseline: Option<&Baseline>) -> Activity {
+fn fastest_growing(
+    among: &[Activity],
+    breakdown: &Breakdown,
+    baseline: Option<&Baseline>,
+) -> Activity {
     let time = |breakdown: &Breakdown, activity: Activity| match activity.is_code() {
         true => breakdown.totals[Activity::OwnCode] + breakdown.totals[Activity::Callees],
         false => breakdown.totals[activity],
@@ -150,7 +174,7 @@ fn fastest_growing(breakdown: &Breakdown, baseline: Option<&Baseline>) -> Activi
         let typical = baseline.map_or(0, |baseline| time(&baseline.breakdown, activity));
         time(breakdown, activity).saturating_sub(typical)
     };
-    Activity::ALL.into_iter().rev().max_by_key(growth).unwrap_or(Activity::OwnCode)
+    among.iter().copied().rev().max_by_key(growth).unwrap_or(Activity::OwnCode)
 }
 
 /// The nodes that hold most of the excess, from the root down.
@@ -166,7 +190,7 @@ fn descend(comparison: &Comparison, activity: Activity) -> Vec<NodeId> {
         // A callee that runs a loop is a better answer than one of the helpers in that loop.
         let is_helper =
             activity.is_code() && parent != ROOT && extra_calls(child) / 8 > extra_calls(parent);
-        let percent = if is_helper { 80 } else { 50 };
+        let percent = if is_helper { 90 } else { 50 };
         (100 * u128::from(comparison.excess(child)) > percent * whole).then_some(child)
     };
     std::iter::successors(Some(ROOT), next).collect()

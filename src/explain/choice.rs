@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::call::Call;
 use super::call_finder::{CallFinder, FoundCalls};
+use super::fired::Fired;
 use super::model::Slowness;
 use super::ranking::{Keeper, Ranking};
 use super::span_finder::{FoundSpans, SpanFinder};
@@ -37,6 +38,18 @@ pub struct Request {
     /// How many calls to explain one by one.
     pub top: usize,
     pub slower_than: Option<u64>,
+    /// Then just these are the slow calls.
+    pub fired: Option<Fired>,
+}
+
+impl Request {
+    pub fn of_fired(fired: Fired, top: usize, slower_than: Option<u64>) -> Self {
+        let subject = match &fired.names[..] {
+            [start, stop] => Subject::Span(start.clone(), stop.clone()),
+            names => Subject::Function(names.concat()),
+        };
+        Self { subject, top, slower_than, fired: Some(fired) }
+    }
 }
 
 pub struct Choice {
@@ -91,9 +104,12 @@ pub fn unusual_above(median: u64, resolution: Option<u64>) -> u64 {
 pub fn choose(
     decoder: &Decoder,
     names: &Names,
-    Request { subject, top, slower_than }: &Request,
+    request @ Request { subject, top, slower_than, .. }: &Request,
     resolution: Option<u64>,
 ) -> Result<Choice> {
+    if let Some(fired) = &request.fired {
+        return choose_fired(decoder, names, request, fired);
+    }
     let most = if slower_than.is_some() { MAX_CHOSEN } else { MAX_UNUSUAL }.max(*top);
     let keeper = Keeper::new(most, slower_than.map_or(0, |time| time.saturating_add(1)), None);
     let (mut ranking, stats, found) = rank(decoder, names, subject, &keeper)?;
@@ -133,6 +149,40 @@ pub fn choose(
         calls,
         slow_among_them,
         slow_calls: if slow_among_them < most { kept } else { counted.max(kept) },
+        stats,
+    })
+}
+
+/// The trace may lack a span's start, or have no call at its ends, and that is no error here.
+fn choose_fired(
+    decoder: &Decoder,
+    names: &Names,
+    request: &Request,
+    fired: &Fired,
+) -> Result<Choice> {
+    let has_fired = |call: &Call| fired.within(call).next().is_some();
+    let keeper = Keeper::new(MAX_CHOSEN, 0, Some(&has_fired));
+    let (mut ranking, stats, _) = rank(decoder, names, &request.subject, &keeper)?;
+    let mut calls = std::mem::take(&mut ranking.slowest);
+    fired.complete(&mut calls);
+    calls.retain(|call| request.slower_than.is_none_or(|time| call.duration > time));
+    let limit = calls.last().map_or(u64::MAX, |quickest| quickest.duration.saturating_sub(1));
+    let median = ranking.median(u64::MAX);
+    let is_typical_of_the_rest = median.is_some_and(|median| median.duration > limit);
+    let typical = if is_typical_of_the_rest { ranking.median(limit) } else { median };
+    // A slow call may have come while the trigger was cooling down.
+    let usual = typical.map_or(0, |typical| unusual_above(typical.duration, None)).min(limit);
+    Ok(Choice {
+        subjects: subjects(&request.subject, &ranking, names),
+        typical,
+        controls: calls.first().map_or(Vec::new(), |slow| ranking.controls(slow, usual)),
+        durations: ranking.durations,
+        cut_calls: ranking.cut,
+        is_typical_of_the_rest,
+        slowness: Slowness::Fired(request.slower_than),
+        slow_among_them: calls.len(),
+        slow_calls: calls.len() as u64,
+        calls,
         stats,
     })
 }

@@ -2,21 +2,26 @@
 
 use super::call::Call;
 use super::call_trees::judge_trees;
-use super::cause::{Cause, Judge};
+use super::cause::{Cause, Judge, Kind};
+use super::chain::{Chain, Waiting};
 use super::choice::{Choice, Request, Subject, choose};
 use super::comparison::{Baseline, Comparison};
 use super::grouping::group;
 use super::lines::Lines;
+use super::meanwhile::{Meanwhile, meanwhile};
 use super::model::{Explanation, SlowCall, Typical};
 use super::outline::{Branch, outline};
 use super::own_code::OwnCode;
 use super::time_breakdown::{Sideband, Totals};
+use crate::calls::{Name, Track};
 use crate::engine::{Decoder, Recording};
 use crate::error::{Error, Result};
+use crate::waits::Waits;
 
 /// What is kept of a call's tree.
 struct Verdict {
     cause: Cause,
+    chain: Chain,
     /// For the calls that are explained one by one.
     detail: Option<Box<(Totals, Vec<Branch>)>>,
 }
@@ -56,17 +61,24 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
         let branches = || outline(&Comparison::new(&breakdown, baseline, None), &is_own);
         Verdict {
             cause: judge.cause(&breakdown, baseline),
+            chain: Chain::default(),
             detail: (index < request.top).then(|| (breakdown.totals, branches()).into()),
         }
     })?;
     let or_untraced = |(verdict, call): (Option<Verdict>, &Call)| {
-        verdict.unwrap_or_else(|| Verdict { cause: Cause::untraced(call.duration), detail: None })
+        verdict.unwrap_or_else(|| Verdict {
+            cause: Cause::untraced(call.duration),
+            chain: Chain::default(),
+            detail: None,
+        })
     };
-    let verdicts = Vec::from_iter(verdicts.into_iter().zip(calls).map(or_untraced));
+    let mut verdicts = Vec::from_iter(verdicts.into_iter().zip(calls).map(or_untraced));
+    let mut meanwhile =
+        follow_waits(decoder, calls, &mut verdicts, &sideband, &is_own)?.into_iter();
 
-    let causes = verdicts.iter().map(|verdict| &verdict.cause);
+    let slow = calls.iter().zip(&verdicts).take(choice.slow_among_them);
     let mut groups =
-        group(calls.iter().zip(causes).take(choice.slow_among_them), typical.as_ref(), &names);
+        group(slow.map(|(call, it)| (call, &it.cause, &it.chain)), typical.as_ref(), &names);
     let explained =
         calls.iter().zip(verdicts.iter().map(|verdict| &verdict.cause)).take(request.top);
     let leaders = groups.iter().map(|group| (&group.slowest, &group.cause));
@@ -76,13 +88,16 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
             lines.slow_line(&group.slowest, &group.cause).and_then(|line| line.site.source);
     }
     let mut slowest = Vec::new();
-    for (&call, Verdict { mut cause, detail }) in calls.iter().zip(verdicts).take(request.top) {
+    for (&call, Verdict { mut cause, chain, detail }) in
+        calls.iter().zip(verdicts).take(request.top)
+    {
         let (totals, branches) = *detail.unwrap_or_default();
         let is_compared = typical_of(&call).is_some();
         let line = lines.slow_line(&call, &cause);
         cause.source = line.as_ref().and_then(|line| line.site.source.clone());
         let is_slow = slowest.len() < choice.slow_among_them;
         let separating_branch = is_slow.then(|| lines.separating_branch(&call)).flatten();
+        let meanwhile = meanwhile.by_ref().take(chain.threads().count()).collect();
         slowest.push(SlowCall {
             call,
             totals,
@@ -91,6 +106,8 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
             branches,
             line,
             separating_branch,
+            chain,
+            meanwhile,
         });
     }
     drop(own_code);
@@ -98,6 +115,7 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
         names,
         subjects: choice.subjects,
         is_span: matches!(request.subject, Subject::Span(..)),
+        also_fired: request.fired.as_ref().map_or(Vec::new(), |fired| fired.others.clone()),
         durations: choice.durations,
         cut_calls: choice.cut_calls,
         typical,
@@ -108,6 +126,38 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
         resolution: sideband.resolution,
         stats: choice.stats.updated(decoder),
     })
+}
+
+/// Gives each call that waited its chain. For the calls that are explained one by one, it says what
+/// each thread in their chains ran.
+fn follow_waits(
+    decoder: &Decoder,
+    calls: &[Call],
+    verdicts: &mut [Verdict],
+    sideband: &Sideband,
+    is_own: &dyn Fn(Name) -> bool,
+) -> Result<Vec<Meanwhile>> {
+    let waited = calls.iter().zip(&*verdicts).filter(|(_, it)| !it.cause.absences.is_empty());
+    let times = Vec::from_iter(waited.map(|(call, _)| call.times()));
+    if times.is_empty() {
+        return Ok(Vec::new());
+    }
+    let widened = decoder.widened()?;
+    let decoder = widened.as_ref().unwrap_or(decoder);
+    // Wakers are deduced from all the waits, so a part of the trace would give other answers.
+    let has_wakeups = !decoder.recording.capture.history.wakeups.is_empty();
+    let waits = Waits::find(decoder, has_wakeups.then_some(&times))?;
+    for (call, Verdict { cause, chain, .. }) in calls.iter().zip(&mut *verdicts) {
+        let Track::Thread(thread) = call.track else { continue };
+        *chain = Chain::follow(&waits, thread, &cause.absences);
+        // The trace calls a thread blocked until it runs again, and not just until it is woken.
+        if chain.0.first().is_some_and(Waiting::is_for_cpu) {
+            cause.kind = Kind::Preempted;
+        }
+    }
+    let detailed = verdicts.iter().filter(|verdict| verdict.detail.is_some());
+    let holders = Vec::from_iter(detailed.flat_map(|verdict| verdict.chain.threads()));
+    meanwhile(decoder, &holders, sideband, is_own)
 }
 
 /// `None` unless some call is slower than the typical one.

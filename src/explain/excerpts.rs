@@ -1,22 +1,56 @@
-//! A timeline of just the calls that an explanation is about.
+//! A timeline of just the calls that an explanation is about, and of the threads that they waited for.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::model::Explanation;
-use crate::calls::Subjects;
+use super::model::SlowCall;
+use crate::calls::{Subjects, Track};
 use crate::engine::{Decoder, Stats};
 use crate::error::Result;
 use crate::timeline::{Shape, write_timeline};
 
-/// `decoder` must be the one that made the explanation.
+/// `decoder` must be the one that found the calls.
 pub fn write_excerpts(
     decoder: &Decoder,
-    explanation: &Explanation,
+    calls: &[SlowCall],
     shape: Shape,
     path: &Path,
 ) -> Result<Stats> {
-    let calls = explanation.slowest.iter().map(|slow| &slow.call);
-    let starts = calls.clone().filter_map(|call| Some((call.track, call.events?[0])));
-    let shape = Shape { subjects: Some(Subjects::Chosen(starts.collect())), ..shape };
-    write_timeline(decoder, &shape, Some(&Vec::from_iter(calls.map(|call| call.times()))), path)
+    let start = |slow: &SlowCall| {
+        let [first, _] = slow.call.events?;
+        let is_alone = tracks(slow).count() == 1 && slow.call.is_of_function();
+        is_alone.then_some((slow.call.track, first))
+    };
+    if let Some(starts) = calls.iter().map(start).collect() {
+        let times = Vec::from_iter(calls.iter().map(|slow| slow.call.times()));
+        let shape = Shape { subjects: Some(Subjects::Chosen(starts)), ..shape };
+        return write_timeline(decoder, &shape, Some(&times), path);
+    }
+    // An excerpt is closed at its track's next event, which may come at any later time.
+    let from_first = calls.iter().map(|slow| slow.call.start).min().unwrap_or(0)..=u64::MAX;
+    let shape = Shape { subjects: Some(Subjects::During(windows(calls))), ..shape };
+    let widened = decoder.widened()?;
+    write_timeline(widened.as_ref().unwrap_or(decoder), &shape, Some(&[from_first]), path)
+}
+
+fn tracks(slow: &SlowCall) -> impl Iterator<Item = Track> {
+    let others = slow.chain.threads().filter_map(|holder| holder.party.thread().map(Track::Thread));
+    others.chain([slow.call.track])
+}
+
+/// Each thread is shown for all of each call that it had a part in.
+fn windows(calls: &[SlowCall]) -> BTreeMap<Track, Vec<RangeInclusive<u64>>> {
+    let mut in_order = Vec::from_iter(calls);
+    in_order.sort_by_key(|slow| slow.call.start);
+    let mut windows = BTreeMap::<Track, Vec<RangeInclusive<u64>>>::new();
+    for slow in in_order {
+        for track in tracks(slow) {
+            let list = windows.entry(track).or_default();
+            let earlier = list.pop_if(|last| *last.end() >= slow.call.start);
+            let (start, end) = earlier.unwrap_or(slow.call.times()).into_inner();
+            list.push(start..=end.max(slow.call.end()));
+        }
+    }
+    windows
 }

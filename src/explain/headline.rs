@@ -1,22 +1,27 @@
 //! A cause in one line.
 
 use super::cause::{Cause, Kind};
-use super::model::{Group, SlowCall};
+use super::model::{Blamed, Group, SlowCall};
+use super::wait_text::{blame, manner, who};
+use super::wording::brief;
 use crate::calls::{Label, Names, Subject};
 use crate::units::{duration, grouped};
 
+const MAX_BLAMED: usize = 3;
+
 fn place(cause: &Cause, names: &Names) -> String {
-    let function = cause.function.map_or("code with no known frame".into(), |name| names.of(name));
+    let function =
+        cause.function.map_or("code with no known frame".into(), |name| brief(name, names));
     match &cause.source {
         Some(source) => format!("{function}, {source}"),
-        None => function.to_string(),
+        None => function,
     }
 }
 
 /// The library's function that the user's frame was in.
 fn library_call(cause: &Cause, names: &Names) -> Option<String> {
     let inner = cause.path.rsplit(|&name| Some(name) == cause.function).next()?;
-    Some(names.of(*inner.first().filter(|name| name.is_function())?).to_string())
+    Some(brief(*inner.first().filter(|name| name.is_function())?, names))
 }
 
 pub fn headline(slow: &SlowCall, names: &Names) -> String {
@@ -32,6 +37,7 @@ pub fn headline(slow: &SlowCall, names: &Names) -> String {
         let is_wanted = |subject| matches!(subject, Subject::Label(label) if wanted(label));
         cause.path.iter().find(|name| is_wanted(name.subject())).map(|&name| names.of(name))
     };
+    let (waiting, blame) = (slow.chain.0.first(), blame(slow, names));
     match cause.kind {
         Kind::Callee if label(|label| label == Label::Guest).is_some() => {
             format!("a virtual machine ran under {place}, {time}{more}")
@@ -52,19 +58,26 @@ pub fn headline(slow: &SlowCall, names: &Names) -> String {
         ),
         Kind::Interrupt => format!("an interrupt in {place}, {time}{more} in the kernel"),
         Kind::SystemCall => format!("a system call in {place}{within}, {time}{more} in the kernel"),
-        Kind::Preempted => format!("preempted in {place}, {time}{more} off the CPU"),
-        Kind::Blocked => format!("blocked in {place}, {time}{more} off the CPU"),
+        Kind::Preempted if waiting.is_some_and(|waiting| waiting.blocked > 0) => {
+            format!("woken but without a CPU in {place}, {time}{more}{blame}")
+        }
+        Kind::Preempted => format!("preempted in {place}, {time}{more}{blame}"),
+        Kind::Blocked => {
+            let manner = waiting.map_or(String::new(), |waiting| manner(waiting.kind));
+            format!("blocked{manner} in {place}, {time}{more}{blame}")
+        }
         Kind::Gap => {
             let gap = label(|label| matches!(label, Label::Gap(_)));
-            format!(
-                "unknown; {time} of it are in a gap{}",
-                gap.map_or(String::new(), |gap| format!(", {gap}"))
-            )
+            let gap = gap.map_or("outside the trace".into(), |gap| format!("in a gap, {gap}"));
+            let rest = cause.beside_gaps.map_or(String::new(), |name| {
+                format!("; most of the rest is in {}", brief(name, names))
+            });
+            format!("unknown; {time} of it are {gap}{rest}")
         }
     }
 }
 
-pub fn group_headline(Group { cause, .. }: &Group, names: &Names) -> String {
+pub fn group_headline(Group { cause, calls, blamed, .. }: &Group, names: &Names) -> String {
     let what = match cause.kind {
         Kind::Callee | Kind::OwnCode => "work",
         Kind::Stall => "stalls",
@@ -76,8 +89,14 @@ pub fn group_headline(Group { cause, .. }: &Group, names: &Names) -> String {
         Kind::Blocked => "blocked",
         Kind::Gap => "unknown, for gaps in the trace",
     };
-    match cause.function {
-        Some(function) => format!("{what} in {}", names.of(function)),
-        None => what.into(),
-    }
+    let place = cause.function.map_or(String::new(), |name| format!(" in {}", brief(name, names)));
+    let known = Vec::from_iter(blamed.iter().filter(|blamed| blamed.holder.evidence.is_some()));
+    let describe = |blamed: &&Blamed| match blamed.calls == *calls {
+        true => who(&blamed.holder),
+        false => format!("{} ({})", who(&blamed.holder), grouped(blamed.calls)),
+    };
+    let mut holders = Vec::from_iter(known.iter().take(MAX_BLAMED).map(describe));
+    holders.extend((known.len() > MAX_BLAMED).then(|| "others".into()));
+    let waiting = if holders.is_empty() { "" } else { ", waiting for " };
+    format!("{what}{place}{waiting}{}", holders.join(", "))
 }

@@ -4,13 +4,16 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::cause::Cause;
-use super::model::{Explanation, Group, SlowCall, Slowness};
+use super::chain::{Holder, Waiting};
+use super::meanwhile::Meanwhile;
+use super::model::{Blamed, Explanation, Group, SlowCall, Slowness};
 use super::outline::Branch;
 use super::sites::{LineCost, SeparatingBranch, Site, SlowLine};
 use super::standouts::{Standout, Standouts};
 use super::time_breakdown::{Activity, Totals};
 use crate::calls::{Histogram, Name, Names};
 use crate::engine::Stats;
+use crate::waits::{Evidence, Party};
 
 fn merged(mut object: Value, more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
@@ -28,7 +31,7 @@ pub fn explanation_json(explanation: &Explanation) -> Value {
     let Explanation { names, typical, durations, .. } = explanation;
     let threshold = match explanation.slowness {
         Slowness::Chosen(time) | Slowness::Unusual(time) => Some(time),
-        Slowness::Fired => None,
+        Slowness::Fired(time) => time,
     };
     let median =
         typical.as_ref().map(|typical| merged(call(&typical.call, names), totals(&typical.totals)));
@@ -41,6 +44,7 @@ pub fn explanation_json(explanation: &Explanation) -> Value {
         "median": median,
         "slower_than_ns": threshold,
         "slow_calls": explanation.slow_calls,
+        "also_fired": explanation.also_fired,
         "slowest": Vec::from_iter(explanation.slowest.iter().map(|slow| slow_call(slow, explanation))),
         "causes": Vec::from_iter(explanation.groups.iter().map(|it| group(it, names))),
     });
@@ -148,22 +152,68 @@ fn slow_call(slow: &SlowCall, explanation: &Explanation) -> Value {
     let (names, cause) = (&explanation.names, &slow.cause);
     let extent = json!({"excess_ns": cause.excess(), "stack": frames(&cause.path, names)});
     let fields = json!({
-        "cut": slow.call.is_cut,
         "compared": slow.is_compared,
         "excess_ns": explanation.excess(&slow.call),
         "cause": merged(place(cause, names), extent),
         "line": slow.line.as_ref().map(slow_line),
         "branch": slow.separating_branch.as_ref().map(separating_branch),
         "callees": branches(&slow.branches, names),
+        "off_cpu": slow.chain.0.first().map(|first| waiting(first, names)),
+        "waits": chain(slow, names),
     });
     merged(merged(call(&slow.call, names), totals(&slow.totals)), fields)
 }
 
+fn holder(holder: &Holder) -> Value {
+    json!({
+        "kind": match holder.party {
+            Party::Thread(_) => "thread",
+            Party::Untraced(_) => "untraced",
+            Party::Timer => "timer",
+            Party::Interrupt => "interrupt",
+            Party::Idle => "idle",
+            Party::Unknown => "unknown",
+        },
+        "tid": holder.tid,
+        "thread": holder.tid.map(|_| &holder.name),
+        "evidence": holder.evidence.map(Evidence::name),
+    })
+}
+
+fn share(part: &Holder) -> Value {
+    merged(holder(part), json!({"time_ns": part.time()}))
+}
+
+fn waiting(waiting: &Waiting, names: &Names) -> Value {
+    json!({
+        "kind": waiting.kind.name(),
+        "function": waiting.function.map(|name| names.of(name).to_string()),
+        "blocked_ns": waiting.blocked,
+        "runnable_ns": waiting.runnable,
+        "woken_by": waiting.waker.as_ref().map(share),
+        "cpu_used_by": waiting.cpu_user.as_ref().map(share),
+    })
+}
+
+fn chain(slow: &SlowCall, names: &Names) -> Vec<Value> {
+    let link = |(index, (thread, meanwhile)): (usize, (&Holder, &Meanwhile))| {
+        let fields = json!({
+            "stack": frames(&meanwhile.stack, names),
+            "callees": branches(&meanwhile.branches, names),
+            "off_cpu": slow.chain.0.get(index + 1).map(|next| waiting(next, names)),
+        });
+        merged(share(thread), fields)
+    };
+    slow.chain.threads().zip(&slow.meanwhile).enumerate().map(link).collect()
+}
+
 fn group(group: &Group, names: &Names) -> Value {
+    let blamed = |blamed: &Blamed| merged(holder(&blamed.holder), json!({"calls": blamed.calls}));
     let fields = json!({
         "calls": group.calls,
         "excess_ns": group.excess,
         "slowest": call(&group.slowest, names),
+        "waited_for": Vec::from_iter(group.blamed.iter().map(blamed)),
     });
     merged(place(&group.cause, names), fields)
 }

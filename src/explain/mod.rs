@@ -1,8 +1,8 @@
 //! The slow calls of a function, and why they were slow.
 //!
 //! ```text
-//! finder ─▶ ranking ─▶ choice ─▶ trees ─▶ breakdown ─▶ cause ─▶ model ─▶ text | json
-//! `─── one whole pass ───────'   `─ just the chosen calls ──'
+//! finder ─▶ ranking ─▶ choice ─▶ trees ─▶ breakdown ─▶ cause ─▶ chain ─▶ model ─▶ text | json
+//! `─── one whole pass ───────'   `─ just the times of the chosen calls ─'
 //! ```
 
 mod call;
@@ -10,15 +10,18 @@ mod call_finder;
 mod call_tree;
 mod call_trees;
 mod cause;
+mod chain;
 mod choice;
 mod comparison;
 mod driver;
 mod excerpts;
+mod fired;
 mod grouping;
 mod headline;
 mod json;
 mod line_counts;
 mod lines;
+mod meanwhile;
 mod model;
 mod outline;
 mod own_code;
@@ -29,10 +32,13 @@ mod span_finder;
 mod standouts;
 mod text;
 mod time_breakdown;
+mod wait_text;
+mod wording;
 
 pub use choice::{Request, Subject};
 pub use driver::{explain, refuse_samples};
 pub use excerpts::write_excerpts;
+pub use fired::Fired;
 pub use json::{explanation_json, standouts_json};
 pub use standouts::standouts;
 pub use text::{explanation_text, standouts_text};

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::call::Call;
 use super::cause::Cause;
+use super::chain::{Chain, Holder};
+use super::meanwhile::Meanwhile;
 use super::outline::Branch;
 use super::sites::{SeparatingBranch, SlowLine};
 use super::time_breakdown::Totals;
@@ -18,8 +20,8 @@ pub enum Slowness {
     Chosen(u64),
     /// It took longer than this, which follows from the median.
     Unusual(u64),
-    /// It fired the recorder's trigger.
-    Fired,
+    /// It fired the recorder's trigger, and took longer than any time that the user chose.
+    Fired(Option<u64>),
 }
 
 pub struct SlowCall {
@@ -31,6 +33,9 @@ pub struct SlowCall {
     pub branches: Vec<Branch>,
     pub line: Option<SlowLine>,
     pub separating_branch: Option<SeparatingBranch>,
+    pub chain: Chain,
+    /// For each of the chain's threads.
+    pub meanwhile: Vec<Meanwhile>,
 }
 
 /// The slow calls with one kind of cause in one function.
@@ -41,6 +46,14 @@ pub struct Group {
     pub slowest: Call,
     /// That of the slowest.
     pub cause: Cause,
+    /// Who is to blame for their waits, the most often first.
+    pub blamed: Vec<Blamed>,
+}
+
+pub struct Blamed {
+    /// For the slowest of the calls. Threads of one name count as one.
+    pub holder: Holder,
+    pub calls: u64,
 }
 
 /// The call that the slow ones are compared with.
@@ -56,6 +69,8 @@ pub struct Explanation<'r> {
     /// The function or the span. More than one if the name that was asked for fits several.
     pub subjects: BTreeSet<Arc<str>>,
     pub is_span: bool,
+    /// The other functions and spans that fired the recorder's trigger.
+    pub also_fired: Vec<String>,
     /// Of the calls that were seen whole.
     pub durations: Histogram,
     pub cut_calls: u64,

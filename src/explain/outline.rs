@@ -7,8 +7,9 @@ use super::comparison::Comparison;
 use crate::calls::Name;
 use crate::profile::{Cost, NodeId, ROOT};
 
-/// A branch is shown if it has this share of its tree's excess.
+/// A branch is shown if it has one part in this many of its tree's excess.
 const LEAST_SHARE: u64 = 10;
+const MAX_SHOWN: usize = 8;
 
 /// A callee, or a label, with all that is below it.
 pub struct Branch {
@@ -45,4 +46,13 @@ pub fn outline(comparison: &Comparison, is_own: &dyn Fn(Name) -> bool) -> Vec<Br
         pending.extend(children[id].iter().map(|&child| (child, depth)));
     }
     branches
+}
+
+/// As many as fit, each with its indentation. The first to go are the outer ones that all the rest
+/// lie in.
+pub fn abridged(branches: &[Branch]) -> impl Iterator<Item = (&Branch, String)> {
+    let holds_rest = |&index: &usize| branches[index + 1..].iter().all(|it| it.depth > index);
+    let skipped = (0..branches.len().saturating_sub(MAX_SHOWN)).take_while(holds_rest).count();
+    let shown = branches[skipped..].iter().take(MAX_SHOWN);
+    shown.map(move |branch| (branch, "  ".repeat(branch.depth - skipped)))
 }

@@ -1,32 +1,27 @@
-//! Tells the user's own frames from the kernel's and the runtime's.
+//! Remembers which frames are the user's own, since reading a name is slow.
+
+use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
-use super::call_tree::is_code;
-use crate::calls::{Name, Names, Subject};
+use crate::calls::{Name, Names};
 use crate::image::Images;
+use crate::parallel::lock;
+use crate::waits::is_own_frame;
 
 pub struct OwnCode<'a> {
     names: &'a Names<'a>,
     images: &'a Images,
-    known: std::sync::Mutex<FxHashMap<Name, bool>>,
+    known: Mutex<FxHashMap<Name, bool>>,
 }
 
 impl<'a> OwnCode<'a> {
     pub fn new(names: &'a Names<'a>, images: &'a Images) -> Self {
-        Self { names, images, known: Default::default() }
+        Self { names, images, known: Mutex::default() }
     }
 
     pub fn has(&self, name: Name) -> bool {
-        *crate::parallel::lock(&self.known).entry(name).or_insert_with(|| {
-            let file = match name.subject() {
-                Subject::Function(start) => self.images.file_name(start.image()),
-                Subject::Label(_) => String::new(),
-            };
-            let starts = |text: &str, list: &str| list.split(' ').any(|it| text.starts_with(it));
-            is_code(name)
-                && !starts(&file, "kernel libc.so libstdc++ ld-linux [vdso]")
-                && !starts(&self.names.of(name), "std:: core:: alloc:: __ pthread_")
-        })
+        let look_up = || is_own_frame(name, self.names, self.images);
+        *lock(&self.known).entry(name).or_insert_with(look_up)
     }
 }

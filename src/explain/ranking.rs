@@ -19,7 +19,7 @@ pub struct Keeper<'a> {
     most: usize,
     /// Only those of at least this duration.
     least: u64,
-    /// Only those that it picks, even if they are cut.
+    /// Only those that it picks.
     is_picked: Option<&'a (dyn Fn(&Call) -> bool + Sync)>,
     /// The whole calls that have been joined so far on all tracks, recursive ones included.
     found: AtomicU64,
@@ -81,7 +81,7 @@ impl Ranking {
     pub fn add(&mut self, call: Call, quota: Quota) {
         let call = Call { number: self.whole + self.cut, ..call };
         self.add_function(call.function);
-        if quota.keeper.is_picked.map_or(!call.is_cut, |is_picked| is_picked(&call)) {
+        if !call.is_cut && quota.keeper.is_picked.is_none_or(|is_picked| is_picked(&call)) {
             self.consider_slowest(call, quota.keeper);
         }
         if call.is_cut || call.has_gap {

@@ -8,6 +8,7 @@ use crate::calls::Histogram;
 use crate::engine::{DecodeOptions, Progress, Recording, Stats};
 use crate::error::Result;
 use crate::profile::{Kind, Request, Row};
+use crate::waits::is_own_function;
 
 /// Fewer calls do not show what is usual.
 const LEAST_CALLS: u64 = 5;
@@ -45,7 +46,8 @@ pub fn standouts(
 
 /// The score is the slowest call's extra time, weighted by how many doublings of the median that
 /// is. So a rare stall outranks a function that often waits, and a callee the callers it slows.
-fn judge(row: Row, slower_than: Option<u64>, step: Option<u64>) -> Option<(u64, Standout)> {
+/// The user's own functions come before those of libraries and the kernel.
+fn judge(row: Row, slower_than: Option<u64>, step: Option<u64>) -> Option<((bool, u64), Standout)> {
     let Row { function, durations, total, .. } = row;
     let (median, longest) = (durations.percentile(50)?, durations.percentile(100)?);
     let threshold = slower_than.unwrap_or(unusual_above(median, step));
@@ -61,9 +63,10 @@ fn judge(row: Row, slower_than: Option<u64>, step: Option<u64>) -> Option<(u64, 
     // The outer calls of a recursion hold the inner ones, and so only seem slow.
     let is_recursive = sum / 3 > total.time / 2;
     let is_function = matches!(function.kind, Kind::Function | Kind::Inline);
+    let is_users = is_own_function(&function.name, &function.file);
     let has_a_norm = slower_than.is_some() || (durations.count() >= LEAST_CALLS && !is_recursive);
     let doublings = (longest as f64 / median.max(step.unwrap_or(1)).max(1) as f64).log2();
-    let score = ((longest - median) as f64 * doublings) as u64;
+    let score = (is_users, ((longest - median) as f64 * doublings) as u64);
     let (function, file) = (function.name.clone(), function.file.clone());
     (is_function && has_a_norm && slow_calls > 0)
         .then_some((score, Standout { function, file, durations, slow_calls, excess }))

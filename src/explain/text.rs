@@ -2,16 +2,17 @@
 
 use super::headline::{group_headline, headline};
 use super::model::{Explanation, SlowCall, Slowness};
-use super::outline::Branch;
+use super::outline::abridged;
 use super::sites::{SeparatingBranch, SlowLine};
 use super::standouts::Standouts;
 use super::time_breakdown::{Activity, Totals};
+use super::wait_text::chain_lines;
+use super::wording::{brief, shortened};
 use crate::calls::Histogram;
 use crate::text::printable;
 use crate::units::{counted, duration, grouped, seconds};
 
 const BAR_WIDTH: u64 = 40;
-const MAX_BRANCHES: usize = 8;
 const MAX_GROUPS: usize = 10;
 
 fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -50,7 +51,7 @@ pub fn standouts_text(Standouts { functions, slower_than, .. }: &Standouts) -> S
             &max,
             &slow,
             &duration(standout.excess),
-            &standout.function,
+            &shortened(&standout.function),
         ]));
     }
     let title =
@@ -80,6 +81,9 @@ fn summary(explanation: &Explanation) -> Vec<String> {
             grouped(*cut_calls)
         )
     }));
+    lines.extend((!explanation.also_fired.is_empty()).then(|| {
+        format!("also fired, and explained if you name it: {}", explanation.also_fired.join("; "))
+    }));
     let is_coarse =
         |&step: &u64| step > 1 && durations.percentile(50).is_some_and(|p50| p50 < step);
     lines.extend(resolution.filter(is_coarse).map(|step| {
@@ -97,7 +101,10 @@ fn groups(explanation: &Explanation) -> Vec<String> {
     let noun = noun(explanation);
     let did = match *slowness {
         Slowness::Chosen(time) | Slowness::Unusual(time) => format!("took over {}", duration(time)),
-        Slowness::Fired => "fired the trigger".into(),
+        Slowness::Fired(None) => "fired the trigger".into(),
+        Slowness::Fired(Some(time)) => {
+            format!("fired the trigger and took over {}", duration(time))
+        }
     };
     let mut lines = vec![match (*slow_calls, explanation.grouped_calls()) {
         (0, _) => return vec![format!("No {noun} {did}.")],
@@ -154,12 +161,11 @@ fn slow_call(rank: usize, slow: &SlowCall, explanation: &Explanation) -> Vec<Str
     let number =
         call.events.map_or(String::new(), |_| format!("{noun} {} ", grouped(call.number + 1)));
     let mut lines = vec![format!(
-        "{rank}. {}: {number}on {} {}, at {} s{}",
+        "{rank}. {}: {number}on {} {}, at {} s",
         duration(call.duration),
         track.thread,
         track.tid,
         seconds(call.start),
-        if call.is_cut { "; the trace has only this part of it" } else { "" },
     )];
     let is_usual = !slow.is_compared && call.events.is_some() && explanation.typical.is_some();
     let caveat = if is_usual { "it is no slower than the median; most of it: " } else { "" };
@@ -167,6 +173,7 @@ fn slow_call(rank: usize, slow: &SlowCall, explanation: &Explanation) -> Vec<Str
     lines.extend(slow.line.as_ref().map(slow_line));
     lines.extend(slow.separating_branch.as_ref().map(|branch| separating_branch(branch, noun)));
     lines.extend(table(slow, explanation));
+    lines.extend(chain_lines(slow, names));
     lines
 }
 
@@ -206,19 +213,10 @@ fn table(slow: &SlowCall, explanation: &Explanation) -> Vec<String> {
             Some(cost) => ("slower", duration(cost.time)),
             None => (if slow.is_compared { "extra" } else { "in" }, "-".into()),
         };
-        let name = format!("{indent}{}{times}", explanation.names.of(branch.name));
+        let name = format!("{indent}{}{times}", brief(branch.name, &explanation.names));
         lines.push(row(label, &duration(branch.cost.time), &usual, &name));
     }
     lines
-}
-
-/// As many as fit, each with its indentation. The first to go are the outer ones that all the rest
-/// lie in.
-fn abridged(branches: &[Branch]) -> impl Iterator<Item = (&Branch, String)> {
-    let holds_rest = |&index: &usize| branches[index + 1..].iter().all(|it| it.depth > index);
-    let skipped = (0..branches.len().saturating_sub(MAX_BRANCHES)).take_while(holds_rest).count();
-    let shown = branches[skipped..].iter().take(MAX_BRANCHES);
-    shown.map(move |branch| (branch, "  ".repeat(branch.depth - skipped)))
 }
 
 fn slow_line(SlowLine { site, here, typical }: &SlowLine) -> String {

@@ -21,10 +21,12 @@ pub enum Activity {
     Preempted,
     Blocked,
     Gaps,
+    /// The recorder's own, and so never a cause.
+    Breakpoints,
 }
 
 impl Activity {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::OwnCode,
         Self::Callees,
         Self::SystemCalls,
@@ -33,6 +35,7 @@ impl Activity {
         Self::Preempted,
         Self::Blocked,
         Self::Gaps,
+        Self::Breakpoints,
     ];
 
     pub fn name(self) -> &'static str {
@@ -45,6 +48,7 @@ impl Activity {
             Self::Preempted => "preempted",
             Self::Blocked => "blocked",
             Self::Gaps => "gaps",
+            Self::Breakpoints => "breakpoints",
         }
     }
 
@@ -64,9 +68,8 @@ impl Activity {
             (Subject::Label(Label::Blocked), _) => Self::Blocked,
             (Subject::Label(Label::Fault), _) => Self::Faults,
             (Subject::Label(Label::SystemCall), _) => Self::SystemCalls,
-            (Subject::Label(Label::Interrupt | Label::Untraced | Label::Breakpoint), _) => {
-                Self::Interrupts
-            }
+            (Subject::Label(Label::Interrupt | Label::Untraced), _) => Self::Interrupts,
+            (Subject::Label(Label::Breakpoint), _) => Self::Breakpoints,
             (Subject::Label(Label::Inlined(_)), _) => self,
             (Subject::Label(Label::Signal), _) | (_, Self::OwnCode | Self::Gaps) => Self::Callees,
             _ => self,

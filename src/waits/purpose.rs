@@ -110,7 +110,7 @@ const SYSTEM_FILES: &str = "libc.so libc- libpthread ld-linux ld-musl ld-2. libs
     libgcc_s librt libgomp libomp libtbb libjemalloc libtcmalloc libstd- [vdso]";
 const LIBRARY_PREFIXES: &str = "std:: core:: alloc:: __ _IO_ _int_ _start pthread_ sem_ parking_lot \
     lock_api:: crossbeam rayon_core:: tokio:: mio:: absl:: boost:: folly:: runtime. runtime/ sync. \
-    syscall. internal/ start_thread clone futex_ do_futex_";
+    syscall. internal/ start_thread clone futex_ do_futex_ execute_native_thread_routine";
 
 /// The C library's functions and the kernel's, without decorations.
 const FUNCTIONS: &[(WaitKind, Action, &str)] = &[

@@ -47,6 +47,11 @@ pub fn is_own_frame(name: Name, names: &Names, images: &Images) -> bool {
     read(name, names, images).0 == Owner::User
 }
 
+/// The same for a row of a report, by its name and its file's.
+pub fn is_own_function(name: &str, file: &str) -> bool {
+    read_name(name, Some(file).filter(|&file| file != "kernel")).0 == Owner::User
+}
+
 impl std::ops::Index<StackId> for Stacks<'_> {
     type Output = Node;
 

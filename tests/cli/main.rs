@@ -12,6 +12,7 @@ mod debug_info;
 mod decoding;
 mod errata;
 mod explain;
+mod explain_waits;
 mod exports;
 mod flight;
 mod forms;

@@ -25,7 +25,8 @@ fn check(sample: &Sample, command: &str, can_run: bool) {
 fn the_commands_in_the_docs_run() {
     let mut count = 0;
     for page in pages() {
-        let (sample, text) = (Sample::unpack("stalls"), fs::read_to_string(page).unwrap());
+        let name = if page.ends_with("README.md") { "lock" } else { "stalls" };
+        let (sample, text) = (Sample::unpack(name), fs::read_to_string(page).unwrap());
         let blocks = text
             .split("```sh\n")
             .skip(1)
