@@ -151,8 +151,19 @@ impl EventKind {
         match opened {
             Ok(event) => Ok(Some(event)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+            // An event that the CPU lacks is refused in the same words.
+            Err(error)
+                if error.raw_os_error() == Some(libc::ENOENT)
+                    && self.cgroup.is_some_and(|cgroup| !Self::can_watch(cgroup, cpu)) =>
+            {
+                Err(Obstacle::NoCgroupEvents)
+            }
             Err(error) => Err(explain_refusal(error, self.purpose, &self.attr, tid)),
         }
+    }
+
+    fn can_watch(cgroup: RawFd, cpu: Option<u32>) -> bool {
+        Event::open_in_cgroup(&Self::dummy().attr, cgroup, cpu, None).is_ok()
     }
 
     /// Opens the event on the calling thread, which cannot have exited.

@@ -15,6 +15,7 @@ use super::filter_watch::FilterWatch;
 use super::housekeeping::Housekeeping;
 use super::inventory::Inventory;
 use super::kernel::RunningKernel;
+use super::machine::Obstacle;
 use super::sys::{self, Request, Signals};
 use super::target::{LaunchedCommand, Target};
 use super::tracer::{STALL_RECHECK, Tracer};
@@ -101,7 +102,7 @@ impl Session<'_> {
         self.wait()?;
         // These are read before the triggers and acted on after them. So a hit is never overtaken
         // by a command or an exit that followed it, and Ctrl-C is seen before the death it caused.
-        let exit = self.target.end_reason(self.tracer.has_live_threads());
+        let exit = self.target.end_reason(self.tracer.has_live_threads() || self.cgroup.is_some());
         let requests = self.signals.take_requests();
         self.state.commands.extend(self.control.iter_mut().flat_map(Control::take_commands));
 
@@ -236,12 +237,17 @@ impl Session<'_> {
             Some(CgroupChange::Removed) if self.options.mode == TraceMode::Full => {
                 return Ok(Some(EndReason::CgroupRemoved));
             }
+            Some(CgroupChange::Removed) if self.tracer.ring_count() == 0 => {}
             Some(CgroupChange::Removed) => {
                 self.save_trace(SnapshotCause::CgroupRemoved, None, Afterwards::GoOn)?
             }
             Some(CgroupChange::Recreated) => {
                 self.tracer.disable(None)?;
-                self.tracer.move_to(cgroup.descriptor()).map_err(RingError::into_error)?;
+                match self.tracer.move_to(cgroup.descriptor()).map_err(RingError::into_error) {
+                    // A service that fails at once has gone again, and will be back.
+                    Err(RecordError::Machine(Obstacle::NoCgroupEvents)) => return Ok(None),
+                    result => result?,
+                }
                 self.observer.notice(Notice::CgroupRecreated(cgroup.path.clone()));
                 self.set_paused(self.state.is_paused)?;
             }

@@ -122,7 +122,7 @@ impl History {
     /// Past these, ids would no longer fit where they are packed, or look-ups would crawl.
     pub(super) fn exceeded_limit(&self) -> Option<String> {
         let counts = [
-            (self.tasks.ids().len(), 1_000_000, "threads"),
+            (self.tasks.ids().len(), 50_000_000, "threads"),
             (self.tasks.spaces.files.len(), 500_000, "mapped files"),
             (self.tasks.spaces.mapping_count(), 10_000_000, "mappings"),
         ];

@@ -59,6 +59,12 @@ pub(crate) enum Obstacle {
     )]
     Busy,
     #[error(
+        "the cgroup has gone, or the perf_event controller is not active in it\n\
+         Where nothing manages cgroups, enabling any controller at their root activates it: \
+         `echo +pids >/sys/fs/cgroup/cgroup.subtree_control`."
+    )]
+    NoCgroupEvents,
+    #[error(
         "the rings need {needed} of locked memory, and {allowed} is allowed, less what your \
          other tracers hold\n\
          Use a smaller --snapshot-size, or --per-thread, or run \

@@ -42,6 +42,8 @@ pub(super) struct Tracer {
     /// Count all the time that the threads run, if there are CPUs without a ring.
     timers: Vec<Event>,
     filter: Option<CString>,
+    /// The CPUs and the events' ids from before the first [`Tracer::move_to`].
+    first_events: Option<(Vec<Option<u32>>, Vec<u64>)>,
     is_on: bool,
     common: Common,
     forgetting: Forgetting,
@@ -77,6 +79,7 @@ impl Tracer {
             rings: Vec::new(),
             timers: Vec::new(),
             filter: None,
+            first_events: None,
             is_on: false,
             common: Common::default(),
             forgetting: Forgetting::new(storage, saves_trace),
@@ -120,21 +123,24 @@ impl Tracer {
     }
 
     /// Replaces the rings and their events by those of another cgroup. Tracing must be disabled.
+    /// After a failure there are no rings, until another call succeeds.
     pub fn move_to(&mut self, cgroup: Option<RawFd>) -> Result<(), RingError> {
-        let ids = |tracer: &Self| -> Result<Vec<u64>, RecordError> {
-            let events =
-                tracer.describe("").map_err(RecordError::while_trying_to("identify an event"))?;
-            Ok(events.into_iter().flat_map(|event| event.ids).collect())
-        };
-        let aliases = &self.common.aliases;
-        let first_ids =
-            Vec::from_iter(ids(self)?.into_iter().map(|id| *aliases.get(&id).unwrap_or(&id)));
+        if self.first_events.is_none() {
+            self.first_events = Some((self.rings.iter().map(|ring| ring.cpu).collect(), self.ids()?));
+        }
+        let (cpus, first_ids) = self.first_events.clone().unwrap_or_default();
         // Closed first, because a CPU takes only one PT event.
-        let cpus = Vec::from_iter(self.rings.drain(..).map(|ring| ring.cpu));
+        self.rings.clear();
         self.confine_to(cgroup);
-        cpus.into_iter().try_for_each(|cpu| self.attach(None, cpu))?;
-        self.common.aliases = ids(self)?.into_iter().zip(first_ids).collect();
+        let attached = cpus.into_iter().try_for_each(|cpu| self.attach(None, cpu));
+        attached.inspect_err(|_| self.rings.clear())?;
+        self.common.aliases = self.ids()?.into_iter().zip(first_ids).collect();
         Ok(self.filter.take().map_or(Ok(()), |filter| self.set_filter(&filter))?)
+    }
+
+    fn ids(&self) -> Result<Vec<u64>, RecordError> {
+        let events = self.describe("").map_err(RecordError::while_trying_to("identify an event"))?;
+        Ok(events.into_iter().flat_map(|event| event.ids).collect())
     }
 
     /// Lets [`Tracer::note_time_elsewhere`] count this thread and its descendants. It comes after

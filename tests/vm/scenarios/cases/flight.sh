@@ -2,12 +2,14 @@
 # The flight recorder.
 
 # Fifty calls of 2 to 100 ms in a shuffled order. The hook reads each snapshot while the run goes on.
+# All share one CPU, where the workload comes first, so that no call is longer than planted.
 record_keep_worst() {
     steps=$(awk 'BEGIN { for (i = 1; i <= 50; i++) printf "planted=%d control=resume ", 2 + i * 37 % 50 * 2 }')
     # shellcheck disable=SC2016,SC2086 # the hook's own argument; one step a word
-    record --trigger planted --slower-than 1ms --keep 5 --snapshot-size 64K --timer-resolution low \
-        --filter planted --on-snapshot 'sh -c "ptrace-rs report $0 --strict | grep -q planted && basename $0 >>read"' \
-        -- workload $steps
+    workload cpu=0 exec ptrace-rs record --control control --control-ack ack --snapshot-size 64K \
+        --trigger planted --slower-than 1ms --keep 5 --timer-resolution low --filter planted \
+        --on-snapshot 'sh -c "ptrace-rs report $0 --strict | grep -q planted && basename $0 >>read"' \
+        -- workload realtime $steps
 }
 check_keep_worst() {
     equal "the kept spans, in ms" "$(find perf.data/snapshots -mindepth 1 -maxdepth 1 |
@@ -63,6 +65,11 @@ check_forgotten_switches() {
     within "switches" "$(stock_perf script -f --no-itrace --show-switch-events | wc -l)" 10 4000
 }
 
+mount_cgroups() {
+    [ -d /cgroups ] || { mkdir /cgroups && mount -t cgroup2 none /cgroups; }
+    echo +pids >/cgroups/cgroup.subtree_control
+}
+
 # in_service STEP...: runs the workload in the cgroup, from a path that only its mount namespace has.
 in_service() {
     unshare -m sh -c 'mount -t tmpfs none /srv && cp /job/workload /job/liblinked.so /srv &&
@@ -71,7 +78,7 @@ in_service() {
 
 record_cgroup() {
     service=/cgroups/system.slice/shop.service
-    mkdir -p /cgroups /srv && mount -t cgroup2 none /cgroups && mkdir -p "$service"
+    mount_cgroups && mkdir -p /srv "$service"
     in_service tell=told await=go alpha=10 &
     read -r _ <told
     first=$!
@@ -86,7 +93,6 @@ record_cgroup() {
     in_service thread beta=40 tell=told await=go &
     read -r _ <told && ask resume && go && wait $!
     ask stop && wait "$recorder"
-    rmdir "$service" && umount /cgroups
     cat log
 }
 check_cgroup() {
@@ -100,12 +106,11 @@ check_cgroup() {
 
 # The same function runs outside the cgroup too, and must not fire there.
 record_cgroup_trigger() {
-    mkdir -p /cgroups && mount -t cgroup2 none /cgroups && mkdir /cgroups/shop
-    start_recorder --cgroup /cgroups/shop --trigger planted@/job/workload --slower-than 1ms --keep 3
+    mount_cgroups && mkdir /cgroups/till
+    start_recorder --cgroup /cgroups/till --trigger planted@/job/workload --slower-than 1ms --keep 3
     workload control=resume planted=9
-    sh -c 'echo $$ >/cgroups/shop/cgroup.procs && exec workload control=resume planted=5 control=stop'
+    sh -c 'echo $$ >/cgroups/till/cgroup.procs && exec workload control=resume planted=5 control=stop'
     wait "$recorder"
-    rmdir /cgroups/shop && umount /cgroups
 }
 check_cgroup_trigger() {
     equal snapshots "$(cd perf.data/snapshots && echo * | sed 's/...us/ms/')" "000001-5ms 000002"
@@ -113,34 +118,35 @@ check_cgroup_trigger() {
     called planted=1
 }
 
-# The disk fills after each number of snapshots in turn, and later has room again.
+# The disk is filled after the first, second or third snapshot. The next has its reserve, later ones
+# are lost until there is room again, and all that were answered with `ok` must be whole.
 record_disk_fills() {
-    mkdir -p /small && mount -t tmpfs -o size=8m none /small
+    mkdir -p /small && mount -t tmpfs -o size=12m none /small
     for before in 1 2 3; do
-        start_target times=1000 alpha=10+tell=told+await=go
-        start_recorder -p "$target" --keep 9 --snapshot-size 64K -o /small/perf.data
-        for number in $(seq $((before + 14))); do
+        start_target times=99 filler=20000+alpha=10+tell=told+await=go
+        start_recorder -p "$target" --keep 99 --snapshot-size 32K -o /small/perf.data
+        number=0 answer=ok
+        while [ "$answer" = ok ]; do
             go && read -r _ <told
-            [ "$number" != $((before + 1)) ] || cat /dev/zero >/small/filler 2>/dev/null || true
-            [ "$number" != $((before + 14)) ] || rm /small/filler
-            answer=$(ask snapshot)
-            [ "$number" -le $((before + 1)) ] || [ "$number" = $((before + 14)) ] || [ "$answer" = ok ] ||
-                { lost=$number && continue; }
-            [ "$answer" = ok ]
+            [ $number != "$before" ] || cat /dev/zero >/small/filler 2>/dev/null || true
+            answer=$(ask snapshot) number=$((number + 1))
         done
+        rm /small/filler
+        [ $number -gt $((before + 1)) ] && [ "$(ask snapshot)" = ok ]
         ask stop && with_status 1 wait "$recorder"
         kill "$target"
-        echo "lost ${lost:?}"
-        mv /small/perf.data "after-$before"
+        mv /small/perf.data "lost-$number-after-$before"
     done
     umount /small
 }
 check_disk_fills() {
     said "could not be saved: No space"
-    for before in 1 2 3; do
-        for number in $(seq $((before + 1))) $((before + 14)); do
-            ln -s "after-$before/snapshots/$(printf %06d "$number")" "$before-$number"
-            (look_at "$before-$number" && decodes && called alpha=$((10 * number)))
+    for recording in lost-*-after-?; do
+        lost=$(echo "$recording" | cut -d- -f2)
+        equal snapshots "$(ls -A "$recording/snapshots")" "$(seq -f %06g $((lost + 2)) | sed "${lost}d")"
+        for number in 000001 $(printf '%06d ' $((lost - 1)) $((lost + 1))); do
+            ln -s "$recording/snapshots/$number" "$recording.$number"
+            (look_at "$recording.$number" && decodes && was_called alpha)
         done
     done
 }
