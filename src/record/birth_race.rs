@@ -44,7 +44,7 @@ impl BirthRace {
             if let TaskChange::Exited { tid, .. } = change {
                 self.threads.remove(tid);
             }
-            let &TaskChange::Born { tid, creator, time } = change else { continue };
+            let &TaskChange::Born { tid, creator, time, .. } = change else { continue };
             let state = self.threads.entry(creator.tid).or_insert(State::RightSince(switched_at));
             let inherited = match *state {
                 State::Settled => State::Settled,
@@ -79,7 +79,7 @@ mod tests {
             is_repaired = true;
             Ok::<_, ()>(time + 5)
         };
-        race.repair(&[TaskChange::Born { tid, creator, time }], switch_again).unwrap();
+        race.repair(&[TaskChange::Born { pid: 1, tid, creator, time }], switch_again).unwrap();
         is_repaired
     }
 

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, fstatfs};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::symbols::TargetFile;
 use super::tracker::TaskChange;
@@ -17,6 +17,8 @@ pub(super) struct FilterWatch {
     files: Vec<Rc<TargetFile>>,
     /// The processes that the events were opened on.
     roots: Vec<u32>,
+    /// Those of them that have had a second thread.
+    with_threads: FxHashSet<u32>,
     /// The other processes that have mapped one of the files by themselves.
     children: FxHashMap<u32, Rc<TargetFile>>,
 }
@@ -33,7 +35,9 @@ impl FilterWatch {
         for file in files.extract_if(.., is_hidden) {
             observer.notice(Notice::FilterOnOverlay(file.path.clone()));
         }
-        Self { files, roots: roots.to_vec(), children: FxHashMap::default() }
+        let has_threads = |&pid: &u32| procfs::threads(pid).len() > 1;
+        let with_threads = roots.iter().copied().filter(has_threads).collect();
+        Self { files, roots: roots.to_vec(), with_threads, children: FxHashMap::default() }
     }
 
     pub fn retain_processes(&mut self, is_known: impl Fn(u32) -> bool) {
@@ -46,9 +50,21 @@ impl FilterWatch {
                 let file = self.files.iter().find(|file| file.is_mapped_by(mapping));
                 self.children.extend(file.map(|file| (*pid, file.clone())));
             }
-            TaskChange::Mapped { .. } | TaskChange::Exited { .. } => {}
-            TaskChange::Replaced { pid } => drop(self.children.remove(pid)),
-            TaskChange::Born { creator, .. } => {
+            TaskChange::Mapped { pid, mapping } => {
+                let is_late = |file: &mut Rc<TargetFile>| {
+                    file.is_mapped_by(mapping) && self.with_threads.contains(pid)
+                };
+                for file in self.files.extract_if(.., is_late) {
+                    observer.notice(Notice::FilterLoadedLate(file.path.clone()));
+                }
+            }
+            TaskChange::Exited { .. } => {}
+            TaskChange::Replaced { pid } => {
+                self.children.remove(pid);
+                self.with_threads.remove(pid);
+            }
+            TaskChange::Born { creator, pid, .. } => {
+                self.with_threads.extend(self.roots.iter().find(|&root| root == pid));
                 let Some(file) = self.children.remove(&creator.pid) else { return };
                 for file in self.files.extract_if(.., |known| known.is_same_file(&file)) {
                     observer.notice(Notice::FilterInChild {

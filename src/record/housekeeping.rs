@@ -6,7 +6,7 @@ use super::code::Code;
 use super::destination::Destination;
 use super::inventory::Inventory;
 use super::tracer::Tracer;
-use super::{Observer, Options, TraceMode};
+use super::{Options, TraceMode};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -41,20 +41,14 @@ impl Housekeeping {
         library.len() > self.max_held_files && library.unrequested().count() > self.max_held_files
     }
 
-    pub fn run(
-        &mut self,
-        tracer: &mut Tracer,
-        inventory: &Inventory,
-        output: &mut Destination,
-        observer: &mut dyn Observer,
-    ) {
+    pub fn run(&mut self, tracer: &mut Tracer, inventory: &Inventory, output: &mut Destination) {
         if self.holds_too_many_files(inventory) {
             output.save_code(inventory.library.unrequested().cloned());
         }
         if self.timeout() != Some(Duration::ZERO) {
             return;
         }
-        output.reserve(observer);
+        output.reserve();
         if self.copies_early && inventory.library.unrequested().next().is_some() {
             let mut sightings = tracer.sightings();
             sightings.extend(inventory.standing_threads());

@@ -40,6 +40,8 @@ pub(crate) enum Notice {
     Trigger(TriggerNotice),
     /// This kernel may never match a filter on this file.
     FilterOnOverlay(PathBuf),
+    /// One thread has loaded a filter's file, and the kernel places the filter for that one alone.
+    FilterLoadedLate(PathBuf),
     /// A child process has mapped a filter's file, and has now started a thread or a process.
     FilterInChild {
         file: PathBuf,

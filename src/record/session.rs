@@ -120,8 +120,7 @@ impl Session<'_> {
             self.drain()?;
             self.update_triggers()?;
             self.read_reports();
-            let Self { tracer, inventory, output, observer, .. } = self;
-            self.housekeeping.run(tracer, inventory, output, *observer);
+            self.housekeeping.run(&mut self.tracer, &self.inventory, &mut self.output);
             end_reason =
                 self.follow_cgroup()?.or(self.output.is_full.then_some(EndReason::DiskLimit));
         }

@@ -35,6 +35,7 @@ pub(super) enum TaskChange {
     },
     /// A new thread or process.
     Born {
+        pid: u32,
         tid: u32,
         creator: Creator,
         time: u64,
@@ -191,7 +192,12 @@ impl Tracker {
             Some(Sideband::Fork { child, parent, .. }) => {
                 census.note_fork(id_of(parent.pid, parent.tid), id_of(child.pid, child.tid), bytes);
                 let creator = Creator { pid: parent.pid, tid: parent.tid };
-                return Some(TaskChange::Born { tid: child.tid, creator, time: id.time });
+                return Some(TaskChange::Born {
+                    pid: child.pid,
+                    tid: child.tid,
+                    creator,
+                    time: id.time,
+                });
             }
             Some(Sideband::Exit(task)) => {
                 census.note_exit(id_of(task.pid, task.tid), bytes);

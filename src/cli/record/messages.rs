@@ -65,6 +65,11 @@ impl Reporter<'_> {
                  Run it from another file system, such as a container's volume, or leave out --filter.",
                 file.display()
             ),
+            Notice::FilterLoadedLate(file) => format!(
+                "warning: one thread has loaded {} while there are others, and the filter may miss those\n\
+                 Attach with -p once it is loaded.",
+                file.display()
+            ),
             Notice::FilterInChild { file, pid } => format!(
                 "warning: the filter will miss the threads and processes that process {pid} starts, \
                  because that child mapped {} by itself\n\

@@ -1,6 +1,6 @@
 //! The usual recording: one data file that grows, and one copy of each file of code beside it.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::worker::{Report, Reporter, Worker};
 use crate::record::batch::Batch;
 use crate::record::code::Image;
 use crate::record::notice::Notice;
-use crate::recording::write::{DataFile, ImageStore};
+use crate::recording::write::{DataFile, ImageStore, reserve_room};
 
 /// Allows for the folders that a file of code lies in.
 const PER_FILE: u64 = 8 * BLOCK;
@@ -61,8 +61,16 @@ impl OneFile {
         self.placement.has_path(path)
     }
 
-    pub fn reserve(&self, size: u64) -> io::Result<()> {
-        self.file.reserve(size)
+    /// Has room set aside for so many more bytes. Only a lack of room is worth a warning.
+    pub fn reserve(&self, size: u64) {
+        let (handle, end) = (self.file.handle(), self.file.size() + size);
+        self.copier.run(move |copier| {
+            if let Err(error) = handle.and_then(|file| reserve_room(&file, end))
+                && matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+            {
+                copier.reporter.send(Report::Notice(Notice::NoReserve(error)));
+            }
+        });
     }
 
     /// Has the file copied in the background.

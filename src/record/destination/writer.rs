@@ -204,12 +204,11 @@ impl Destination<'_> {
     }
 
     /// Sets room aside for the next snapshot. An archive does that by itself.
-    pub fn reserve(&mut self, observer: &mut dyn Observer) {
-        if let (Form::OneFile(file), false) =
-            (&self.form, std::mem::replace(&mut self.has_reserve, true))
-            && let Err(error) = file.reserve(self.snapshot_size)
+    pub fn reserve(&mut self) {
+        if let Form::OneFile(file) = &self.form
+            && !std::mem::replace(&mut self.has_reserve, true)
         {
-            observer.notice(Notice::NoReserve(error));
+            file.reserve(self.snapshot_size);
         }
     }
 

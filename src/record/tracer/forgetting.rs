@@ -58,6 +58,7 @@ impl Forgetting {
             let switches = &ring.held.switches.backlog;
             if switches.size() > usual.max(self.thinned_sizes[index] * 3 / 2) {
                 ring.usable_from = ring.usable_from.max(switches.fits_from(most));
+                ring.held.drop_samples_before(ring.usable_from);
                 self.find_horizon(ring);
                 let (horizon, elsewhere) = (ring.horizon, appearances(rings, rings[index].horizon));
                 let switches = &mut rings[index].held.switches;

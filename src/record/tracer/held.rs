@@ -64,6 +64,13 @@ impl HeldRecords {
         self.others.shrink_to(other_limit);
     }
 
+    pub fn drop_samples_before(&mut self, time: u64) {
+        if self.samples.count_before(time) > 0 {
+            self.samples.forget_before(time);
+            self.samples_lost_until = Some(time);
+        }
+    }
+
     pub fn sightings_from(&self, time: u64) -> impl Iterator<Item = Sighting> {
         self.switches.sightings_from(time).chain(self.samples.sightings())
     }

@@ -126,7 +126,8 @@ impl Tracer {
     /// After a failure there are no rings, until another call succeeds.
     pub fn move_to(&mut self, cgroup: Option<RawFd>) -> Result<(), RingError> {
         if self.first_events.is_none() {
-            self.first_events = Some((self.rings.iter().map(|ring| ring.cpu).collect(), self.ids()?));
+            self.first_events =
+                Some((self.rings.iter().map(|ring| ring.cpu).collect(), self.ids()?));
         }
         let (cpus, first_ids) = self.first_events.clone().unwrap_or_default();
         // Closed first, because a CPU takes only one PT event.
@@ -139,7 +140,8 @@ impl Tracer {
     }
 
     fn ids(&self) -> Result<Vec<u64>, RecordError> {
-        let events = self.describe("").map_err(RecordError::while_trying_to("identify an event"))?;
+        let events =
+            self.describe("").map_err(RecordError::while_trying_to("identify an event"))?;
         Ok(events.into_iter().flat_map(|event| event.ids).collect())
     }
 

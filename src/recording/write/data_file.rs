@@ -84,9 +84,9 @@ impl DataFile {
         self.data_end + self.unwritten.len() as u64
     }
 
-    /// Has the file system set room aside for so many more bytes.
-    pub fn reserve(&self, size: u64) -> io::Result<()> {
-        reserve_room(&self.file, self.size() + size)
+    /// For [`reserve_room`] on another thread.
+    pub fn handle(&self) -> io::Result<File> {
+        self.file.try_clone()
     }
 
     /// Adds whole records. They reach the disk with the next trace at the latest.
@@ -159,14 +159,15 @@ impl DataFile {
             table = table.u64s([contents_start + contents.len() as u64, content.len() as u64]);
             contents.extend(content);
         }
-        // This also gives back the room that was reserved.
-        self.file.set_len(self.write_after_data(&[&table.0, &contents])?)?;
+        self.write_after_data(&[&table.0, &contents])?;
         self.file.write_all_at(&feature::RECORDER_BEFORE_THE_END.to_le_bytes(), FEATURE_BITS_FIELD)
     }
 
     /// Says that the whole recording is on disk. The trace's index is the last section, so that
     /// the others are found with or without its bit.
     pub fn mark_finished(self) -> io::Result<File> {
+        // This gives back the room that was reserved.
+        self.file.set_len(self.file.metadata()?.len())?;
         self.file.write_all_at(&FINISHED.to_le_bytes(), FEATURE_BITS_FIELD)?;
         Ok(self.file)
     }

@@ -1,22 +1,24 @@
 # shellcheck shell=sh disable=SC2154 # guest.sh sets `target` and `recorder`
 # The flight recorder.
 
-# Fifty calls of 2 to 100 ms in a shuffled order. The hook reads each snapshot while the run goes on.
-# All share one CPU, where the workload comes first, so that no call is longer than planted.
+# Fifty calls of 2 to 100 ms in a shuffled order. The workload comes first on its CPU, and waits
+# while the snapshots are read, so that no call is longer than planted.
 record_keep_worst() {
-    steps=$(awk 'BEGIN { for (i = 1; i <= 50; i++) printf "planted=%d control=resume ", 2 + i * 37 % 50 * 2 }')
-    # shellcheck disable=SC2016,SC2086 # the hook's own argument; one step a word
-    workload cpu=0 exec ptrace-rs record --control control --control-ack ack --snapshot-size 64K \
-        --trigger planted --slower-than 1ms --keep 5 --timer-resolution low --filter planted \
-        --on-snapshot 'sh -c "ptrace-rs report $0 --strict | grep -q planted && basename $0 >>read"' \
-        -- workload realtime $steps
+    steps=$(awk 'BEGIN { for (i = 1; i <= 50; i++) printf "planted=%d sleep-ms=40 ", 2 + i * 37 % 50 * 2 }')
+    # shellcheck disable=SC2086 # one step a word
+    start_recorder --trigger planted --slower-than 1ms --keep 5 --snapshot-size 64K --filter planted -- \
+        workload cpu=0 parent-cpu=0 realtime control=snapshot $steps tell=told await=go
+    read -r _ <told
+    for snapshot in perf.data/snapshots/*; do
+        ptrace-rs report "$snapshot" --strict | grep -q planted
+        basename "$snapshot" >>during-the-run
+    done
+    go && wait "$recorder"
 }
 check_keep_worst() {
-    equal "the kept spans, in ms" "$(find perf.data/snapshots -mindepth 1 -maxdepth 1 |
-        sed 's/.*-\([0-9]*\)...us$/\1/' | sort -n | xargs)" "92 94 96 98 100"
-    for snapshot in perf.data/snapshots/*; do
-        grep -qx "${snapshot##*/}" read || fail "$snapshot was not read during the run"
-    done
+    equal "the kept spans, in ms" "$(sed 's/.*-\([0-9]*\)...us$/\1/' during-the-run | sort -n | xargs)" \
+        "92 94 96 98 100"
+    equal "the snapshots at the end" "$(ls -A perf.data/snapshots)" "$(cat during-the-run)"
     never_said warning
     ptrace-rs decode --strict
 }

@@ -119,6 +119,18 @@ check_filter_in_child() {
     called beta=12
 }
 
+record_filter_loaded_late() {
+    ptrace-rs record --filter in_first@/job/libfirst.so -o late -- \
+        workload background idle load=libfirst.so plugin=5 2>late-log
+    ptrace-rs record --filter in_first@/job/libfirst.so -- workload load=libfirst.so thread plugin=5
+}
+check_filter_loaded_late() {
+    grep "warning: one thread has loaded /job/libfirst.so" late-log
+    never_said warning
+    decodes
+    called in_first=5
+}
+
 record_filter_on_overlay() {
     insmod /job/overlay.ko
     mkdir empty merged
