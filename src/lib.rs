@@ -26,6 +26,8 @@ mod calls;
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
+mod diff;
+#[cfg(feature = "cli")]
 mod dump;
 mod engine;
 mod error;

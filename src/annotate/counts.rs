@@ -43,7 +43,7 @@ impl Counts {
         limit: u64,
     ) -> Result<(Self, [Group; 2], Stats)> {
         let (names, counter) =
-            (decoder.recording.names(), counter(decoder, Watched::Named(query.into()))?);
+            (decoder.recording.names(), counter(decoder, Watched::matching(query))?);
         let sorter = CallSorter { counter, function: Matcher::new(query, &names), limit };
         let Consumed { parts, stats } = decoder.consume(&sorter)?;
         let mut all = Level::default();

@@ -51,7 +51,7 @@ pub fn annotate(
 ) -> Result<Annotated> {
     let (images, resolution) = (&decoder.recording.images, decoder.recording.timer_resolution());
     let (mut counts, split, mut stats) = match slower_than {
-        None => Counts::of(decoder, Watched::Named(query.into()))
+        None => Counts::of(decoder, Watched::matching(query))
             .map(|(counts, stats)| (counts, None, stats))?,
         Some(_) if resolution.is_none() && !decoder.recording.capture.is_sampled() => {
             return Err(Error::Selection(

@@ -9,8 +9,8 @@ use super::flow_graph::FlowGraph;
 use super::listing::Listing;
 use super::loops::{self, Loop, Rounds};
 use super::tally::{Away, Elsewhere};
-use crate::flow::TICKS_PER_NS;
-use crate::image::Images;
+use crate::flow::{TICKS_PER_NS, Target};
+use crate::image::{Images, Location};
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Times {
@@ -117,16 +117,26 @@ impl<'a> Meter<'a> {
         loops.map(|found| found.columns[column]).collect()
     }
 
+    /// The functions that an instruction called or jumped to, and how often.
+    pub fn targets(&self, index: usize, column: usize) -> impl Iterator<Item = (Location, u64)> {
+        let instruction = &self.listing.instructions[index];
+        let leaves = |target: &Target| {
+            instruction.is_call() || self.listing.index_of(target.location).is_none()
+        };
+        let targets =
+            instruction.columns[column].targets.iter().filter(move |(target, _)| leaves(target));
+        targets.map(|(target, &count)| (target.function, count))
+    }
+
     pub fn calls(&self, indices: &[usize], column: usize) -> Vec<Callee> {
         let mut counts: BTreeMap<(String, bool, bool), u64> = BTreeMap::new();
-        for instruction in indices.iter().map(|&index| &self.listing.instructions[index]) {
-            for (target, count) in &instruction.columns[column].targets {
-                if instruction.is_call() || self.listing.index_of(target.location).is_none() {
-                    let name = self.images.function_name(target.function);
-                    *counts
-                        .entry((name, instruction.is_indirect(), !instruction.is_call()))
-                        .or_default() += count;
-                }
+        for &index in indices {
+            let instruction = &self.listing.instructions[index];
+            for (target, count) in self.targets(index, column) {
+                let name = self.images.function_name(target);
+                *counts
+                    .entry((name, instruction.is_indirect(), !instruction.is_call()))
+                    .or_default() += count;
             }
         }
         let callee =

@@ -4,6 +4,7 @@ use iced_x86::Mnemonic;
 
 use super::figures::Meter;
 use super::listing::{Instruction, Listing};
+use super::sources::is_library_source;
 use crate::image::{Images, Location, ScopeId, SourceLine};
 
 /// A line of the function, or of one copy of an inlined function.
@@ -54,6 +55,13 @@ pub fn origin(
         .last()
         .is_some_and(|&(scope, _)| scope == chain.last().copied().unwrap_or(ScopeId::NONE));
     (known, is_whole)
+}
+
+/// The innermost of those that is the user's, or else the outermost.
+pub fn own_line(images: &Images, instruction: Location, function: Location) -> Option<SourceLine> {
+    let (lines, _) = origin(images, instruction, function);
+    let own = lines.iter().rposition(|(_, line)| !is_library_source(&line.file)).unwrap_or(0);
+    lines.into_iter().nth(own).map(|(_, line)| line)
 }
 
 /// Empty without debug information.

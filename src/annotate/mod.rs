@@ -22,7 +22,7 @@ pub use counter::{Counted, Counter};
 pub use counts::Counts;
 pub use driver::annotate;
 pub use figures::Meter;
-pub use line_tree::{LineNode, line_tree, origin};
+pub use line_tree::{LineNode, line_tree, own_line};
 pub use listing::Listing;
 pub use sources::{Sources, Status, is_library_source};
 pub use tally::Tally;

@@ -5,23 +5,29 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use serde_json::json;
+
 use super::input::{Opened, Reading};
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
+use crate::diff::{CallSites, Finding, Summary, Suspects, findings, percent};
+use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder, Ledger, Recording};
 use crate::image::query::{closeness, unknown_function};
 use crate::output::Output;
 use crate::profile::formats::json::Report;
-use crate::profile::formats::table::aligned;
-use crate::profile::{Change, Comparison, Metric, Request};
+use crate::profile::{Change, Comparison, FunctionChange, Metric, Request};
 use crate::recording::file_kind::unpacked;
-use crate::text::printable;
-use crate::units::{duration, grouped, parse_count, parse_percent};
+use crate::units::{parse_count, parse_percent};
+
+/// How many failures of --fail-above the Markdown repeats.
+const MAX_ALERTS: usize = 5;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ptrace-rs diff before.data after.data
-  ptrace-rs diff main.json perf.data --metric instructions --fail-above 5%")]
+  ptrace-rs diff main.json perf.data --metric instructions --fail-above 5%
+  ptrace-rs diff main.json perf.data --markdown")]
 pub struct Arguments {
     /// A recording, or a report from `report --format json`; - is standard input
     before: PathBuf,
@@ -42,8 +48,20 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
     #[command(flatten)]
     reading: Reading,
+}
+
+/// One of the two.
+struct Run {
+    report: Report,
+    /// `None` for a JSON report.
+    recording: Option<Box<Recording>>,
+    /// What is wrong with its trace, unless that is whole.
+    flaw: Option<String>,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
@@ -53,8 +71,8 @@ pub fn run(arguments: Arguments) -> Outcome {
             "only one of the two can be standard input; give the other as `<(COMMAND)`".into()
         );
     }
-    let (before, before_is_whole) = load(&arguments.before, reading)?;
-    let (after, after_is_whole) = load(&arguments.after, reading)?;
+    let runs = [load(&arguments.before, reading)?, load(&arguments.after, reading)?];
+    let [before, after] = runs.each_ref().map(|run| &run.report);
     if (before.sampled, &before.event) != (after.sampled, &after.event) {
         return Err("the two were measured in different ways; compare traces with traces, and samples with samples of the same event".into());
     }
@@ -63,7 +81,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     } else {
         Metric::Time
     });
-    let mut comparison = Comparison::new(&before, &after, metric)
+    let comparison = Comparison::new(before, after, metric)
         .ok_or("samples do not count calls or instructions; leave out --metric")?;
 
     let names = || comparison.functions.iter().map(|change| change.name);
@@ -72,41 +90,102 @@ pub fn run(arguments: Arguments) -> Outcome {
     {
         return Err(unknown_function(query, names().map(String::from)).into());
     }
-    comparison.functions.retain(|change| match queries.is_empty() {
+    let is_chosen = |name: &str| queries.iter().any(|query| closeness(query, name).is_some());
+    let suspects = Suspects::new(&comparison, (!queries.is_empty()).then_some(&is_chosen));
+    let sites = [
+        runs[0].call_sites(&suspects, metric, reading)?,
+        runs[1].call_sites(&suspects, metric, reading)?,
+    ];
+    let findings = findings(&suspects, sites.each_ref().map(Option::as_ref));
+
+    let is_listed = |change: &&FunctionChange| match queries.is_empty() {
         true => change.own.growth() != 0 || change.total.growth() != 0,
-        false => queries.iter().any(|query| closeness(query, change.name).is_some()),
-    });
+        false => is_chosen(change.name),
+    };
+    let mut rows = Vec::from_iter(comparison.functions.iter().filter(is_listed));
     let failures = arguments
         .fail_above
-        .map_or(Vec::new(), |limit| failures(&comparison, limit, !queries.is_empty()));
-    comparison.functions.truncate(if arguments.top == 0 { usize::MAX } else { arguments.top });
+        .map_or(Vec::new(), |limit| failures(comparison.total, &rows, limit, !queries.is_empty()));
+    let listed = rows.len();
+    if !arguments.json
+        && arguments.top > 0
+        && queries.is_empty()
+        && findings.iter().any(|finding| finding.callee.is_some())
+    {
+        rows.retain(|row| is_telling(row, &findings, &sites));
+    }
+    let left_out = listed - rows.len();
+    rows.truncate(if arguments.top == 0 { usize::MAX } else { arguments.top });
 
-    let output = Output::create(Path::new("-"))?;
-    let text = if arguments.json {
-        serde_json::to_string(&comparison)? + "\n"
-    } else {
-        table(&comparison, metric)
+    let summary =
+        Summary { metric, total: comparison.total, findings: &findings, rows: &rows, left_out };
+    let flaws = runs.iter().filter_map(|run| run.flaw.clone());
+    let text = match (arguments.json, arguments.markdown) {
+        (true, _) => format!(
+            "{}\n",
+            json!({"total": comparison.total, "changes": findings, "functions": rows})
+        ),
+        (_, true) => summary.markdown(&Vec::from_iter(
+            flaws.clone().chain(failures.iter().take(MAX_ALERTS).cloned()),
+        )),
+        _ => summary.text(),
     };
-    deliver(output, text.as_bytes())?;
-    failures.iter().for_each(|failure| say(format_args!("--fail-above: {failure}")));
-    if !failures.is_empty() || (reading.strict && !(before_is_whole && after_is_whole)) {
+    deliver(Output::create(Path::new("-"))?, text.as_bytes())?;
+    failures.iter().for_each(say);
+    if !failures.is_empty() || (reading.strict && flaws.count() > 0) {
         return Ok(NOT_MET.into());
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Also says whether the trace was whole.
-fn load(path: &Path, reading: &Reading) -> Result<(Report, bool), Box<dyn Error>> {
+/// Once a call explains the change, what goes on within libraries only hides it.
+fn is_telling(row: &FunctionChange, findings: &[Finding], sites: &[Option<CallSites>]) -> bool {
+    let is_own =
+        row.is_own && !sites.iter().flatten().any(|sites| sites.foreign.contains(row.name));
+    is_own
+        || row.is_label
+        || findings.iter().any(|finding| finding.runs_as.as_deref() == Some(row.name))
+}
+
+impl Run {
+    fn call_sites(
+        &self,
+        suspects: &Suspects,
+        metric: Metric,
+        reading: &Reading,
+    ) -> crate::Result<Option<CallSites>> {
+        let recording = self
+            .recording
+            .as_ref()
+            .filter(|_| !self.report.sampled && !suspects.callers.is_empty());
+        let Some(recording) = recording else { return Ok(None) };
+        with_progress("counting", |progress| {
+            let decoder =
+                Decoder::new(recording, &reading.options(), DEFAULT_CHUNK_SIZE, progress)?;
+            CallSites::of(&decoder, suspects, metric).map(Some)
+        })
+    }
+}
+
+fn load(path: &Path, reading: &Reading) -> Result<Run, Box<dyn Error>> {
+    let flaw = |is_whole: bool, ledger: &Ledger| {
+        (!is_whole)
+            .then(|| format!("{} has gaps or warnings: {}", path.display(), trust::verdict(ledger)))
+    };
     let recording = match reading.open_or_json(path)? {
         Opened::Recording(recording) => recording,
-        Opened::Json(file) => return Ok(read_report(&file.bytes, path)?),
+        Opened::Json(file) => {
+            let (report, is_whole) = read_report(&file.bytes, path)?;
+            return Ok(Run { flaw: flaw(is_whole, &report.ledger()), report, recording: None });
+        }
     };
     let profiled = with_progress("decoding", |progress| {
         recording.profile(&reading.options(), Request::default(), progress)
     })?;
     trust::print(&profiled.stats);
     let report = Report::new(&profiled.profile, &profiled.profile.summary(), &[]);
-    Ok((report, trust::is_whole(&profiled.stats)))
+    let flaw = flaw(trust::is_whole(&profiled.stats), &profiled.stats.ledger);
+    Ok(Run { report, recording: Some(recording), flaw })
 }
 
 /// Repeats what the report says of its trace, and gives whether that was whole.
@@ -135,18 +214,9 @@ fn read_report(file: &[u8], path: &Path) -> crate::Result<(Report, bool)> {
     Ok((report, is_whole))
 }
 
-fn percent(change: Change, base: u64) -> String {
-    match base {
-        0 if change.growth() == 0 => "+0.0%".into(),
-        0 => "new".into(),
-        _ => format!("{:+.1}%", change.growth() as f64 * 100.0 / base as f64),
-    }
-}
-
 /// A small function's own noise cannot fail the check, and a gain elsewhere cannot hide a loss.
-fn failures(comparison: &Comparison, limit: f64, are_chosen: bool) -> Vec<String> {
-    let whole = comparison.total;
-    let functions = comparison.functions.iter().map(|change| match are_chosen {
+fn failures(whole: Change, rows: &[&FunctionChange], limit: f64, are_chosen: bool) -> Vec<String> {
+    let functions = rows.iter().map(|change| match are_chosen {
         true => (change.name, change.total, change.total.before, ""),
         false => (change.name, change.own, whole.before, " of the whole"),
     });
@@ -156,26 +226,8 @@ fn failures(comparison: &Comparison, limit: f64, are_chosen: bool) -> Vec<String
         .chain(functions);
     checks
         .filter(|&(_, change, base, _)| change.exceeds(limit, base))
-        .map(|(name, change, base, of)| format!("{name}: {}{of}", percent(change, base)))
+        .map(|(name, change, base, of)| {
+            format!("--fail-above: {name}: {}{of}", percent(change, base))
+        })
         .collect()
-}
-
-fn table(comparison: &Comparison, metric: Metric) -> String {
-    let show = if metric == Metric::Time { duration } else { grouped };
-    let cells =
-        |change: Change| [show(change.before), show(change.after), percent(change, change.before)];
-    let [before, after, change] = cells(comparison.total);
-    let mut lines =
-        vec![vec![format!("{}: {before} before, {after} after, {change}", metric.name())]];
-    if !comparison.functions.is_empty() {
-        let headings =
-            ["Self before", "after", "change", "Total before", "after", "change", "Function"];
-        lines.extend([vec![String::new()], headings.map(String::from).to_vec()]);
-    }
-    for change in &comparison.functions {
-        lines.push(
-            [&cells(change.own)[..], &cells(change.total), &[printable(change.name)]].concat(),
-        );
-    }
-    aligned(&lines)
 }

@@ -11,7 +11,7 @@ use super::choice::Choice;
 use super::line_counts::count_calls;
 use super::sites::{LineCost, SeparatingBranch, Site, SlowLine};
 use crate::annotate::{
-    Counter, Counts, LineNode, Listing, Meter, Tally, is_library_source, line_tree, origin,
+    Counter, Counts, LineNode, Listing, Meter, Tally, is_library_source, line_tree, own_line,
 };
 use crate::calls::{Label, Name, Subject};
 use crate::engine::Decoder;
@@ -182,9 +182,7 @@ impl<'r> Lines<'r> {
         let outcomes = self.outcomes(std::slice::from_ref(self.tally(call)?));
         let ((others_alike, ..), Outcome { instruction, function, target }) =
             outcomes.into_iter().filter_map(rank).min_by_key(|&(rank, _)| rank)?;
-        let (mut lines, _) = origin(self.images, instruction, function);
-        let own = lines.iter().rposition(|(_, line)| !is_library_source(&line.file)).unwrap_or(0);
-        let source = (own < lines.len()).then(|| lines.swap_remove(own).1);
+        let source = own_line(self.images, instruction, function);
         Some(SeparatingBranch {
             site: self.site(instruction, function, source),
             is_taken: target.is_some(),

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError, RwLock};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::event::{BranchKind, Place};
 use super::instructions::{Decoded, InstructionReader};
@@ -17,12 +17,21 @@ pub type EdgeId = u32;
 /// Which functions to watch.
 pub enum Watched {
     All,
-    /// Those that a user's query names.
-    Named(String),
-    /// By their whole names.
-    Listed(FxHashSet<String>),
+    Named(Box<dyn Fn(&str) -> bool + Send + Sync>),
     /// By their starts.
     Functions(Vec<Location>),
+}
+
+impl Watched {
+    pub fn by_name(is_watched: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self::Named(Box::new(is_watched))
+    }
+
+    /// Those that a user's query names.
+    pub fn matching(query: &str) -> Self {
+        let query = query.to_owned();
+        Self::by_name(move |name| closeness(&query, name).is_some())
+    }
 }
 
 /// Where a taken branch led.
@@ -111,28 +120,18 @@ impl Watch {
     }
 
     pub(super) fn covers(&self, function: Location, images: &Images) -> bool {
-        let by_name = |is_watched: &dyn Fn(&str) -> bool| {
-            let known = self
-                .verdicts
-                .read()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get(&function)
-                .copied();
-            known.unwrap_or_else(|| {
-                let verdict = is_watched(&images.function_name(function));
-                self.verdicts
-                    .write()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(function, verdict);
-                verdict
-            })
+        let is_watched = match &self.watched {
+            Watched::All => return true,
+            Watched::Functions(starts) => return starts.contains(&function),
+            Watched::Named(is_watched) => is_watched,
         };
-        match &self.watched {
-            Watched::All => true,
-            Watched::Named(query) => by_name(&|name| closeness(query, name).is_some()),
-            Watched::Listed(names) => by_name(&|name| names.contains(name)),
-            Watched::Functions(starts) => starts.contains(&function),
-        }
+        let known =
+            self.verdicts.read().unwrap_or_else(PoisonError::into_inner).get(&function).copied();
+        known.unwrap_or_else(|| {
+            let verdict = is_watched(&images.function_name(function));
+            self.verdicts.write().unwrap_or_else(PoisonError::into_inner).insert(function, verdict);
+            verdict
+        })
     }
 
     /// The functions that it has met and whose names it does not watch, in order.

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::formats::json::{Amounts, Report};
 use super::tree::Metric;
+use crate::waits::is_own;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Change {
@@ -31,9 +32,18 @@ pub struct FunctionChange<'r> {
     #[serde(rename = "self")]
     pub own: Change,
     pub total: Change,
+    #[serde(skip)]
+    pub calls: Change,
+    /// Before, and after.
+    #[serde(skip)]
+    pub ran: [bool; 2],
+    /// It is no label, and not the kernel's or a language's library's.
+    #[serde(skip)]
+    pub is_own: bool,
+    #[serde(skip)]
+    pub is_label: bool,
 }
 
-#[derive(Serialize)]
 pub struct Comparison<'r> {
     pub total: Change,
     /// The greatest change in self cost first.
@@ -47,15 +57,21 @@ impl<'r> Comparison<'r> {
         let total = Change { before: before.total.get(metric)?, after: after.total.get(metric)? };
         let mut functions: BTreeMap<&str, FunctionChange> = BTreeMap::new();
         for (report, is_after) in [(before, false), (after, true)] {
-            let add = |change: &mut Change, amounts: Amounts| {
+            let add = |change: &mut Change, amounts: Amounts, metric| {
                 let side = if is_after { &mut change.after } else { &mut change.before };
                 *side = side.saturating_add(amounts.get(metric).unwrap_or(0));
             };
             for function in &report.functions {
                 let change = functions.entry(&function.name).or_default();
                 change.name = &function.name;
-                add(&mut change.own, function.own);
-                add(&mut change.total, function.total);
+                add(&mut change.own, function.own, metric);
+                add(&mut change.total, function.total, metric);
+                add(&mut change.calls, function.own, Metric::Calls);
+                change.ran[usize::from(is_after)] = true;
+                change.is_label = function.file.is_empty();
+                let file = Some(function.file.as_str())
+                    .filter(|&file| !file.is_empty() && file != "kernel");
+                change.is_own |= is_own(&function.name, file);
             }
         }
         let mut functions: Vec<_> = functions.into_values().collect();

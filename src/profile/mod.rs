@@ -16,7 +16,7 @@ mod tree;
 mod tree_folder;
 mod waiting;
 
-pub use comparison::{Change, Comparison};
+pub use comparison::{Change, Comparison, FunctionChange};
 pub use driver::Request;
 pub use forbid::Rule;
 pub use functions::Kind;

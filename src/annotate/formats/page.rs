@@ -28,7 +28,7 @@ pub fn watched(profile: &Profile) -> Watched {
         rows.sort_by_key(|row| Reverse((cost(row).time, cost(row).instructions)));
         names.extend(rows.iter().take(MAX_FUNCTIONS).map(|row| row.function.name.to_string()));
     }
-    Watched::Listed(names)
+    Watched::by_name(move |name| names.contains(name))
 }
 
 pub fn render(counts: &Counts, recording: &Recording, mut sources: Sources) -> Value {
