@@ -125,6 +125,16 @@ fn after_keeps_recording_and_gathers_the_spans_that_end_meanwhile() {
 }
 
 #[test]
+fn without_a_cooldown_no_call_is_missed() {
+    let sample = workload("");
+    record(&sample, "--trigger plain --slower-than 0s --snapshots 0 --cooldown 0s", "plain")
+        .succeeds();
+    let spans = sample.timeline("").spans;
+    let numbers = spans.iter().map(|span| span.arguments["arg0"].clone());
+    assert!(numbers.eq((0..20).map(|number| format!("{number:#x}"))), "{spans:?}");
+}
+
+#[test]
 fn the_cost_of_breakpoints_is_said_and_is_not_the_functions() {
     let sample = workload("");
     record(

@@ -39,6 +39,7 @@ record_freeze() {
     steps="cpu=0 alpha=10 freeze-parent beta filler=50000 sleep-ms=50 signal-parent=18 idle"
     # shellcheck disable=SC2086 # the steps are separate arguments
     ptrace-rs record --trigger beta --snapshot-size 64K -- workload $steps
+    [ -e has-aux-action ] || return 0
     # shellcheck disable=SC2086
     ptrace-rs record --trigger beta --snapshot-size 64K --per-thread -o thread -- workload $steps
     ptrace-rs record --trigger beta --snapshot-size 64K -o inherited -- \
@@ -69,7 +70,7 @@ check_freeze() {
 record_thaw() {
     note_aux_action
     late="freeze-parent+beta+filler=50000+signal-parent=18+control=resume+spin-ms=1"
-    record --trigger beta --snapshots 3 --cooldown 0s --snapshot-size 64K --per-thread -- \
+    [ ! -e has-aux-action ] || record --trigger beta --snapshots 3 --cooldown 0s --snapshot-size 64K --per-thread -- \
         workload alpha=10 "$late" gamma=3 "$late" outer "$late" idle
     record --trigger beta --snapshots 2 --cooldown 0s -o shared -- \
         workload beta control=resume gamma=3 beta idle
@@ -77,9 +78,10 @@ record_thaw() {
 check_thaw() {
     said "the recorder stops the trace a moment after the hit"
     (look_at shared && decodes && called gamma_ray=3 && hits beta:0:7 beta:0:7)
+    [ -e has-aux-action ] || return 0
     decodes
     hits beta:0:7 beta:0:7 beta:0:7
-    [ ! -e has-aux-action ] || called alpha=11 gamma_ray=3 outer=1 filler=0
+    called alpha=11 gamma_ray=3 outer=1 filler=0
 }
 
 # Without the gates, the filler alone would go round the ring many times.
@@ -88,6 +90,7 @@ record_only_between() {
     round="filler=20000+outer+gamma=3+beta"
     ptrace-rs record --only-between outer,beta --snapshot-size 64K -- \
         workload cpu=0 "$round" "$round" thread "$round+$round" filler=20000
+    [ -e has-aux-action ] || return 0
     # Two threads take turns on one CPU, and only one of them is between the ends.
     ptrace-rs record --only-between outer,beta -o turns -- workload cpu=0 \
         background outer+sleep-ms=20+gamma=3+beta+filler thread sleep-ms=5+filler=5+beta join
