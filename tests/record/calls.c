@@ -1,5 +1,5 @@
 /* Functions of every shape that a timed call can have. `calls NAME` calls one of them CALLS times,
- * with the call's number and 7. Only call number SLOW_CALL is slow: it sleeps for SLOW_MS in all. */
+ * with the call's number and 7. Only call SLOW_CALL is slow: it sleeps for SLOW_MS in all. */
 #include <setjmp.h>
 #include <string.h>
 #include <time.h>
@@ -133,14 +133,16 @@ FUNCTION void busy(long number, long seven)
 
 int main(int argc, char **argv)
 {
-#define ENTRY(name) {#name, name}
     static const struct {
         const char *name;
         void (*function)(long, long);
     } functions[] = {
-        ENTRY(plain),   ENTRY(recursive),  ENTRY(tail),     ENTRY(tail_to_library),
-        ENTRY(ping),    ENTRY(one_caller), ENTRY(switches), ENTRY(tail_to_branchy),
-        ENTRY(escapes), ENTRY(branchy),    ENTRY(busy),
+        {"plain", plain},       {"recursive", recursive},
+        {"tail", tail},         {"tail_to_library", tail_to_library},
+        {"ping", ping},         {"one_caller", one_caller},
+        {"switches", switches}, {"tail_to_branchy", tail_to_branchy},
+        {"escapes", escapes},   {"branchy", branchy},
+        {"busy", busy},
     };
 
     /* So that a sampled recording has samples, unless there is a second argument. */

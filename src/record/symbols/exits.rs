@@ -50,6 +50,8 @@ impl Exits {
             walk.read(part)?;
             next += 1;
         }
+        // Go jumps there only to start the call afresh, perhaps on a new stack.
+        walk.exits.loops_to_entry &= file.code.elf.section(".go.buildinfo").is_none();
         Some(walk.exits)
     }
 }

@@ -165,7 +165,10 @@ impl Judge {
 
         let already_fired = fired.len();
         for span in before.into_iter().chain(after) {
-            fired.extend(self.weigh(span, pass, thread.is_within_a_call(&span)));
+            let matters = span.duration > self.limit.min(self.tally.longest);
+            if !(matters && self.has_later_start(&span)) {
+                fired.extend(self.weigh(span, pass, thread.is_within_a_call(&span)));
+            }
         }
         if purposes.fires && fired.len() == already_fired {
             fired.push(Fired { pass, span: None });
@@ -175,6 +178,16 @@ impl Judge {
             thread.last_hit = pass.id.time;
             self.threads.insert(tid, thread);
         }
+    }
+
+    /// Whether the return is that of a later call on the same stack, which began on another thread.
+    /// The fiber has then moved twice, and the earlier call has ended unseen.
+    fn has_later_start(&self, Span { kind, start, .. }: &Span) -> bool {
+        let mut others =
+            self.threads.values().filter_map(|other| other.calls.get(&start.stack_pointer));
+        *kind != SpanKind::Between
+            && others
+                .any(|open| open.start.id.pid == start.id.pid && open.start.id.time > start.id.time)
     }
 
     /// Of calls within each other only the outermost fires, so that its snapshot has all of it.
@@ -329,6 +342,12 @@ mod tests {
         assert_eq!(calls(&[entry, ("after", 1, 70, 808, 1)]), [(70, 70)]);
         // An exception has ended it, and another call uses its part of the stack.
         assert_eq!(calls(&[entry, ("return", 1, 60, 800, 2), ("return", 1, 70, 800, 1)]), []);
+    }
+
+    #[test]
+    fn a_fiber_that_changes_threads_fakes_no_slow_call() {
+        let moves = [("enter", 1, 0), ("return", 2, 10), ("enter", 2, 90), ("return", 1, 100)];
+        assert_eq!(calls(&moves.map(|(purpose, tid, time)| (purpose, tid, time, 800, 1))), []);
     }
 
     #[test]

@@ -128,10 +128,9 @@ impl<'a> TriggerQueries<'a> {
             notices.extend(notice);
         }
         notices.extend(limit.and_then(|limit| self.cost.compared_to(limit)));
-        match self.freeze.map(|possible| possible.and_then(|()| plan.add_freeze())) {
-            Some(Err(reason)) => plan.notices.push(TriggerNotice::NoFreeze(reason)),
-            Some(Ok(())) | None => {}
-        }
+        let obstacle =
+            self.freeze.and_then(|possible| possible.and_then(|()| plan.add_freeze()).err());
+        plan.notices.extend(obstacle.map(TriggerNotice::NoFreeze));
         plan.needs_thaw = plan.freezes && !self.options.ends_at_first_hit();
         Ok(plan)
     }
