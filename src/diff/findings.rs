@@ -127,6 +127,16 @@ pub fn findings<'c>(
         }
     }
     found.retain(|finding| suspects.is_notable(finding.growth));
+    // A new call also costs its caller a little, which is no second change.
+    let calls = Vec::from_iter(
+        found.iter().filter(|it| it.kind != Kind::OwnCode).map(|it| (it.function, it.growth)),
+    );
+    let is_overhead = |own: &Finding| {
+        calls.iter().any(|&(function, growth)| {
+            function == own.function && (0.0..0.25).contains(&(own.growth / growth))
+        })
+    };
+    found.retain(|finding| finding.kind != Kind::OwnCode || !is_overhead(finding));
     // Of the functions that a guess fits, the innermost is the likeliest.
     found.sort_by_key(|finding| finding.cost.before.saturating_add(finding.cost.after));
     let mut guessed = BTreeSet::new();

@@ -89,8 +89,8 @@ impl<'a, 'r> Pass<'a, 'r> {
         number: usize,
         graph: &mut Graph<'r>,
     ) -> (QueuedChunk, Tally) {
-        let start = *self.selection.selected.times.start();
-        let mut stacks = SteppedStacks::<SCOPES>::new(self.expected_events(number), start);
+        let times = &self.selection.selected.times;
+        let mut stacks = SteppedStacks::<SCOPES>::new(self.expected_events(number), times);
         let walked = self.walk_into(&mut stacks, number, graph);
         let (settled, steps) = stacks.finish();
         (self.queue(settled, number).with_steps(steps), walked)

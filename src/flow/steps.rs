@@ -11,6 +11,8 @@
 //! A call, a return or a trap also ends such an interval, at the time that its frame event has.
 //! So a function's blocks add up to the self time that a report gives it.
 
+use std::ops::RangeInclusive;
+
 use super::watch::EdgeId;
 
 /// Shares of time are counted in this fraction of a nanosecond, since most are less than one.
@@ -42,13 +44,14 @@ pub struct StepLog {
     /// The steps from this one on wait for the next timestamp.
     first_waiting: usize,
     /// The last timestamp.
-    pub(super) since: u64,
+    since: u64,
+    until: u64,
 }
 
 impl StepLog {
-    /// Time before `since` goes to no step.
-    pub fn new(since: u64) -> Self {
-        Self { since, ..Self::default() }
+    /// Other times go to no step.
+    pub fn new(times: &RangeInclusive<u64>) -> Self {
+        Self { since: *times.start(), until: *times.end(), ..Self::default() }
     }
 
     #[inline(always)]
@@ -59,6 +62,7 @@ impl StepLog {
     /// Shares the time up to `time` among the waiting steps.
     #[inline(always)]
     pub fn advance(&mut self, time: u64) {
+        let time = time.min(self.until);
         if time <= self.since {
             return;
         }

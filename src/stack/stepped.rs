@@ -3,6 +3,7 @@
 //! The fast loop knows nothing of steps. So this looks at what has been drawn since the last step,
 //! and starts a new group if there is anything.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::chunk::{ChunkStacks, SettledChunk};
@@ -36,11 +37,10 @@ impl SettledSteps {
 }
 
 impl<const SCOPES: bool> SteppedStacks<SCOPES> {
-    /// `start` is that of the selected time.
-    pub fn new(expected_events: usize, start: u64) -> Self {
+    pub fn new(expected_events: usize, selected: &RangeInclusive<u64>) -> Self {
         Self {
             stacks: ChunkStacks::new(expected_events),
-            log: StepLog::new(start),
+            log: StepLog::new(selected),
             groups: Vec::new(),
             residues: Vec::new(),
             place: (0, 0),

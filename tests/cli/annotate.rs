@@ -90,6 +90,18 @@ fn times_add_up_to_the_reports_and_waits_stay_apart() {
 }
 
 #[test]
+fn a_window_inside_one_call_has_just_its_own_time() {
+    let sample = Sample::unpack("lines");
+    let slowest = sample.run("explain process --json").succeeds().stdout;
+    let start = serde_json::from_str::<Value>(&slowest).unwrap()["slowest"][0]["start_ns"]
+        .as_u64()
+        .unwrap();
+    let annotation =
+        annotate(&sample, &format!("process --time {}ns,{}ns", start + 5000, start + 15_000));
+    assert_eq!(row(&annotation, "spin")["self_ns"], 10_000);
+}
+
+#[test]
 fn the_time_between_timestamps_is_shared_by_instructions() {
     let code = "main: call f; ud2\n f: nop; jmp @on\n @on: nop; nop; nop; nop; nop; ret";
     let sample = Sample::build(code, "psb; pge main; wait 700; pgd");

@@ -7,13 +7,14 @@ use crate::support::*;
 
 const SAMPLES: [&str; 8] =
     ["exceptions", "fibers", "goroutines", "ocaml", "processes", "retpoline", "signals", "stalls"];
-const COMMANDS: [&str; 6] = [
+const COMMANDS: [&str; 7] = [
     "decode",
     "decode --inlines --counts --max-slices 1000",
     "report --format json",
     "dump --samples",
     "explain main",
     "dump --packets",
+    "annotate main --slower-than 1us",
 ];
 const PSB: [u8; 16] = *b"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
 

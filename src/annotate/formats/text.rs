@@ -219,9 +219,9 @@ pub fn coarseness(function: &Annotation, resolution: Option<u64>) -> String {
         String::new()
     };
     match function.instruction_count.checked_div(function.timestamps) {
-        None => format!("Counts are exact. No timestamp fell in its own code.{timer}"),
+        None => format!("No timestamp fell in its own code.{timer}"),
         Some(instructions) => format!(
-            "Counts are exact. A timestamp came every {} instructions ({}) on average, and those share its time equally.{timer}",
+            "A timestamp came every {} instructions ({}) on average, and those share its time equally.{timer}",
             grouped(instructions.max(1)),
             duration(function.times().self_ns / function.timestamps)
         ),
