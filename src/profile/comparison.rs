@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::formats::json::{Amounts, Report};
 use super::tree::Metric;
-use crate::waits::is_own;
+use crate::waits::is_own_function;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Change {
@@ -69,9 +69,8 @@ impl<'r> Comparison<'r> {
                 add(&mut change.calls, function.own, Metric::Calls);
                 change.ran[usize::from(is_after)] = true;
                 change.is_label = function.file.is_empty();
-                let file = Some(function.file.as_str())
-                    .filter(|&file| !file.is_empty() && file != "kernel");
-                change.is_own |= is_own(&function.name, file);
+                change.is_own |=
+                    !change.is_label && is_own_function(&function.name, &function.file);
             }
         }
         let mut functions: Vec<_> = functions.into_values().collect();

@@ -15,7 +15,7 @@ mod table;
 mod wait;
 mod wakers;
 
-pub use purpose::{WaitKind, is_own};
+pub use purpose::WaitKind;
 pub use sketch::Sketch;
 pub use stacks::{StackId, is_own_frame, is_own_function};
 pub use table::Waits;

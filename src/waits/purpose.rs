@@ -195,11 +195,6 @@ fn undecorated(name: &str) -> &str {
     name.trim_end_matches("_nocancel").trim_end_matches("64")
 }
 
-/// False for a function of the kernel, whose `file` is `None`, the system or a language's library.
-pub fn is_own(name: &str, file: Option<&str>) -> bool {
-    read_name(name, file).0 == Owner::User
-}
-
 /// `file` is `None` for the kernel.
 pub(super) fn read_name(name: &str, file: Option<&str>) -> (Owner, Purpose) {
     let starts = |text: &str, list: &str| list.split(' ').any(|prefix| text.starts_with(prefix));
