@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { NUMBERS = 3000 };
+enum {
+    NUMBERS = 3000
+};
 
 __attribute__((noinline)) static int steps(unsigned long number)
 {

@@ -169,7 +169,10 @@ function openFunction(index) {
   byId("details").scrollTop = 0;
 }
 
-/** What is no function has no calls, but the times that it happened. @param {Row} row */
+/**
+ * What is no function has no calls, but the times that it happened.
+ * @param {Row} row
+ */
 const occurrences = (row) => (row.kind === "function" || report.sampled ? row.self.calls : row.durations && row.durations.count);
 
 /** @type {Column[]} */
