@@ -69,6 +69,21 @@ impl EventKind {
         kind.attr.set_disabled(1);
         kind.attr.set_exclude_user((!user).into());
         kind.attr.set_exclude_kernel((!kernel).into());
+        if event.tracepoint.is_some() {
+            // It fires in the kernel, whoever caused that.
+            kind.attr.set_exclude_callchain_kernel((!kernel).into());
+            kind.attr.set_exclude_kernel(0);
+            kind.attr.set_exclude_user(0);
+        }
+        kind
+    }
+
+    /// Its samples have no period, which tells a reader that the user did not ask for them.
+    pub fn scheduler(tracepoint_id: u64) -> Self {
+        let mut kind = Self::new("a tracepoint", abi::PERF_TYPE_TRACEPOINT, tracepoint_id);
+        kind.attr.sample_type |= abi::PERF_SAMPLE_RAW as u64;
+        kind.attr.set_disabled(1);
+        kind.attr.set_exclude_kernel(0);
         kind
     }
 
@@ -179,7 +194,7 @@ impl EventKind {
 
     pub fn describe(&self, name: &str, ids: Vec<u64>) -> EventDescription {
         let attr = attr_bytes(&self.with_aux_action(0).attr);
-        EventDescription { name: name.to_owned(), attr, ids }
+        EventDescription { name: name.to_owned(), attr, ids, tracepoint: None }
     }
 }
 

@@ -11,7 +11,7 @@ use super::sampler::Sampler;
 use super::sampling::MAX_SAMPLE_PAYLOAD;
 use super::sys::AuxMode;
 use super::target::{Arrival, for_each_thread};
-use super::tracer::{Storage, Tracer};
+use super::tracer::{Storage, Tracer, Wakeups};
 use super::tracker::{Tracker, Watch};
 use super::trigger::can_pause_trace;
 use super::{ByteSize, Notice, Observer, Options, PrivilegeLevels, RecordError, TraceMode, procfs};
@@ -197,6 +197,11 @@ impl EventPlan<'_> {
         let map_trigger_rings =
             || CpuRings::map(self.target_cpus(), sizes.records, Wake::WhenAsked);
         let trigger_rings = options.has_breakpoints().then(map_trigger_rings).transpose()?;
+        // Last, since it is left out if there is no memory for it.
+        let sees_every_switch = self.layout.is_cpu_wide() && self.cgroup.is_none();
+        let open_wakeups = || Wakeups::open(self.online, sizes.records, sees_every_switch);
+        tracer.wakeups =
+            (self.may_watch_cpus && !options.omits_wakeups).then(open_wakeups).flatten();
 
         let modifiers = match options.scope {
             PrivilegeLevels::User => "u",

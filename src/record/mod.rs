@@ -47,6 +47,7 @@ mod sys;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tracefs;
 mod tracer;
 mod tracker;
 mod trigger;

@@ -154,6 +154,7 @@ pub(crate) struct Summary {
     pub has_holes: bool,
     /// Records of mappings, threads and switches that the kernel had no room for.
     pub lost_records: u64,
+    pub lost_wakeups: u64,
     pub triggers: TriggerTally,
     pub missing_images: Vec<PathBuf>,
 }

@@ -65,6 +65,8 @@ pub(crate) struct Options {
     /// Take samples instead of a trace.
     pub sampling: Option<Sampling>,
     pub events: Vec<SampledEvent>,
+    /// Leave out the scheduler's tracepoints, even where they are permitted.
+    pub omits_wakeups: bool,
     /// Keep only this much trace before each sample.
     pub aux_sample: Option<u32>,
     pub filters: Vec<FilterQuery>,

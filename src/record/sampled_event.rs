@@ -3,7 +3,10 @@
 use std::str::FromStr;
 
 use super::sampling::parse_frequency;
+use super::tracefs;
 use crate::recording::event_names::{self, RAW, SOFTWARE, measures_time};
+use crate::recording::format::TYPE_TRACEPOINT;
+use crate::recording::write::Tracepoint;
 use crate::units::parse_count;
 
 /// Prime, so that samples do not fall in step with the program's own timers.
@@ -25,6 +28,7 @@ pub(crate) struct SampledEvent {
     pub precision: u8,
     /// Whether to sample user and kernel code, if not what `--scope` says.
     pub modes: Option<(bool, bool)>,
+    pub tracepoint: Option<Tracepoint>,
 }
 
 #[derive(Clone)]
@@ -48,9 +52,13 @@ impl FromStr for SampledEvent {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, terms, modifiers) = match text.split('/').collect::<Vec<_>>()[..] {
-            [plain] => plain
-                .split_once(':')
-                .map_or((plain, "", ""), |(name, modifiers)| (name, "", modifiers)),
+            [plain] => match plain.rsplit_once(':') {
+                // Otherwise it is a tracepoint's system and name.
+                Some((name, modifiers)) if name.contains(':') || look_up(name).is_ok() => {
+                    (name, "", modifiers)
+                }
+                _ => (plain, "", ""),
+            },
             [name, terms, modifiers] => (name, terms, modifiers.trim_start_matches(':')),
             _ => {
                 return Err(format!(
@@ -58,8 +66,12 @@ impl FromStr for SampledEvent {
                 ));
             }
         };
-        let (pmu, config) = look_up(name)?;
-        let is_rare = pmu == SOFTWARE && !measures_time(name);
+        let tracepoint = name.contains(':').then(|| tracefs::look_up(name)).transpose()?;
+        let (pmu, config) = match tracepoint.as_ref().and_then(|found| found.format().id()) {
+            Some(id) => (TYPE_TRACEPOINT, id),
+            None => look_up(name)?,
+        };
+        let is_rare = pmu == TYPE_TRACEPOINT || (pmu == SOFTWARE && !measures_time(name));
         let usual = if is_rare { Rate::Period(1) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
         let rate = terms
             .split(',')
@@ -71,7 +83,15 @@ impl FromStr for SampledEvent {
         }
         let modes = Some((modifiers.contains('u'), modifiers.contains('k')))
             .filter(|&(user, kernel)| user || kernel);
-        Ok(Self { name: text.into(), pmu, config, rate, precision: precision as u8, modes })
+        Ok(Self {
+            name: text.into(),
+            pmu,
+            config,
+            rate,
+            precision: precision as u8,
+            modes,
+            tracepoint,
+        })
     }
 }
 
@@ -81,7 +101,7 @@ fn look_up(name: &str) -> Result<(u32, u64), String> {
     generic.map(|(_, pmu, config)| (pmu, config)).or_else(raw).ok_or_else(|| {
         let known: Vec<_> = event_names::generic().map(|(known, ..)| known).collect();
         format!(
-            "`{name}` is no event; write a raw one such as r20d1, or one of {}",
+            "`{name}` is no event; write a tracepoint such as sched:sched_switch, a raw event such as r20d1, or one of {}",
             known.join(", ")
         )
     })

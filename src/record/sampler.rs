@@ -11,6 +11,7 @@ use super::sampled_event::{DEFAULT_FREQUENCY, Rate, SampledEvent};
 use super::sampling::{CallGraph, max_frequency};
 use super::sys::Event;
 use crate::recording::event_names::{HARDWARE, SOFTWARE};
+use crate::recording::write::Tracepoint;
 
 /// All but the segment registers, as perf asks for them, so that it can unwind these samples too.
 const GENERAL_REGISTERS: u64 = 0xff_0fff;
@@ -19,6 +20,7 @@ const GENERAL_REGISTERS: u64 = 0xff_0fff;
 pub(super) struct Sampler {
     pub name: String,
     pub kind: EventKind,
+    pub tracepoint: Option<Tracepoint>,
     cores: CoreKinds,
 }
 
@@ -65,7 +67,9 @@ impl Sampler {
             let (event, wanted) = (self.name.clone(), attr.sample_period);
             return RecordError::SampleRate { event, wanted, limit };
         }
-        let remedy = if attr.branch_sample_type != 0 {
+        let remedy = if self.tracepoint.is_some() {
+            "This kernel does not let perf events use that tracepoint. Choose another."
+        } else if attr.branch_sample_type != 0 {
             "LBR call stacks need an Intel CPU outside a virtual machine. Use --call-graph dwarf."
         } else if attr.precise_ip() > 0 {
             "The CPU may not sample it precisely. Try it with fewer p's."
@@ -78,6 +82,10 @@ impl Sampler {
     fn new(event: &SampledEvent, options: &Options, cores: CoreKinds) -> Self {
         let mut kind = EventKind::sampled(event, options.scope);
         let attr = &mut kind.attr;
+        // The samples in one ring have one layout.
+        if options.events.iter().any(|event| event.tracepoint.is_some()) {
+            attr.sample_type |= abi::PERF_SAMPLE_RAW as u64;
+        }
         if let Some(size) = options.aux_sample {
             attr.sample_type |= abi::PERF_SAMPLE_AUX as u64;
             attr.aux_sample_size = size;
@@ -85,7 +93,9 @@ impl Sampler {
         if options.sampling.is_some() {
             attr.sample_type |= abi::PERF_SAMPLE_CALLCHAIN as u64;
             // Without this, newer kernels want privileges even though no sample is in the kernel.
-            attr.set_exclude_callchain_kernel(attr.exclude_kernel());
+            attr.set_exclude_callchain_kernel(
+                attr.exclude_kernel() | attr.exclude_callchain_kernel(),
+            );
             // It is the default, but only if it is written down can a reader tell which chains hit it.
             let max_stack = procfs::setting("/proc/sys/kernel/perf_event_max_stack");
             attr.sample_max_stack = max_stack.and_then(|text| text.parse().ok()).unwrap_or(0);
@@ -97,7 +107,7 @@ impl Sampler {
                 (attr.sample_regs_user, attr.sample_stack_user) = (GENERAL_REGISTERS, size);
                 attr.set_exclude_callchain_user(1);
             }
-            Some(CallGraph::Lbr) if event.pmu != SOFTWARE => {
+            Some(CallGraph::Lbr) if event.pmu != SOFTWARE && event.tracepoint.is_none() => {
                 attr.sample_type |= abi::PERF_SAMPLE_BRANCH_STACK as u64;
                 attr.branch_sample_type = (abi::PERF_SAMPLE_BRANCH_USER
                     | abi::PERF_SAMPLE_BRANCH_CALL_STACK
@@ -108,7 +118,7 @@ impl Sampler {
             }
             _ => {}
         }
-        Self { name: event.name.clone(), kind, cores }
+        Self { name: event.name.clone(), kind, tracepoint: event.tracepoint.clone(), cores }
     }
 }
 
@@ -123,6 +133,7 @@ fn clock(options: &Options, online: &[u32], cores: &CoreKinds) -> SampledEvent {
         rate,
         precision: 0,
         modes: None,
+        tracepoint: None,
     };
     let probe = EventKind::sampled(&event("cycles", HARDWARE), PrivilegeLevels::User);
     let counts_on = |&cpu: &u32| {

@@ -18,7 +18,7 @@ use super::kernel::RunningKernel;
 use super::machine::Obstacle;
 use super::sys::{self, Request, Signals};
 use super::target::{LaunchedCommand, Target};
-use super::tracer::{STALL_RECHECK, Tracer};
+use super::tracer::{STALL_RECHECK, Tracer, Wakeups};
 use super::tracker::{TaskChange, Tracker};
 use super::trigger::{Hit, Triggers};
 use super::{EndReason, Notice, Observer, Options, RecordError, SnapshotCause, Summary, TraceMode};
@@ -149,6 +149,7 @@ impl Session<'_> {
         let mut descriptors: Vec<_> = self.tracer.descriptors().collect();
         descriptors.extend(self.triggers.iter().flat_map(Triggers::descriptors));
         descriptors.extend(self.tracker.descriptors());
+        descriptors.extend(self.tracer.wakeups.iter().flat_map(Wakeups::descriptors));
         descriptors.extend(self.target.descriptors());
         descriptors.extend(self.control.iter().map(Control::as_fd));
         descriptors.extend([self.signals.as_fd(), self.output.descriptor()]);
@@ -220,7 +221,7 @@ impl Session<'_> {
             self.tracer.disable(None)?;
         }
         self.drain()?;
-        self.tracer.set_paused(paused);
+        self.tracer.set_paused(paused)?;
         if !paused {
             self.tracer.enable()?;
         }

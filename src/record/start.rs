@@ -26,7 +26,7 @@ use super::session::{Session, SessionState};
 use super::symbols::Search;
 use super::sys::{self, Signals};
 use super::target::Target;
-use super::tracer::Tracer;
+use super::tracer::{Tracer, Wakeups};
 use super::trigger::{Reach, TriggerPlan, TriggerQueries, Triggers};
 use super::wall_clock::save_clocks;
 use super::{Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
@@ -106,7 +106,7 @@ pub(super) fn start<'a>(
         triggers.arm(&all_pids, &events.tracer, observer)?;
     }
     let mut birth_race = BirthRace::default();
-    events.tracer.set_paused(options.start_paused);
+    events.tracer.set_paused(options.start_paused)?;
     if starts_at_exec {
         events.tracer.expect_start_at_exec();
     } else if !options.start_paused {
@@ -257,6 +257,7 @@ fn describe(
 ) -> io::Result<Preamble> {
     let mut descriptions = events.tracer.describe(&events.trace_name)?;
     descriptions.extend(events.tracker.describe()?);
+    descriptions.extend(events.tracer.wakeups.iter().flat_map(Wakeups::describe));
     descriptions.extend(options.has_triggers().then(Triggers::describe));
     let mut records = Vec::new();
     if let Some(pmu) = pmu {

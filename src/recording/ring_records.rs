@@ -10,7 +10,7 @@ use super::format::record;
 use super::framing::{Framing, RECORD_HEADER_SIZE, Record};
 use super::sample::Fields;
 use super::sideband::{self, Mmap, Sideband};
-use super::write::{ProcessMapping, SampleId};
+use super::write::{EventDescription, ProcessMapping, SampleId};
 
 /// Reads the records of events that all have one layout, and start their samples with their id.
 #[derive(Clone)]
@@ -31,6 +31,17 @@ impl RingParser {
     pub fn new(attr: &[u8]) -> Self {
         let mut attrs = Attrs::default();
         attrs.add(Attr::parse(attr).unwrap_or_default(), &[]);
+        Self(attrs.into())
+    }
+
+    /// For events whose layouts differ, such as tracepoints.
+    pub fn of_events(events: &[EventDescription]) -> Self {
+        let mut attrs = Attrs::default();
+        for event in events {
+            let ids = Vec::from_iter(event.ids.iter().flat_map(|id| id.to_le_bytes()));
+            attrs.add(Attr::parse(&event.attr).unwrap_or_default(), &ids);
+            event.tracepoint.iter().for_each(|tracepoint| attrs.describe(&tracepoint.format()));
+        }
         Self(attrs.into())
     }
 

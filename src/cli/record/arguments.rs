@@ -119,9 +119,13 @@ pub struct Arguments {
     #[arg(long, help_heading = TRACE)]
     pt: bool,
 
-    /// Also take samples of these events, such as cache-misses,branch-misses/period=50/pp
+    /// Also take samples of these events, such as cache-misses,branch-misses/period=50/pp, or of
+    /// tracepoints such as syscalls:sys_enter_futex
     #[arg(short, long, value_name = "EVENTS", help_heading = SAMPLES)]
     events: Vec<EventList>,
+    /// Do not record who wakes each thread, which is otherwise done where it is permitted
+    #[arg(long, help_heading = SAMPLES)]
+    no_wakeups: bool,
     /// Keep only the trace just before each sample, for the whole run [default size: 8K]
     #[arg(long, value_name = "SIZE", num_args = 0..=1, require_equals = true, default_missing_value = "8K")]
     #[arg(value_parser = parse_payload, help_heading = SAMPLES)]
@@ -258,6 +262,7 @@ impl Arguments {
                     call_graph: self.call_graph.unwrap_or_default(),
                 }),
             events: self.events.iter().flat_map(|list| list.0.clone()).collect(),
+            omits_wakeups: self.no_wakeups,
             aux_sample: self.aux_sample,
             filters: self.filter.clone(),
             triggers: self.trigger.clone(),

@@ -208,6 +208,13 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
             "warning: the trace has holes, because this CPU cannot trace while virtual machines run",
         );
     }
+    if summary.lost_wakeups > 0 {
+        say(format!(
+            "warning: the kernel dropped {}, so some wakers are unknown\n\
+             Raise --sideband-size, or give the recorder an idle CPU.",
+            count(summary.lost_wakeups, "scheduler event")
+        ));
+    }
     if summary.lost_records > 0 {
         say(format!(
             "warning: the kernel dropped {} of mappings, switches or samples, so some trace may not \

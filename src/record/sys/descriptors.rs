@@ -1,8 +1,9 @@
 //! File descriptors: taking ownership of them, and waiting for them.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -19,6 +20,25 @@ pub(super) fn new_descriptor(result: libc::c_long) -> io::Result<OwnedFd> {
 pub(crate) fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
     // SAFETY: the call takes no pointers.
     new_descriptor(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })
+}
+
+/// The root of a read-only file system that is mounted nowhere, and goes with the descriptor.
+pub(crate) fn mount_detached(kind: &CStr) -> io::Result<OwnedFd> {
+    const CLOSE_ON_EXEC: libc::c_uint = 1;
+    const FSCONFIG_CMD_CREATE: libc::c_uint = 6;
+    const MOUNT_ATTR_RDONLY: libc::c_uint = 1;
+    // SAFETY: the kernel only reads the string, which is terminated.
+    let context =
+        new_descriptor(unsafe { libc::syscall(libc::SYS_fsopen, kind.as_ptr(), CLOSE_ON_EXEC) })?;
+    let (fd, null) = (context.as_raw_fd(), std::ptr::null::<u8>());
+    // SAFETY: this command takes null for its key and its value.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_fsconfig, fd, FSCONFIG_CMD_CREATE, null, null, 0)
+    })?;
+    // SAFETY: the call takes no pointers.
+    new_descriptor(unsafe {
+        libc::syscall(libc::SYS_fsmount, fd, CLOSE_ON_EXEC, MOUNT_ATTR_RDONLY)
+    })
 }
 
 /// Takes over a writable descriptor left open by our parent, and hides it from our children.

@@ -14,7 +14,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub(crate) use child::Child;
 pub(super) use child::{ChildState, ExecFailure};
 pub(crate) use descriptors::adopt_descriptor;
-pub(super) use descriptors::{is_readable, open_pidfd, wait_for_any};
+pub(super) use descriptors::{is_readable, mount_detached, open_pidfd, wait_for_any};
 pub(super) use event::{Event, EventAttr, attr_bytes, new_attr};
 pub(super) use ring::{AuxMode, PAGE_SIZE, Ring};
 pub(super) use signals::{Request, Signals, unblock_signals_in};

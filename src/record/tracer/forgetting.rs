@@ -29,6 +29,12 @@ impl Forgetting {
         Self { storage, saves_trace, thinned_sizes: Vec::new(), horizons_found: Instant::now() }
     }
 
+    /// For each CPU. A wait's scheduler events can take more room than its trace.
+    pub fn wakeup_limit(&self) -> usize {
+        let Storage { sizes, sample_limit, .. } = self.storage;
+        sample_limit.map_or(usize::MAX, |_| (2 * sizes.trace as usize).max(MIN_THINNING_SIZE))
+    }
+
     fn find_horizon(&self, ring: &mut TraceRing) {
         let has_history = self.saves_trace && self.storage.sample_limit.is_some();
         ring.find_horizon(has_history.then(|| ring.copy()).as_ref());
@@ -79,6 +85,10 @@ pub(super) fn trim(rings: &mut [TraceRing], copies: &[RingCopy], common: &mut Co
     let elsewhere = appearances(rings, newest);
     for ring in rings.iter_mut() {
         ring.held.switches.thin_before(ring.horizon, &elsewhere, traced);
+        if ring.ring.aux_size() == 0 {
+            // With only samples, a stay that is missing would read as a wait.
+            ring.held.switches.backlog.forget_before(newest);
+        }
     }
     let has_run = |ring: &&TraceRing| ring.sightings().next().is_some();
     let since = rings.iter().filter(has_run).map(|ring| ring.horizon).min().unwrap_or(0);

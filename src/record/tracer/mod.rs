@@ -6,6 +6,8 @@ mod held;
 mod streaming;
 mod switches;
 mod trace_ring;
+mod wakeup_sieve;
+mod wakeups;
 
 use std::ffi::{CStr, CString};
 use std::io;
@@ -26,6 +28,7 @@ use forgetting::Forgetting;
 use held::Common;
 pub(super) use trace_ring::{Collected, RingCopy, Storage};
 use trace_ring::{RingWriters, TraceRing};
+pub(super) use wakeups::Wakeups;
 
 /// How long to wait before enabling events again, when the kernel may have left one disabled.
 pub(super) const STALL_RECHECK: Duration = Duration::from_millis(10);
@@ -47,6 +50,7 @@ pub(super) struct Tracer {
     is_on: bool,
     common: Common,
     forgetting: Forgetting,
+    pub wakeups: Option<Wakeups>,
 }
 
 impl Tracer {
@@ -63,12 +67,8 @@ impl Tracer {
             kind.inherited(inherit)
         };
         samplers.iter_mut().for_each(|sampler| sampler.kind = sampler.kind.inherited(inherit));
-        // An event of its own, because a disabled PT event would miss switches. Samples need none.
-        let switch_kind = if trace.is_none() && !samplers.is_empty() {
-            EventKind::dummy()
-        } else {
-            EventKind::context_switches()
-        };
+        // An event of its own, because a disabled PT event would miss switches.
+        let switch_kind = EventKind::context_switches();
         let saves_trace = trace.is_some() && !samplers.iter().any(Sampler::carries_trace);
         Self {
             saves_trace,
@@ -83,6 +83,7 @@ impl Tracer {
             is_on: false,
             common: Common::default(),
             forgetting: Forgetting::new(storage, saves_trace),
+            wakeups: None,
         }
     }
 
@@ -218,7 +219,9 @@ impl Tracer {
         for (index, sampler) in self.samplers.iter().enumerate() {
             let events = self.writers().flat_map(|writer| writer.samplers.get(index)).flatten();
             let ids = ids_of(events)?;
-            descriptions.push(sampler.kind.describe(&sampler.name, ids));
+            let tracepoint = sampler.tracepoint.clone();
+            descriptions
+                .push(EventDescription { tracepoint, ..sampler.kind.describe(&sampler.name, ids) });
         }
         descriptions.push(switches);
         Ok(descriptions)
@@ -290,14 +293,17 @@ impl Tracer {
 
     /// Says that the trace is off for more than a moment, or no longer. The rings must just have
     /// been drained.
-    pub fn set_paused(&mut self, is_paused: bool) {
+    pub fn set_paused(&mut self, is_paused: bool) -> Result<(), RecordError> {
         self.rings.iter_mut().for_each(|ring| ring.held.switches.set_paused(is_paused));
+        let switched = self.wakeups.iter().try_for_each(|wakeups| wakeups.set_enabled(!is_paused));
+        switched.map_err(RecordError::while_trying_to("switch the scheduler's tracepoints"))
     }
 
     /// Empties the rings that must not fill up: into `batch` for a full recording, and else into
     /// memory. True if a full ring had stopped the trace, which has been started again.
     pub fn drain(&mut self, batch: &mut Batch, summary: &mut Summary) -> Result<bool, RecordError> {
         let (common, mut has_restarted) = (&mut self.common, false);
+        self.wakeups.iter_mut().for_each(Wakeups::collect);
         for ring in &mut self.rings {
             match self.storage.mode {
                 AuxMode::Overwrite => ring.drain_records(common, summary),
@@ -306,6 +312,9 @@ impl Tracer {
                 }
             }
         }
+        if let Some(wakeups) = &mut self.wakeups {
+            summary.lost_wakeups += wakeups.sift(&common.traced, self.forgetting.wakeup_limit());
+        }
         if self.storage.sample_limit.is_some() {
             self.forgetting.stay_within_limits(&mut self.rings, common);
         } else {
@@ -313,6 +322,7 @@ impl Tracer {
                 batch.sightings.extend(ring.sightings());
                 ring.held.stream(batch);
             }
+            self.wakeups.iter_mut().for_each(|wakeups| wakeups.release(batch, false));
             common.log.release(&mut batch.records, false);
             common.log.shrink_to(0);
         }
@@ -327,6 +337,7 @@ impl Tracer {
 
     pub fn retain_threads(&mut self, is_known: impl Fn(u32) -> bool) {
         self.common.traced.retain(|&tid| is_known(tid));
+        self.wakeups.iter_mut().for_each(|wakeups| wakeups.retain_threads(&is_known));
     }
 
     /// Copies the rings of a snapshot recording to memory. Tracing must be disabled.
@@ -352,6 +363,7 @@ impl Tracer {
                 of_hit = of_trace.unwrap_or(of_samples);
             }
         }
+        self.wakeups.iter_mut().for_each(|wakeups| wakeups.release(&mut batch, stands_alone));
         self.common.log.release(&mut batch.records, stands_alone);
         (batch, of_hit)
     }

@@ -13,7 +13,10 @@ use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::encoder::Encoder;
 use super::features::{self, EventDescription, Host, ImageIdentity};
-use crate::recording::format::{HEADER_SIZE, MAGIC, feature, record};
+use super::tracing_data;
+use crate::recording::format::{
+    HEADER_SIZE, MAGIC, TYPE_TRACEPOINT, TYPE_UNDESCRIBED_TRACEPOINT, feature, record,
+};
 
 const DATA_SIZE_FIELD: u64 = 48;
 const FEATURE_BITS_FIELD: u64 = 72;
@@ -42,6 +45,9 @@ pub(crate) struct Preamble {
 pub(crate) struct DataFile {
     file: File,
     preamble: Arc<Preamble>,
+    /// The offset and the size of the tracepoints' formats, and the offsets of their attrs.
+    formats: Option<[u64; 2]>,
+    tracepoint_attrs: Vec<u64>,
     data_start: u64,
     /// The end of the data that the header describes.
     data_end: u64,
@@ -52,11 +58,19 @@ pub(crate) struct DataFile {
 impl DataFile {
     pub fn create(file: File, preamble: Arc<Preamble>) -> io::Result<Self> {
         let events = &preamble.events;
-        let mut ids = Encoder::default();
-        let mut attrs = Encoder::default();
+        let tracepoints = Vec::from_iter(events.iter().flat_map(|event| &event.tracepoint));
+        // The formats come first, so that a file that is never finished has them too.
+        let mut ids = Encoder(tracing_data::section(&tracepoints).unwrap_or_default());
+        let formats = (!ids.0.is_empty()).then_some([HEADER_SIZE, ids.0.len() as u64]);
+        let (mut attrs, mut tracepoint_attrs) = (Encoder::default(), Vec::new());
         for event in events {
             let section = [HEADER_SIZE + ids.0.len() as u64, 8 * event.ids.len() as u64];
-            attrs = attrs.bytes(&event.attr).u64s(section);
+            let mut attr = event.attr.clone();
+            if event.tracepoint.is_some() {
+                attr[..4].copy_from_slice(&TYPE_UNDESCRIBED_TRACEPOINT.to_le_bytes());
+                tracepoint_attrs.push(attrs.0.len() as u64);
+            }
+            attrs = attrs.bytes(&attr).u64s(section);
             ids = ids.u64s(event.ids.iter().copied());
         }
         let attrs_start = HEADER_SIZE + ids.0.len() as u64;
@@ -65,7 +79,8 @@ impl DataFile {
         let start = Encoder::default()
             .bytes(MAGIC)
             .u64s([HEADER_SIZE, attrs_size / events.len().max(1) as u64])
-            .u64s([attrs_start, attrs_size, data_start])
+            .u64s([attrs_start, attrs_size, data_start, 0])
+            .u64s(formats.into_iter().flatten())
             .align(HEADER_SIZE as usize)
             .bytes(&ids.0)
             .bytes(&attrs.0);
@@ -74,6 +89,8 @@ impl DataFile {
             file,
             unwritten: preamble.records.clone(),
             preamble,
+            formats,
+            tracepoint_attrs: tracepoint_attrs.iter().map(|offset| attrs_start + offset).collect(),
             data_start,
             data_end: data_start,
             trace_offsets: Vec::new(),
@@ -150,9 +167,10 @@ impl DataFile {
         self.flush()?;
         let Preamble { events, host, .. } = &*self.preamble;
         let sections = features::sections(host, images, events, &self.trace_offsets);
-        let mut table = Encoder::default();
+        let mut table = Encoder::default().u64s(self.formats.into_iter().flatten());
         let mut contents = Vec::new();
-        let contents_start = self.data_end + SECTION_SIZE * sections.len() as u64;
+        let contents_start =
+            self.data_end + table.0.len() as u64 + SECTION_SIZE * sections.len() as u64;
         let bits = sections.iter().fold(0, |bits, (feature, _)| bits | 1 << feature);
         debug_assert_eq!(FINISHED, bits);
         for (_, content) in sections {
@@ -160,7 +178,14 @@ impl DataFile {
             contents.extend(content);
         }
         self.write_after_data(&[&table.0, &contents])?;
-        self.file.write_all_at(&feature::RECORDER_BEFORE_THE_END.to_le_bytes(), FEATURE_BITS_FIELD)
+        self.write_feature_bits(feature::RECORDER_BEFORE_THE_END)?;
+        let describe = |&attr| self.file.write_all_at(&TYPE_TRACEPOINT.to_le_bytes(), attr);
+        self.tracepoint_attrs.iter().try_for_each(describe)
+    }
+
+    fn write_feature_bits(&self, bits: u64) -> io::Result<()> {
+        let bits = bits | u64::from(self.formats.is_some()) << feature::TRACING_DATA;
+        self.file.write_all_at(&bits.to_le_bytes(), FEATURE_BITS_FIELD)
     }
 
     /// Says that the whole recording is on disk. The trace's index is the last section, so that
@@ -168,7 +193,7 @@ impl DataFile {
     pub fn mark_finished(self) -> io::Result<File> {
         // This gives back the room that was reserved.
         self.file.set_len(self.file.metadata()?.len())?;
-        self.file.write_all_at(&FINISHED.to_le_bytes(), FEATURE_BITS_FIELD)?;
+        self.write_feature_bits(FINISHED)?;
         Ok(self.file)
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::encoder::Encoder;
 use super::records::MAX_BUILD_ID;
+use super::tracing_data::Tracepoint;
 use crate::recording::format::feature::{
     ARCH, AUXTRACE, BUILD_ID, CMDLINE, CPUDESC, CPUID, EVENT_DESC, HOSTNAME, NRCPUS, OSRELEASE,
 };
@@ -16,10 +17,12 @@ const TRACE_HEADER_SIZE: u64 = 48;
 const MAX_COMMAND_LINE: usize = 64 << 10;
 
 /// One attr, and the id of each descriptor that was opened with it.
+#[derive(Clone)]
 pub(crate) struct EventDescription {
     pub name: String,
     pub attr: Vec<u8>,
     pub ids: Vec<u64>,
+    pub tracepoint: Option<Tracepoint>,
 }
 
 pub(crate) struct Host {
