@@ -176,6 +176,21 @@ impl<'d, 'r> Waiting<'d, 'r> {
         Who { name: self.waits.name(party), tid, party: kind }
     }
 
+    /// Untraced threads of one name share a row, since a busy machine has hundreds.
+    fn rank_cpu_users(&self, times: BTreeMap<Party, u64>) -> Vec<CpuUser> {
+        let mut users = BTreeMap::new();
+        for (party, time) in times.into_iter().filter(|&(_, time)| time > 0) {
+            let who = self.who(party);
+            let key = (who.name.clone(), who.party, party.thread());
+            let user = users.entry(key).or_insert(CpuUser { who: who.clone(), time_ns: 0 });
+            user.who.tid.take_if(|tid| Some(*tid) != who.tid);
+            user.time_ns += time;
+        }
+        let mut users = Vec::from_iter(users.into_values());
+        users.sort_by_key(|user| Reverse(user.time_ns));
+        users
+    }
+
     pub fn summary(&self, by_thread: bool, sort: SortKey) -> WaitSummary {
         let (mut total, mut cpu_users) = (Sum::default(), BTreeMap::<Party, u64>::new());
         // There are far fewer of these than waits, so names are looked up once for each.
@@ -205,10 +220,6 @@ impl<'d, 'r> Waiting<'d, 'r> {
             add(&mut threads, thread, waker.clone(), &waits);
             waker.into_iter().for_each(|waker| add(&mut wakers, waker, None, &waits));
         }
-        let used = cpu_users.into_iter().filter(|&(_, time)| time > 0);
-        let mut cpu_users =
-            Vec::from_iter(used.map(|(party, time_ns)| CpuUser { who: self.who(party), time_ns }));
-        cpu_users.sort_by_key(|user| Reverse(user.time_ns));
         let capture = &self.decoder.recording.capture;
         WaitSummary {
             total,
@@ -217,7 +228,7 @@ impl<'d, 'r> Waiting<'d, 'r> {
             places: ranked(places, sort),
             wakers: ranked(wakers, sort),
             threads: ranked(threads, sort),
-            cpu_users,
+            cpu_users: self.rank_cpu_users(cpu_users),
         }
     }
 }

@@ -11,6 +11,7 @@ use super::tracing_data::Format;
 const EXCLUDE_KERNEL: u64 = 1 << 5;
 const EXCLUDE_USER: u64 = 1 << 4;
 const FREQUENCY: u64 = 1 << 10;
+const EXCLUDE_KERNEL_CHAIN: u64 = 1 << 21;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
 /// The parts of a `perf_event_attr` that decoding needs.
@@ -92,6 +93,11 @@ impl Attr {
     /// Whether its samples say who woke a thread or who had a CPU.
     pub fn is_scheduling(&self) -> bool {
         self.scheduling.is_some()
+    }
+
+    /// A tracepoint fires in the kernel, and yet only the user's frames may be wanted.
+    pub fn hides_kernel_address(&self) -> bool {
+        self.pmu == TYPE_TRACEPOINT && self.flags & EXCLUDE_KERNEL_CHAIN != 0
     }
 
     pub fn excludes_kernel(&self) -> bool {

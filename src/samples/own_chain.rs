@@ -79,6 +79,7 @@ impl<'a> Symbolizer<'a> {
             Some(first) if is_kernel_address(first.inside()) == is_kernel_address(sample.ip) => {
                 *first = Site::Instruction(sample.ip)
             }
+            Some(_) if self.capture.events[sample.event].hides_kernel_address() => {}
             _ => sites.insert(0, Site::Instruction(sample.ip)),
         }
         let addresses = open_calls.iter().copied().chain(sites.into_iter().rev().map(Site::inside));

@@ -12,7 +12,7 @@ fn calling(thousands: usize) -> Sample {
     Sample::build(LOOP, &format!("psb; pge main; tnt 11; ovf; {}", segment.repeat(thousands)))
 }
 
-fn peak_kib(sample: &Sample, command: &str) -> u64 {
+pub fn peak_kib(sample: &Sample, command: &str) -> u64 {
     let command = format!("ptrace-rs {command} --threads 2 --chunk-size 2K");
     sample.shell(&format!("/usr/bin/time -f %M -o peak {command} >/dev/null")).succeeds();
     number(sample.text("peak").trim())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::size::peak_kib;
 use crate::support::*;
 
 fn report(sample: &Sample, flags: &str) -> Value {
@@ -175,4 +176,104 @@ fn waits_need_switch_records_and_flags_that_fit() {
     sample.run("report --waits").fails(1, "--switch-events");
     sample.run("report --waits --on-cpu").fails(2, "cannot be used with");
     sample.run("report --waits --group-by file").fails(1, "--group-by");
+}
+
+const TURNS: &str = "main: call sem_post\n @next: call sem_wait\n @again: jmp main
+    sem_post: syscall\n @posted: ret\n sem_wait: syscall\n @woken: ret";
+
+#[test]
+fn a_waker_that_is_no_traced_thread_is_named_as_what_it_is() {
+    let wait = |waking: &str| {
+        format!("pgd; out; wait 9000; {waking}; wait 900; thread 100; in; pge woken; tip next;")
+    };
+    let wakings = ["thread 7 7; wake 100", "thread 7 7; wake 100 8", "thread 0 0; wake 100 16", ""];
+    let script = wakings.map(wait).concat();
+    let sample = Sample::build(TURNS, &format!("cpu 0; in; psb; pge next; {script} pgd"));
+    let waits = report(&sample, "--waits");
+    let fields = |row: &Value| {
+        json!([row["party"], row["tid"], row["waits"], row["seen"], row["runnable_ns"]])
+    };
+    assert_eq!(
+        Vec::from_iter(rows(&waits["wakers"]).map(fields)),
+        [
+            json!(["interrupt", null, 2, 2, 2000]),
+            json!(["untraced", 7, 1, 1, 1000]),
+            json!(["unknown", null, 1, 0, 0])
+        ]
+    );
+}
+
+/// The threads from 100 on take turns, each on a CPU of its own.
+fn taking_turns(threads: u64, wakeups: u64, is_reported: bool) -> Sample {
+    let turn = |turn: u64| {
+        let (cpu, next) = (turn % threads, 100 + (turn + 1) % threads);
+        let sync = if turn % 500 < threads { "psb;" } else { "" };
+        let start = if turn < threads { "pge main" } else { "pge woken; tip again" };
+        let wake = if is_reported { format!("wake {next}") } else { String::new() };
+        format!(
+            "thread {}; cpu {cpu}; in; {sync} {start}; pgd; {wake}; pge posted; tip next; pgd; out;",
+            100 + cpu
+        )
+    };
+    Sample::build(TURNS, &String::from_iter((0..wakeups + threads).map(turn)))
+}
+
+#[test]
+fn of_two_equally_good_suspects_neither_is_named() {
+    let post = |tid| {
+        format!(
+            "thread {tid}; cpu {tid}; at 5000; in; psb; pge main; pgd; pge posted; tip next; pgd;"
+        )
+    };
+    let waker = |posts: &str| {
+        let wait =
+            format!("cpu 0; in; psb; pge next; pgd; out; {posts} thread 100; cpu 0; in; pge woken");
+        report(&Sample::build(TURNS, &format!("{wait}; tip next; pgd")), "--waits")["wakers"][0]
+            .clone()
+    };
+    assert_eq!(waker(&post(101))["tid"], 101);
+    assert_eq!(waker(&(post(101) + &post(102)))["party"], "unknown");
+}
+
+/// `WAKEUPS=1000000` with `--nocapture` prints the figures for a million.
+#[test]
+fn memory_goes_by_the_number_of_wakeups_and_the_timeline_by_its_budget() {
+    let most = std::env::var("WAKEUPS").map_or(24_000, |count| number(&count));
+    for evidence in ["seen", "likely"] {
+        let [few, many] = [most / 4, most].map(|count| taking_turns(2, count, evidence == "seen"));
+        for command in ["report --waits --format json -o waits", "decode --max-slices 30000"] {
+            let [less, more] = [(&few, most / 4), (&many, most)].map(|(sample, count)| {
+                let (started, peak) = (std::time::Instant::now(), peak_kib(sample, command));
+                println!("{count} {evidence}, {command}: {:?}, {peak} KiB", started.elapsed());
+                peak
+            });
+            // Each takes 600 bytes of the recording, which is mapped.
+            assert!(more < less + 10_000 + most * 3 / 2, "{command}: {less} KiB, and then {more}");
+        }
+        assert_eq!(many.json("waits")[evidence], most);
+        let timeline = Timeline::parse(&many.read("trace.fxt"));
+        assert!(timeline.slices.len() + timeline.instants.len() <= 30_000);
+        assert_eq!(timeline.arrows.len(), 1000);
+    }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_sampled_call_goes_on_through_its_waits_which_a_report_leaves_out() {
+    let sample = Sample::empty();
+    let busy = "for (volatile int i = 0; i < 2000000; i++);";
+    let program = format!(
+        "int usleep(int); int main() {{ for (int n = 0; n < 20; n++) {{ {busy} usleep(5000); }} }}"
+    );
+    sample.write("naps.c", program);
+    sample.shell("gcc -O1 -o naps naps.c").succeeds();
+    sample.run("record --sampling -F 5k --no-wakeups -- ./naps").succeeds();
+    let timeline = sample.timeline("");
+    let [main] = Vec::from_iter(timeline.named("main"))[..] else { panic!("main is in pieces") };
+    let naps =
+        timeline.named("[off-CPU: blocked]").filter(|wait| wait.end - wait.start > 4_000_000);
+    // No sample need follow the last.
+    assert!(naps.filter(|nap| main.start < nap.start && nap.end < main.end).count() >= 19);
+    assert!(report(&sample, "--waits")["blocked_ns"].as_u64() > Some(90_000_000));
+    assert!(!sample.run("report").succeeds().stdout.contains("off-CPU"));
 }

@@ -18,6 +18,7 @@
 //! | `cyc 40 [in psb]`; `tsc` | that packet, and takes no time. MTCs come by themselves |
 //! | `guest [OFFSET]`; `host` | a PIP. The guest's TSC is that far ahead, or with `-` behind |
 //! | `start` | the record that names the thread with which a CPU's trace starts |
+//! | `wake TID [FLAGS]` | a sample of `sched_waking`. The flags are 8 in an interrupt, and 16 in a soft one |
 //! | `aux-sample PLACE` | a sample with the ring so far |
 
 use std::collections::BTreeMap;
@@ -117,6 +118,11 @@ impl Writer<'_> {
             ["aux-sample", place] => {
                 let trace = self.ring().clone();
                 self.file.sample_with_trace(self.program.address(place), &trace, self.stamp);
+            }
+            ["wake", tid] => self.run(&["wake", tid, "0"]),
+            ["wake", tid, flags] => {
+                self.stamp.time += 100;
+                self.file.wakeup(id(tid), number(flags) as u8, self.stamp);
             }
             ["model", model] => self.file.cpu_model = model.into(),
             ["sample", place] => self.run(&["sample", place, "1"]),
