@@ -8,7 +8,7 @@ use super::piece::Piece;
 use super::shape::Shape;
 use super::thinning::Thinner;
 use crate::calls::{CallFilter, Consumer, Needs, Run};
-use crate::waits::Sketch;
+use crate::waits::{Extent, Sketch};
 
 #[derive(Default)]
 pub struct Held {
@@ -29,9 +29,8 @@ pub struct Collector<'a, 'r> {
     pub filter: Option<CallFilter<'a>>,
     pub thinner: Thinner<'a, 'r>,
     pub knows_callers: bool,
-    /// The pass leaves some runs out.
-    pub has_focus: bool,
-    pub draws_waits: bool,
+    /// `None` if the pass is not to find waits.
+    pub sketches: Option<Extent>,
     pub held_slices: AtomicU64,
     /// Without knowing the callers, it has drawn slices that are deeper than Perfetto nests.
     pub is_too_deep: AtomicBool,
@@ -56,9 +55,7 @@ impl Consumer for Collector<'_, '_> {
             new_slices: piece.as_ref().map_or(0, |piece| piece.slices),
             pieces: piece.into_iter().collect(),
             frequencies: drawing.frequencies,
-            sketches: Vec::from_iter(
-                self.draws_waits.then(|| Sketch::of(run, self.has_focus)).flatten(),
-            ),
+            sketches: Vec::from_iter(self.sketches.and_then(|extent| Sketch::of(run, extent))),
             edges: drawing.edges,
             nesting: drawing.nesting,
             counts: drawing.counts,

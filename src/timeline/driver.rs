@@ -16,8 +16,9 @@ use super::writer::Writer;
 use crate::calls::{CallFilter, Track};
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Halt, Recording, Stats};
 use crate::error::Result;
+use crate::recording::History;
 use crate::stack::Joiner;
-use crate::waits::Waits;
+use crate::waits::{Extent, Waits};
 
 /// Without a budget, slices are written once this many are held. With one, they may be this
 /// many over it.
@@ -56,8 +57,7 @@ pub fn write_timeline(
                 || must_be_final
                 || needs_callers
                 || decoder.always_knows_callers(),
-            has_focus: focus.is_some(),
-            draws_waits: decoder.recording.capture.history.schedule.has_switch_records(),
+            sketches: choose_sketches(&decoder.recording.capture.history, focus.is_some()),
             held_slices: Default::default(),
             is_too_deep: Default::default(),
         };
@@ -87,6 +87,21 @@ pub fn write_timeline(
     })?;
     output.commit()?;
     Ok(stats.updated(decoder))
+}
+
+/// Wakers are deduced from the whole recording, so a pass with a focus leaves that to another.
+fn choose_sketches(history: &History, has_focus: bool) -> Option<Extent> {
+    let History { schedule, tasks, wakeups, .. } = history;
+    let have_blocked =
+        tasks.ids().any(|id| schedule.stays_from(id, 0).windows(2).any(|pair| !pair[0].preempted));
+    let have_run = tasks.ids().filter(|&id| !schedule.stays_from(id, 0).is_empty()).count();
+    let needs_deduction = have_blocked && have_run > 1 && wakeups.is_empty();
+    match () {
+        () if have_run == 0 || (has_focus && needs_deduction) => None,
+        () if has_focus => Some(Extent::WithCallers),
+        () if needs_deduction || !wakeups.is_empty() => Some(Extent::WithFrames),
+        () => Some(Extent::WithoutFrames),
+    }
 }
 
 /// Thins what is held, or without a budget writes it. Gives how many slices are left.
@@ -134,7 +149,11 @@ fn finish(
     let (shape, decoder) = (collector.shape, collector.thinner.decoder);
     let sketches =
         tracks.iter_mut().map(|(&track, held)| (track, std::mem::take(&mut held.sketches)));
-    let waits = Waits::new(decoder.recording, sketches, decoder.selection.has_all_threads());
+    let history = &decoder.recording.capture.history;
+    let waits = match collector.sketches {
+        None if history.schedule.has_switch_records() => Waits::find(decoder, None)?,
+        _ => Waits::new(decoder.recording, sketches, decoder.selection.has_all_threads()),
+    };
     let shown = shape.subjects.is_some().then(|| take_shown(&mut tracks));
     let mut scheduling = Scheduling::new(&waits, shown, shape.min_duration);
     if let Some(budget) = shape.max_slices {
@@ -150,7 +169,7 @@ fn finish(
     let thinning = thinner.conclude(settled.iter().flatten());
     let min_loop = thinning.map_or(u64::MAX, |(_, min_loop)| min_loop);
     writer.write(tracks.keys().copied().zip(settled).collect(), min_loop)?;
-    scheduling.write(&decoder.recording.capture.history.schedule, &mut writer)?;
+    scheduling.write(&history.schedule, &mut writer)?;
     stats.waits_left_out = scheduling.left_out;
 
     let frequencies = tracks.into_iter().map(|(track, held)| (track, held.frequencies)).collect();

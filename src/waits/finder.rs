@@ -2,22 +2,19 @@
 
 use std::ops::RangeInclusive;
 
-use super::sketch::Sketch;
+use super::sketch::{Extent, Sketch};
 use super::table::Waits;
 use crate::calls::{Consumer, Needs, Run};
 use crate::engine::{Decoder, Halt, Stats};
 use crate::error::Result;
 
-struct Finder {
-    /// Then runs are left out, so each must bring its own stack.
-    has_focus: bool,
-}
+struct Finder(Extent);
 
 impl Consumer for Finder {
     type Part = Vec<Sketch>;
 
     fn needs(&self) -> Needs {
-        Needs { callers: self.has_focus, work: false }
+        Needs { callers: self.0 == Extent::WithCallers, work: false }
     }
 
     fn wants_time_between_samples(&self) -> bool {
@@ -25,7 +22,7 @@ impl Consumer for Finder {
     }
 
     fn map(&self, run: &Run) -> Vec<Sketch> {
-        Vec::from_iter(Sketch::of(run, self.has_focus))
+        Vec::from_iter(Sketch::of(run, self.0))
     }
 
     fn join(&self, earlier: &mut Vec<Sketch>, mut later: Vec<Sketch>) {
@@ -45,20 +42,21 @@ impl<'r> Waits<'r> {
         focus: Option<&[RangeInclusive<u64>]>,
     ) -> Result<(Self, Stats)> {
         let widened = decoder.widened()?;
-        Self::consume(widened.as_ref().unwrap_or(decoder), focus, true)
+        let extent = if focus.is_some() { Extent::WithCallers } else { Extent::WithFrames };
+        Self::consume(widened.as_ref().unwrap_or(decoder), focus, extent)
     }
 
-    /// Those of just the selection, without deduced wakers.
+    /// Those of just the selection, without stacks and deduced wakers.
     pub fn of_selection(decoder: &Decoder<'r>) -> Result<Self> {
-        Ok(Self::consume(decoder, None, false)?.0)
+        Ok(Self::consume(decoder, None, Extent::WithoutFrames)?.0)
     }
 
     fn consume(
         decoder: &Decoder<'r>,
         focus: Option<&[RangeInclusive<u64>]>,
-        may_deduce: bool,
+        extent: Extent,
     ) -> Result<(Self, Stats)> {
-        let finder = Finder { has_focus: focus.is_some() };
+        let (finder, may_deduce) = (Finder(extent), extent != Extent::WithoutFrames);
         let consumed = decoder.try_consume(&finder, false, focus, &mut |_| Ok(()));
         let consumed = consumed.map_err(Halt::into_error)?;
         let tracks = consumed.parts.into_iter();

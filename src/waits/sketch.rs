@@ -75,14 +75,48 @@ struct Sketcher<'a> {
     ids: FxHashMap<Frame, u32>,
 }
 
+/// What a sketch is made of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// Just the waits and the gaps, which costs next to nothing.
+    WithoutFrames,
+    WithFrames,
+    /// And the run's whole stack, since the runs before it may be missing.
+    WithCallers,
+}
+
+/// The beginnings and ends of waits and gaps, which have nothing within them.
+fn waits_and_gaps(run: &Run) -> Vec<FrameEvent> {
+    const STRIDE: usize = 64;
+    let is_label = |event: &FrameEvent| {
+        event.is_begin_of(Category::Context) | event.is_begin_of(Category::Gap)
+    };
+    let is_wanted = |event: &FrameEvent| {
+        event.begins().is_some_and(|(name, _)| is_mark(name) && name != Label::SystemCall.into())
+    };
+    let mut found = Vec::from_iter(
+        run.stack.last().filter(|&top| is_wanted(top)).and(run.events.first()).copied(),
+    );
+    for (first, events) in (0..).step_by(STRIDE).zip(run.events.chunks(STRIDE)) {
+        // Without an early exit, so that it is vectorised.
+        if events.iter().fold(false, |any, event| any | is_label(event)) {
+            for (index, _) in (first..).zip(events).filter(|(_, event)| is_wanted(event)) {
+                found.extend(run.events[index..].iter().take(2));
+            }
+        }
+    }
+    found
+}
+
 impl Sketch {
-    /// With `knows_callers`, the runs before this one may be missing. `None` for a CPU's track.
-    pub fn of(run: &Run, knows_callers: bool) -> Option<Self> {
+    /// `None` for a CPU's track.
+    pub fn of(run: &Run, extent: Extent) -> Option<Self> {
         let Track::Thread(_) = run.track else { return None };
-        let events = &run.events[..];
+        let few = (extent == Extent::WithoutFrames).then(|| waits_and_gaps(run));
+        let (all, events) = (&run.events, few.as_ref().unwrap_or(&run.events));
         let sketch = Self {
-            stack: knows_callers.then(|| run.stack.clone()),
-            times: events.first().zip(events.last()).map(|(first, last)| (first.time, last.time)),
+            stack: (extent == Extent::WithCallers).then(|| run.stack.clone()),
+            times: all.first().zip(all.last()).map(|(first, last)| (first.time, last.time)),
             ..Self::default()
         };
         let (slots, ids) = (vec![NO_SLOT; 64], FxHashMap::default());

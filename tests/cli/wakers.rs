@@ -101,7 +101,8 @@ fn a_timelines_states_and_arrows_add_up_to_the_report() {
             .iter()
             .find(|(from, _)| from.tid == unlock.tid && from.name.contains("worker"))
             .unwrap();
-        assert!((unlock.start..unlock.end).contains(&from.start));
+        // It ends with a jump to the unlock.
+        assert!((unlock.end..unlock.end + 5000).contains(&from.start));
         let mut locks = timeline.named("update_book").filter(|call| call.tid == to.tid);
         assert!(locks.any(|call| call.start < from.start && to.start < call.end));
         hide_wakeups(&sample);
@@ -184,11 +185,11 @@ const TURNS: &str = "main: call sem_post\n @next: call sem_wait\n @again: jmp ma
 #[test]
 fn a_waker_that_is_no_traced_thread_is_named_as_what_it_is() {
     let wait = |waking: &str| {
-        format!("pgd; out; wait 9000; {waking}; wait 900; thread 100; in; pge woken; tip next;")
+        format!("pgd; out; wait 9000; {waking}; wait 900; thread 100; in; pge @woken; tip @next;")
     };
     let wakings = ["thread 7 7; wake 100", "thread 7 7; wake 100 8", "thread 0 0; wake 100 16", ""];
     let script = wakings.map(wait).concat();
-    let sample = Sample::build(TURNS, &format!("cpu 0; in; psb; pge next; {script} pgd"));
+    let sample = Sample::build(TURNS, &format!("cpu 0; in; psb; pge @next; {script} pgd"));
     let waits = report(&sample, "--waits");
     let fields = |row: &Value| {
         json!([row["party"], row["tid"], row["waits"], row["seen"], row["runnable_ns"]])
@@ -208,10 +209,10 @@ fn taking_turns(threads: u64, wakeups: u64, is_reported: bool) -> Sample {
     let turn = |turn: u64| {
         let (cpu, next) = (turn % threads, 100 + (turn + 1) % threads);
         let sync = if turn % 500 < threads { "psb;" } else { "" };
-        let start = if turn < threads { "pge main" } else { "pge woken; tip again" };
+        let start = if turn < threads { "pge main" } else { "pge @woken; tip @again" };
         let wake = if is_reported { format!("wake {next}") } else { String::new() };
         format!(
-            "thread {}; cpu {cpu}; in; {sync} {start}; pgd; {wake}; pge posted; tip next; pgd; out;",
+            "thread {}; cpu {cpu}; in; {sync} {start}; pgd; {wake}; pge @posted; tip @next; pgd; out;",
             100 + cpu
         )
     };
@@ -222,13 +223,14 @@ fn taking_turns(threads: u64, wakeups: u64, is_reported: bool) -> Sample {
 fn of_two_equally_good_suspects_neither_is_named() {
     let post = |tid| {
         format!(
-            "thread {tid}; cpu {tid}; at 5000; in; psb; pge main; pgd; pge posted; tip next; pgd;"
+            "thread {tid}; cpu {tid}; at 5000; in; psb; pge main; pgd; pge @posted; tip @next; pgd;"
         )
     };
     let waker = |posts: &str| {
-        let wait =
-            format!("cpu 0; in; psb; pge next; pgd; out; {posts} thread 100; cpu 0; in; pge woken");
-        report(&Sample::build(TURNS, &format!("{wait}; tip next; pgd")), "--waits")["wakers"][0]
+        let wait = format!(
+            "cpu 0; in; psb; pge @next; pgd; out; {posts} thread 100; cpu 0; in; pge @woken"
+        );
+        report(&Sample::build(TURNS, &format!("{wait}; tip @next; pgd")), "--waits")["wakers"][0]
             .clone()
     };
     assert_eq!(waker(&post(101))["tid"], 101);

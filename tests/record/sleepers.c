@@ -29,8 +29,8 @@ static void take_turns(int priority)
         if (CPU_ISSET(cpu, &cpus) && seen++)
             CPU_CLR(cpu, &cpus);
     REQUIRE(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
-    /* Without privileges, most of them still are. */
-    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){priority});
+    if (priority > 0)
+        REQUIRE(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){priority}) == 0);
 }
 
 static int open_fifo(const char *name)
@@ -100,7 +100,7 @@ int main(int count, char **arguments)
         return 0;
     }
     REQUIRE(count == 1 || sscanf(arguments[1], "partners=%d", &rounds) == 1);
-    take_turns(1);
+    take_turns(count == 1);
     REQUIRE(pipe(calls) == 0 && pipe(replies) == 0);
     REQUIRE(pthread_create(&thread, NULL, partner, NULL) == 0);
     while (rounds--)

@@ -31,7 +31,7 @@ check_wakeups() {
     stock_perf script -i perf.data/data --no-itrace -F event,trace >events
     equal "perf's system calls" "$(grep -c sys_enter_getppid events)" 10
     [ "$(grep -c 'sched_waking: comm=sleepers' events)" -ge 12 ]
-    equal "wakeups of others" "$(grep sched_waking events | grep -cvE 'comm=(sleepers|partner)')" 0
+    equal "wakeups of others" "$(grep sched_waking events | grep -cvE 'comm=(sleepers|partner)' || true)" 0
 }
 
 record_wakeups_with_the_kernel() { beside_outsiders ptrace-rs record --full --scope both; }
@@ -50,10 +50,11 @@ check_wakeups_left_out() {
     waker_is await_partner 'likely partner [0-9]+'
 }
 
-record_wakeups_in_snapshots() { ptrace-rs record --snapshot-size 64K -- sleepers partners=30000; }
+record_wakeups_in_snapshots() { ptrace-rs record --snapshot-size 16K -- sleepers partners=2000; }
 check_wakeups_in_snapshots() {
     waker_is await_partner 'partner [0-9]+'
     kept=$(stock_perf script -i perf.data/data --no-itrace -F event | grep -c sched_waking)
-    figure "$kept wakeups kept for $(grep -oE '[0-9,]+ waits' waits)"
-    [ "$kept" -lt 6000 ]
+    waits=$(ptrace-rs report --waits --format json | grep -m 1 '"waits"' | tr -cd 0-9)
+    figure "$kept wakeups kept for $waits waits"
+    [ "$kept" -le $((waits + 20)) ]
 }
