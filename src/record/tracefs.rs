@@ -1,7 +1,7 @@
 //! Looks tracepoints up in tracefs.
 
-use std::fs;
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 
@@ -28,7 +28,12 @@ impl Tracefs {
     /// Takes a name such as `sched:sched_waking`.
     pub fn tracepoint(&self, name: &str) -> io::Result<Tracepoint> {
         let (system, event) = name.split_once(':').ok_or(io::ErrorKind::NotFound)?;
-        let read = |path: &str| fs::read_to_string(self.events.join(path));
+        let read = |path: &str| {
+            // A header ends after the first read, so that must be a large one.
+            let mut file = BufReader::new(File::open(self.events.join(path))?);
+            file.fill_buf()?;
+            io::read_to_string(file)
+        };
         Ok(Tracepoint {
             system: system.into(),
             format: read(&format!("{system}/{event}/format"))?,

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # The scheduler's tracepoints, and those that the user asks for.
 
-slow wakeups_with_the_kernel wakeups_in_snapshots
+slow wakeups_with_the_kernel wakeups_in_snapshots wakeups_in_a_namespace wakeups_of_samples wakeups_unfinished
 
 # waker_is WAITS_IN PATTERN: what `report --waits` says about the waits in that function.
 waker_is() {
@@ -28,7 +28,8 @@ check_wakeups() {
     decodes
     has_every_waker
     ptrace-rs report --event syscalls:sys_enter_getppid --format folded | grep -E 'main;await_partner;getppid.* 10$'
-    stock_perf script -i perf.data/data --no-itrace -F event,trace >events
+    stock_perf script -i perf.data/data --no-itrace -F event,trace >events 2>complaints
+    equal "perf's errors" "$(grep -c Error complaints || true)" 0
     equal "perf's system calls" "$(grep -c sys_enter_getppid events)" 10
     [ "$(grep -c 'sched_waking: comm=sleepers' events)" -ge 12 ]
     equal "wakeups of others" "$(grep sched_waking events | grep -cvE 'comm=(sleepers|partner)' || true)" 0
@@ -57,4 +58,26 @@ check_wakeups_in_snapshots() {
     waits=$(ptrace-rs report --waits --format json | grep -m 1 '"waits"' | tr -cd 0-9)
     figure "$kept wakeups kept for $waits waits"
     [ "$kept" -le $((waits + 20)) ]
+}
+
+record_wakeups_in_a_namespace() { beside_outsiders unshare --pid --fork --mount-proc ptrace-rs record; }
+check_wakeups_in_a_namespace() { decodes && has_every_waker; }
+
+record_wakeups_of_samples() {
+    beside_outsiders ptrace-rs record --sampling -F 10k --events sched:sched_switch
+}
+check_wakeups_of_samples() { has_every_waker && ptrace-rs report --waits --strict; }
+
+# The recorder is killed, so the file has no features.
+record_wakeups_unfinished() {
+    start_recorder --snapshots 0 -- sh -c 'sleepers partners=10; echo >told; read -r line <go'
+    read -r _ <told
+    echo snapshot >control
+    read -r _ <ack
+    kill -9 "$recorder"
+    go
+}
+check_wakeups_unfinished() {
+    waker_is await_partner 'partner [0-9]+'
+    stock_perf script -f --symfs perf.data/symfs --itrace=b -F ip,sym | grep -c await_partner
 }
