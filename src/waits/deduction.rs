@@ -260,6 +260,7 @@ impl<'a> Deduction<'a> {
 /// A call that finds nobody to wake takes a fraction of the time. So where futex calls or writes
 /// differ that much, this marks those that are about as quick as the quickest.
 fn quick_calls(suspects: &[Suspect]) -> Vec<bool> {
+    const QUICKEST_WAKEUP_NS: u64 = 800;
     let class = |Suspect { purpose, .. }: &Suspect| match purpose.kind {
         WaitKind::Write => Some(0),
         kind => (kind.is_futex() && purpose.action != Action::Waits).then_some(1),
@@ -270,7 +271,7 @@ fn quick_calls(suspects: &[Suspect]) -> Vec<bool> {
         durations.sort_unstable();
         let percentile = |percent| durations.get(durations.len() * percent / 100).copied();
         let (quick, slow) = (percentile(3).unwrap_or(0), percentile(95).unwrap_or(0));
-        if slow / 4 >= quick { 2 * quick } else { 0 }
+        if slow / 4 >= quick { QUICKEST_WAKEUP_NS.min(2 * quick) } else { 0 }
     });
     let is_quick =
         |call: &Suspect| class(call).is_some_and(|class| call.end - call.start < limits[class]);

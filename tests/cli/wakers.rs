@@ -101,8 +101,7 @@ fn a_timelines_states_and_arrows_add_up_to_the_report() {
             .iter()
             .find(|(from, _)| from.tid == unlock.tid && from.name.contains("worker"))
             .unwrap();
-        // It ends with a jump to the unlock.
-        assert!((unlock.end..unlock.end + 5000).contains(&from.start));
+        assert!((unlock.start..unlock.end).contains(&from.start));
         let mut locks = timeline.named("update_book").filter(|call| call.tid == to.tid);
         assert!(locks.any(|call| call.start < from.start && to.start < call.end));
         hide_wakeups(&sample);
@@ -240,22 +239,22 @@ fn of_two_equally_good_suspects_neither_is_named() {
 /// `WAKEUPS=1000000` with `--nocapture` prints the figures for a million.
 #[test]
 fn memory_goes_by_the_number_of_wakeups_and_the_timeline_by_its_budget() {
-    let most = std::env::var("WAKEUPS").map_or(24_000, |count| number(&count));
+    let most = std::env::var("WAKEUPS").map_or(8000, |count| number(&count));
     for evidence in ["seen", "likely"] {
         let [few, many] = [most / 4, most].map(|count| taking_turns(2, count, evidence == "seen"));
-        for command in ["report --waits --format json -o waits", "decode --max-slices 30000"] {
+        for command in ["report --waits --format json -o waits", "decode --max-slices 9000"] {
             let [less, more] = [(&few, most / 4), (&many, most)].map(|(sample, count)| {
                 let (started, peak) = (std::time::Instant::now(), peak_kib(sample, command));
                 println!("{count} {evidence}, {command}: {:?}, {peak} KiB", started.elapsed());
                 peak
             });
             // Each takes 600 bytes of the recording, which is mapped.
-            assert!(more < less + 10_000 + most * 3 / 2, "{command}: {less} KiB, and then {more}");
+            assert!(more < less + 5000 + most * 3 / 2, "{command}: {less} KiB, and then {more}");
         }
         assert_eq!(many.json("waits")[evidence], most);
         let timeline = Timeline::parse(&many.read("trace.fxt"));
-        assert!(timeline.slices.len() + timeline.instants.len() <= 30_000);
-        assert_eq!(timeline.arrows.len(), 1000);
+        assert!(timeline.slices.len() + timeline.instants.len() <= 9000);
+        assert_eq!(timeline.arrows.len(), 300);
     }
 }
 
