@@ -19,7 +19,7 @@
 static int calls[2], replies[2];
 static char byte;
 
-/* On one CPU and with one fixed priority, a thread runs until it blocks. So each wait is certain. */
+/* On one CPU and at a fixed priority, a thread runs until it blocks. So each wait is certain. */
 static void take_turns(int priority)
 {
     cpu_set_t cpus;

@@ -74,6 +74,7 @@ record_wakeups_unfinished() {
     read -r _ <told
     echo snapshot >control
     read -r _ <ack
+    # shellcheck disable=SC2154 # start_recorder sets it
     kill -9 "$recorder"
     go
 }
