@@ -4,7 +4,8 @@
 
 use crate::support::*;
 
-const RECORD: &str = "ptrace-rs record --call-graph fp -F 4000 --control control --control-ack ack";
+const RECORD: &str =
+    "ptrace-rs record --no-wakeups --call-graph fp -F 4000 --control control --control-ack ack";
 
 /// `tests/record/workload.c` explains its steps.
 fn workload() -> Sample {
@@ -78,7 +79,7 @@ fn max_disk_holds_at_every_snapshot_and_ends_a_full_recording() {
     let kilobytes = |text: &str| -> Vec<u64> {
         text.lines().map(|line| number(line.split('\t').next().unwrap())).collect()
     };
-    let record = "ptrace-rs record -F 4000 --call-graph dwarf,1K --control control --control-ack ack --max-disk 12M";
+    let record = "ptrace-rs record --no-wakeups -F 4000 --call-graph dwarf,1K --control control --control-ack ack --max-disk 12M";
     let ask = "for _ in $(seq 30); do sleep 0.05; echo snapshot >control; read -r _ <ack; du -sk perf.data; done";
     let run = sample
         .shell(&format!(
@@ -148,7 +149,7 @@ fn what_cannot_work_is_refused_before_anything_runs() {
         ("--cgroup no-such.service", 1, "cgroup"),
     ] {
         sample
-            .shell(&format!("ptrace-rs record --sampling {flags} -- touch ran"))
+            .shell(&format!("ptrace-rs record --no-wakeups --sampling {flags} -- touch ran"))
             .fails(status, message);
     }
     assert_eq!(sample.shell("ls -A").stdout, "");

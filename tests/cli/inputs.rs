@@ -127,11 +127,12 @@ fn numbers_and_times_may_have_units() {
 fn a_frequency_may_have_a_unit_and_is_held_to_the_kernels_limit() {
     let sample = Sample::empty();
     for flags in ["-F 1k", "-F 1kHz", "--sampling -e cpu-clock/freq=1k/"] {
-        sample.run(&format!("record {flags} -- true")).succeeds();
+        sample.run(&format!("record --no-wakeups {flags} -- true")).succeeds();
         let events = sample.shell("perf evlist -F -i perf.data/data").succeeds().stdout;
         assert!(events.contains("sample_freq=1000\n"), "{flags}: {events}");
     }
-    let refusal = sample.run("record -F 1000000 -- true").fails(1, "1000000 times a second");
+    let refusal =
+        sample.run("record --no-wakeups -F 1000000 -- true").fails(1, "1000000 times a second");
     assert!(!refusal.says("perf_event_max_sample_rate").stderr.contains("Invalid argument"));
-    sample.run("record -F 0 -- true").fails(2, "5k");
+    sample.run("record --no-wakeups -F 0 -- true").fails(2, "5k");
 }

@@ -39,6 +39,8 @@ fn the_commands_in_the_docs_run() {
             let scratch = records_ls.then(Sample::empty);
             let command =
                 if is_own { command.split([';', '|', '&']).next().unwrap() } else { command };
+            // Wakeups would be taken from whole CPUs, and so from other programs too.
+            let command = &command.replace("ptrace-rs record ", "ptrace-rs record --no-wakeups ");
             check(scratch.as_ref().unwrap_or(&sample), command, !is_own || records_ls);
             count += 1;
         }

@@ -8,7 +8,7 @@ use crate::support::*;
 fn a_missing_or_rebuilt_program_is_named() {
     let sample = workload("-O2");
     sample
-        .shell("ptrace-rs record --sampling -- ./split; find perf.data/symfs -name split -delete")
+        .shell("ptrace-rs record --no-wakeups --sampling -- ./split; find perf.data/symfs -name split -delete")
         .succeeds();
     sample.run("report --strict").succeeds();
     let program = sample.path("split").display().to_string();
@@ -40,10 +40,10 @@ fn a_stack_that_does_not_fit_is_marked_and_counted() {
     let perf = "perf record -q --no-bpf-event -e cpu-clock:u -F 997 -o perf.data";
     for (record, cause) in [
         (
-            "ptrace-rs record --sampling",
+            "ptrace-rs record --no-wakeups --sampling",
             "only 16 KiB of each stack was copied; record with --call-graph dwarf,60K",
         ),
-        ("ptrace-rs record --call-graph fp", "perf_event_max_stack"),
+        ("ptrace-rs record --no-wakeups --call-graph fp", "perf_event_max_stack"),
         (&format!("{perf} --call-graph dwarf"), "only 8 KiB"),
         (&format!("{perf} -g"), "only 127 frames"),
     ] {
@@ -63,6 +63,6 @@ fn a_stack_that_does_not_fit_is_marked_and_counted() {
         );
         assert_eq!(sample.timeline("").named("[truncated stack]").next().unwrap().depth, 0);
     }
-    sample.run("record --call-graph dwarf,60K -- ./deep").succeeds();
+    sample.run("record --no-wakeups --call-graph dwarf,60K -- ./deep").succeeds();
     assert!(!sample.run("report --strict").succeeds().stdout.contains("truncated"));
 }

@@ -26,8 +26,13 @@ pub fn assert_split(sample: &Sample) {
 fn stacks_need_no_frame_pointers_and_no_files_afterwards() {
     let sample = workload("-O2 -fomit-frame-pointer");
     sample.shell("objcopy --only-keep-debug split split.debug && strip split && objcopy --add-gnu-debuglink=split.debug split").succeeds();
-    let logged: f64 =
-        sample.run("record --sampling -- ./split").succeeds().stdout.trim().parse().unwrap();
+    let logged: f64 = sample
+        .run("record --no-wakeups --sampling -- ./split")
+        .succeeds()
+        .stdout
+        .trim()
+        .parse()
+        .unwrap();
     sample.shell("rm split split.debug").succeeds();
     assert_split(&sample);
     let report = sample.run("report").succeeds().says("sampled, not traced").stdout;
@@ -48,16 +53,18 @@ fn stacks_need_no_frame_pointers_and_no_files_afterwards() {
 #[test]
 fn frame_pointers_work_with_a_full_recording_and_another_event() {
     let sample = workload("-O0");
-    sample.run("record --full --call-graph fp --frequency 2000 -- ./split").succeeds();
+    sample.run("record --no-wakeups --full --call-graph fp --frequency 2000 -- ./split").succeeds();
     assert_split(&sample);
-    sample.run("record --sampling --events page-faults -- true").succeeds();
+    sample.run("record --no-wakeups --sampling --events page-faults -- true").succeeds();
     assert!(sample.run("report --event faults").succeeds().stdout.contains("ld-linux"));
 }
 
 #[test]
 fn a_trigger_saves_the_end_of_a_small_ring() {
     let sample = workload("-O2");
-    sample.run("record --sampling --snapshot-size 64K --trigger light -- ./split").succeeds();
+    sample
+        .run("record --no-wakeups --sampling --snapshot-size 64K --trigger light -- ./split")
+        .succeeds();
     let chains = sample.run("dump --samples --fields chain").succeeds().stdout;
     assert!(chains.contains("heavy") && sample.read("perf.data/data").len() < 1 << 20);
     assert!(sample.timeline("").instants.iter().any(|instant| instant.name == "trigger"));
@@ -67,7 +74,7 @@ fn a_trigger_saves_the_end_of_a_small_ring() {
 fn record_falls_back_with_a_notice_and_needs_no_perf() {
     let has_pt = std::path::Path::new("/sys/bus/event_source/devices/intel_pt").exists();
     let run = Sample::empty()
-        .shell("own=$(command -v ptrace-rs); PATH=/nowhere $own record -- /bin/true")
+        .shell("own=$(command -v ptrace-rs); PATH=/nowhere $own record --no-wakeups -- /bin/true")
         .succeeds();
     assert_eq!(run.stderr.contains("sampling instead of tracing"), !has_pt);
 }
@@ -75,8 +82,12 @@ fn record_falls_back_with_a_notice_and_needs_no_perf() {
 #[test]
 fn an_impossible_request_is_refused_before_anything_runs() {
     let sample = Sample::empty();
-    sample.run("record --frequency 99999999 -- touch ran").fails(1, "perf_event_max_sample_rate");
-    sample.run("record --sampling --filter main -- touch ran").fails(2, "cannot be used with");
+    sample
+        .run("record --no-wakeups --frequency 99999999 -- touch ran")
+        .fails(1, "perf_event_max_sample_rate");
+    sample
+        .run("record --no-wakeups --sampling --filter main -- touch ran")
+        .fails(2, "cannot be used with");
     assert!(!sample.path("ran").exists());
 }
 
@@ -85,7 +96,7 @@ fn sampling_needs_no_privileges() {
     let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
     let sample = workload("-O2");
     let as_nobody = "$([ $EUID != 0 ] || echo setpriv --reuid=65534 --regid=65534 --clear-groups)";
-    let run = sample.shell(&format!("chmod 777 .; cp $(command -v ptrace-rs) .; {as_nobody} ./ptrace-rs record --sampling -- ./split"));
+    let run = sample.shell(&format!("chmod 777 .; cp $(command -v ptrace-rs) .; {as_nobody} ./ptrace-rs record --no-wakeups --sampling -- ./split"));
     if paranoid.trim().parse::<i32>().unwrap() > 2 {
         run.fails(1, "paranoid");
         assert!(std::env::var_os("CI").is_none(), "CI needs kernel.perf_event_paranoid <= 2");

@@ -95,3 +95,14 @@ fn a_visitor_is_given_every_slice_with_children_first() {
     }
     assert!(visited == expected);
 }
+
+/// The first release wrote down every thread, whether or not the trace showed it.
+#[test]
+fn a_recording_with_over_a_million_threads_opens() {
+    let forks: String = (2_000..1_003_000).map(|tid| format!("fork {tid} 100;")).collect();
+    let sample = Sample::build(
+        "main: call f; syscall\n f: ret",
+        &format!("{forks} psb; pge main; tnt 1; pgd"),
+    );
+    assert!(sample.run("report --format folded").succeeds().stdout.contains("main;f "));
+}

@@ -14,7 +14,7 @@ fn workload(flags: &str) -> Sample {
 }
 
 fn record(sample: &Sample, flags: &str, function: &str) -> Run {
-    sample.run(&format!("record --sampling {flags} -- ./calls {function}"))
+    sample.run(&format!("record --no-wakeups --sampling {flags} -- ./calls {function}"))
 }
 
 /// On a busy machine another call may be slow as well.
@@ -119,7 +119,7 @@ fn after_keeps_recording_and_gathers_the_spans_that_end_meanwhile() {
 
     let started = std::time::Instant::now();
     sample
-        .run("record --sampling --trigger clock_nanosleep --after 300ms -- sleep 1000")
+        .run("record --no-wakeups --sampling --trigger clock_nanosleep --after 300ms -- sleep 1000")
         .succeeds();
     assert!(started.elapsed().as_millis() >= 300);
 }
@@ -158,12 +158,14 @@ fn an_ambiguous_place_lists_addresses_that_work() {
     let source = "volatile int sink;\nstatic inline void shared(void) { sink = 1; }\n";
     sample.write("five.c", format!("{source}{copies}int main(void) {{ f3(); }}"));
     sample.shell("gcc -O2 -g -o five five.c").succeeds();
-    let refusal =
-        sample.run("record --sampling --trigger five.c:2 -- ./five").fails(1, "by address").stderr;
+    let refusal = sample
+        .run("record --no-wakeups --sampling --trigger five.c:2 -- ./five")
+        .fails(1, "by address")
+        .stderr;
     let line = refusal.lines().find(|line| line.ends_with("in f3")).expect(&refusal);
     let address = line.split_whitespace().next().unwrap();
     sample
-        .run(&format!("record --sampling --trigger {address} -- ./five"))
+        .run(&format!("record --no-wakeups --sampling --trigger {address} -- ./five"))
         .succeeds()
         .says(&format!("hit {address}"));
 }
@@ -172,8 +174,10 @@ fn an_ambiguous_place_lists_addresses_that_work() {
 fn an_upgraded_program_is_warned_of() {
     let sample = workload("");
     sample.write("upgrade", "./calls none; cp calls new; mv new calls; ./calls none; ./calls none");
-    let said =
-        sample.run("record --sampling --trigger plain@./calls -- sh upgrade").succeeds().stderr;
+    let said = sample
+        .run("record --no-wakeups --sampling --trigger plain@./calls -- sh upgrade")
+        .succeeds()
+        .stderr;
     assert_eq!(said.matches("than the one that plain was found in").count(), 1, "{said}");
 }
 

@@ -35,9 +35,9 @@ mod recorders {
     #[test]
     fn a_killed_recorder_leaves_a_recording_that_says_so() {
         let sample = workload("-O2");
-        sample.run("record --sampling --full -- ./split").succeeds();
+        sample.run("record --no-wakeups --sampling --full -- ./split").succeeds();
         sample.run("report --strict").succeeds();
-        let record = "ptrace-rs record --sampling --full -F 10k";
+        let record = "ptrace-rs record --no-wakeups --sampling --full -F 10k";
         sample.shell(&format!("{record} -- {KILLER}; exit")).fails(137, "");
         sample.run("report --strict").fails(3, UNFINISHED);
         sample.shell("ptrace-rs report --strict - <perf.data/data").fails(3, UNFINISHED);
@@ -59,7 +59,8 @@ mod recorders {
         let size = sample.read("split").len() >> 10;
         // With the first limit the program cannot be saved, and with the second the samples cannot.
         for (limit, flags) in [(size / 2, "--call-graph fp"), (size + 1, "-F 5k")] {
-            let record = format!("ptrace-rs record --sampling --full {flags} -- ./split");
+            let record =
+                format!("ptrace-rs record --no-wakeups --sampling --full {flags} -- ./split");
             sample
                 .shell(&format!("trap '' XFSZ; ulimit -f {limit}; {record}"))
                 .fails(1, "cannot write");

@@ -90,6 +90,8 @@ impl Bench {
             subject: TargetChoice::Command(self.command(steps)),
             control_fifo: Some(self.path("control")),
             ack_fifo: Some(self.path("ack")),
+            // Those events are on whole CPUs, so only the virtual machine's scenarios open them.
+            omits_wakeups: true,
             ..Options::default()
         }
     }
