@@ -137,6 +137,11 @@ fn take_shown(tracks: &mut BTreeMap<Track, Held>) -> Shown {
     shown
 }
 
+fn extent_of(shown: &Shown) -> Option<(u64, u64)> {
+    let all = shown.values().flatten();
+    all.clone().map(|times| times.start).min().zip(all.map(|times| times.end).max())
+}
+
 fn finish(
     collector: &mut Collector,
     mut tracks: BTreeMap<Track, Held>,
@@ -155,6 +160,7 @@ fn finish(
         _ => Waits::new(decoder.recording, sketches, decoder.selection.has_all_threads()),
     };
     let shown = shape.subjects.is_some().then(|| take_shown(&mut tracks));
+    let extent = shown.as_ref().and_then(extent_of);
     let mut scheduling = Scheduling::new(&waits, shown, shape.min_duration);
     if let Some(budget) = shape.max_slices {
         let held = tracks.values().flat_map(|held| &held.pieces).map(|piece| piece.slices).sum();
@@ -172,10 +178,17 @@ fn finish(
     scheduling.write(&history.schedule, &mut writer)?;
     stats.waits_left_out = scheduling.left_out;
 
-    let frequencies = tracks.into_iter().map(|(track, held)| (track, held.frequencies)).collect();
+    // Perfetto opens on all that a timeline has, so nothing may lie far from the chosen calls.
+    let (start, end) = extent.unwrap_or((0, u64::MAX));
+    let within = |(track, mut held): (Track, Held)| {
+        held.frequencies.retain(|&(time, _)| time <= end);
+        held.frequencies.iter_mut().for_each(|(time, _)| *time = start.max(*time));
+        (track, held.frequencies)
+    };
+    let frequencies = tracks.into_iter().map(within).collect();
     let has_samples = collector.shape.subjects.is_none();
     stats.slices = writer.finish(|encoder| {
-        epilogue(encoder, thinner.decoder, frequencies, has_samples, stats.start_ns)
+        epilogue(encoder, thinner.decoder, frequencies, has_samples, stats.start_ns.max(start))
     })?;
     stats.thinning = thinning.map(|(thinning, _)| thinning);
     Ok(stats)
