@@ -74,7 +74,7 @@ fn without_wakeups_nine_chains_in_ten_are_right_and_only_likely() {
 
 #[test]
 fn the_readme_shows_what_the_lock_sample_gives() {
-    let text = Sample::unpack("lock").run("explain handle_request --top 1").succeeds().stdout;
+    let text = Sample::unpack("lock").run("explain handle_request --top 2").succeeds().stdout;
     assert!(text.contains("waiting for janitor in housekeeping > compact_book"), "{text}");
     let readme = include_str!("../../README.md");
     let example = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
@@ -97,4 +97,6 @@ fn a_selection_of_threads_chooses_the_calls_and_hides_no_waker() {
         assert_eq!(timeline.named(function).count(), 3, "{function}");
     }
     assert_eq!(timeline.named("keep_busy").count(), 0);
+    let first = timeline.slices.iter().map(|slice| slice.start).min().unwrap();
+    assert!(timeline.counters.iter().chain(&timeline.instants).all(|event| event.start >= first));
 }
