@@ -54,6 +54,8 @@ pub struct Cause {
     pub cost: Cost,
     /// `None` if the typical call does not get there.
     pub typical_cost: Option<Cost>,
+    /// The typical call does not run `function` at all, from any caller.
+    pub is_new: bool,
     /// The trace cannot tell this interrupt from a page fault.
     pub may_be_fault: bool,
     /// For a gap: where most of the other time went.
@@ -72,6 +74,7 @@ impl Cause {
             path: Vec::new(),
             cost: Cost { time: duration, ..Cost::default() },
             typical_cost: None,
+            is_new: false,
             may_be_fault: false,
             beside_gaps: None,
             absences: Vec::new(),
@@ -144,6 +147,9 @@ impl Judge<'_> {
             path: breakdown.path(deepest),
             cost,
             typical_cost,
+            is_new: baseline.is_some_and(|baseline| {
+                baseline.breakdown.tree.nodes.iter().all(|node| node.key != nodes[place].key)
+            }),
             may_be_fault: kind == Kind::Interrupt && untraced && !self.has_every_fault,
             beside_gaps: None,
             absences: absences_under(breakdown, deepest, activity),

@@ -42,7 +42,7 @@ pub fn headline(slow: &SlowCall, names: &Names) -> String {
         Kind::Callee if label(|label| label == Label::Guest).is_some() => {
             format!("a virtual machine ran under {place}, {time}{more}")
         }
-        Kind::Callee if slow.is_compared && cause.typical_cost.is_none() => {
+        Kind::Callee if cause.is_new => {
             format!("it ran {place}, which the median call does not, {time}{within}")
         }
         Kind::Callee | Kind::OwnCode if !slow.is_compared => format!("{time} in {place}{within}"),

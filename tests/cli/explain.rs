@@ -119,6 +119,16 @@ fn the_cause_is_the_deepest_place_but_no_mere_helper_of_a_loop() {
 }
 
 #[test]
+fn a_callee_is_new_only_if_the_median_call_never_runs_it() {
+    let code =
+        "main: call f; jnz main\n f: call g; jz @out; call h\n @out: ret\n h: call g; ret\n g: ret";
+    let usual = "tnt 1; tnt 1; tnt 1; tnt 1;".repeat(3);
+    let script = format!("psb; pge main; {usual} tnt 1; tnt 0; wait 9000; tnt 1; tnt 1; tnt 1");
+    let text = Sample::build(code, &script).run("explain f -n 1").succeeds().stdout;
+    assert!(text.contains("more work in g") && !text.contains("it ran g"), "{text}");
+}
+
+#[test]
 fn a_stall_is_told_from_more_work_by_the_instructions() {
     let sample = server(&[round("tnt 1; wait 9000", &"tnt 1;".repeat(90))]);
     assert_eq!(first_cause(&sample, "serve"), "stall in dispatch");
