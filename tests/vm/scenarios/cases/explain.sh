@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # `explain` on what the recorder makes of the workloads whose waits have a known cause.
 
-slow chains_in_cpp chains_in_rust explain_parts_of_spans
+slow chains_in_cpp chains_in_rust explain_fired explain_parts_of_spans
 
 # build_workload NAME FOLDER
 # shellcheck disable=SC2154 # `run` sets `project`
