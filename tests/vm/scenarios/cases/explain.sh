@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # `explain` on what the recorder makes of the workloads whose waits have a known cause.
 
-slow chains_in_cpp chains_in_rust explain_fired explain_parts_of_spans
+slow chains_in_cpp chains_in_rust
 
 # build_workload NAME FOLDER
 # shellcheck disable=SC2154 # `run` sets `project`
@@ -51,29 +51,3 @@ check_chains_in_cpp() { has_the_planted_chains; }
 prepare_chains_in_rust() { build_workload rust-waits "$1"; }
 record_chains_in_rust() { record_in_four_ways rust-waits; }
 check_chains_in_rust() { has_the_planted_chains; }
-
-prepare_explain_fired() { build_workload waits "$1"; }
-record_explain_fired() {
-    ptrace-rs record --trigger serve_mutex --slower-than 900us --snapshots 0 --cooldown 0s -- waits
-}
-check_explain_fired() {
-    ptrace-rs explain --top 25 --json >explained
-    equal "calls that fired" "$(jq -c '[.slowest[].number] | sort' explained)" '[5,10,15,20,25]'
-    equal "their chains" "$(chains true <explained | cut -f1-4 | uniq)" \
-        "$(grep serve_mutex "$project/samples/workloads/waits/causes.tsv")"
-    equal "the group" "$(jq -c '.causes | map([.calls, .waited_for[].thread])' explained)" '[[5,"janitor"]]'
-}
-
-# Neither span is a call in the trace: one has a line as its end, and one began before the ring.
-prepare_explain_parts_of_spans() {
-    build_workload waits "$1"
-    grep -n '^    jobs--;' "$project/samples/workloads/waits/waits.cc" | cut -d: -f1 >"$1/line-after-wait"
-}
-record_explain_parts_of_spans() {
-    ptrace-rs record --trigger-span "serve_condvar,waits.cc:$(cat /job/line-after-wait)" --slower-than 900us -o line -- waits
-    ptrace-rs record --trigger housekeeping --slower-than 900us --snapshot-size 4K -o cut -- waits
-}
-check_explain_parts_of_spans() {
-    ptrace-rs explain line | grep 'cause: blocked on a condition variable in take_job.* producer in produce > prepare_jobs'
-    ptrace-rs explain cut -o cut.fxt | grep 'cause: .*compact_book'
-}

@@ -21,6 +21,9 @@ check_slow_call() {
     said "spent 3[0-9][0-9]\.[0-9]ms in recursive"
     grep -qa "trigger: recursive" trace.fxt
     ptrace-rs report --format folded | grep 'recursive;\[breakpoint\]'
+    ptrace-rs explain >explained
+    grep '^1 call fired the trigger' explained
+    grep 'cause: blocked by a sleep in recursive' explained
 }
 
 record_after() {
