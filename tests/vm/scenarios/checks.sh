@@ -48,7 +48,8 @@ decodes_like_perf() {
     [ ! -e perf.data/kcore_dir ] || kallsyms=(--kallsyms perf.data/kcore_dir/kallsyms)
     ptrace-rs dump --instructions --fields ip | awk "$histogram" | sort >ours
     stock_perf script -f --symfs perf.data/symfs "${kallsyms[@]}" --itrace=i1ie -F event,ip |
-        sed -e '/^ *trigger:/d' -e 's/^ *instructions[:uk]*//' | awk "$histogram" | sort >perfs
+        sed -E -e '/^ *(trigger|(sched|timer):[a-z_]+):/d' -e 's/^ *instructions[:uk]*//' |
+        awk "$histogram" | sort >perfs
     [ -s ours ] || fail "nothing was decoded"
     diff ours perfs >difference || fail "perf differs: $(head -n 8 difference)"
     figure "$(statistic instructions) instructions, the same as perf's"
@@ -71,7 +72,7 @@ was_called() { [ "$(calls "$1")" -gt 0 ] || fail "$1 was not called"; }
 hits() {
     local found
     found=$(stock_perf script -f --symfs perf.data/symfs --no-itrace -F break:ip,sym,uregs |
-        sed -E 's/^ *[0-9a-f]+ ([^ ]+) .*SI:(0x[0-9a-f]+) +DI:(0x[0-9a-f]+).*/\1 \3 \2/' |
+        sed -nE 's/^ *[0-9a-f]+ ([^ ]+) .*SI:(0x[0-9a-f]+) +DI:(0x[0-9a-f]+).*/\1 \3 \2/p' |
         while read -r name first second; do printf '%s:%d:%d ' "$name" "$first" "$second"; done)
     equal "trigger hits" "${found% }" "$*"
 }
