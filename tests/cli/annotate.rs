@@ -98,7 +98,9 @@ fn a_window_inside_one_call_has_just_its_own_time() {
         .unwrap();
     let annotation =
         annotate(&sample, &format!("process --time {}ns,{}ns", start + 5000, start + 15_000));
-    assert_eq!(row(&annotation, "spin")["self_ns"], 10_000);
+    // The last timestamp in the window comes a few rounds before its end.
+    let time = row(&annotation, "spin")["self_ns"].as_u64().unwrap();
+    assert!((9900..=10_000).contains(&time), "{time}");
 }
 
 #[test]
