@@ -81,7 +81,9 @@ fn first_chance(call: Purpose, wait: WaitKind, is_same_process: bool) -> f64 {
         (kind, Action::Wakes, _) if !is_same_process && kind == wait => FAR_FETCHED,
         _ if !is_same_process => 0.0,
         (kind, Action::Wakes, _) | (kind @ Barrier, ..) if kind == wait => COUNTERPART,
-        (Join, Action::Wakes, _) | (_, Action::Waits, _) => FAR_FETCHED,
+        // A thread often exits right after the unlock or the post that did it.
+        (Join, Action::Wakes, Futex | Other) | (_, Action::Waits, _) => FAR_FETCHED,
+        (Join, Action::Wakes, _) => 0.0,
         (Futex, ..) | (_, _, Futex | Other) => PLAUSIBLE,
         _ => FAR_FETCHED,
     }
