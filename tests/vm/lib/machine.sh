@@ -74,12 +74,30 @@ boot_and_save() {
     mv "$3.partial" "$3"
 }
 
-# resume_with_disk SAVED_FILE DISK: returns when the guest has powered off.
+# has_started DISK: waits until the guest has put its mark there, or QEMU has ended.
+has_started() {
+    local deadline=$((SECONDS + 120))
+    until cmp -s -n 11 "$1" <(echo "job started") || ! kill -0 "$qemu" 2>/dev/null; do
+        [ $SECONDS -lt $deadline ] || return 1
+        sleep 0.2
+    done
+}
+
+# resume_with_disk SAVED_FILE DISK: returns when the guest has powered off. On a busy host, a
+# resumed guest now and then never gets to its job, so it has three tries.
 resume_with_disk() {
-    start_qemu -incoming "file:$1" -drive "file=$2,if=none,id=job,format=raw,cache=unsafe"
-    wait_for_migration
-    monitor cont
-    # QEMU cannot save a machine that has an NVMe disk, and the kernel has no other driver built in.
-    monitor device_add '"driver": "nvme", "drive": "job", "serial": "job"'
-    wait_for_qemu
+    for _ in 1 2 3; do
+        start_qemu -incoming "file:$1" -drive "file=$2,if=none,id=job,format=raw,cache=unsafe"
+        wait_for_migration
+        monitor cont
+        # QEMU cannot save a machine that has an NVMe disk, and the kernel has no other driver built in.
+        monitor device_add '"driver": "nvme", "drive": "job", "serial": "job"'
+        if has_started "$2"; then
+            wait_for_qemu
+            return
+        fi
+        echo "run-guest: the guest did not begin its job" >&2
+        kill "$qemu"
+        wait_for_qemu
+    done
 }
