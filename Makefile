@@ -10,7 +10,7 @@ TEST_PACKAGES := binutils zstd zip unzip time curl linux-perf chromium golang-go
 # the next cargo command compiles it, and so all of ptrace-rs, a second time.
 BUILD_LIBIPT := cargo build --locked -p libipt-sys
 
-.PHONY: build demo test test-vm bench dist test-dist vendor lint set-up
+.PHONY: build demo build-tests test test-vm bench instructions dist test-dist vendor lint set-up
 
 build: set-up
 	$(BUILD_LIBIPT) --release
@@ -24,9 +24,12 @@ demo: build $(TARGET)/samples/demo
 	$(TARGET)/release/ptrace-rs decode $(TARGET)/samples/demo/perf.data -o trace.fxt
 	@echo 'At https://ui.perfetto.dev, choose "Open trace file" and pick trace.fxt. W and S zoom, A and D pan.'
 
-test: set-up
+build-tests: set-up
 	$(INSTALL) $(TEST_PACKAGES)
 	$(BUILD_LIBIPT)
+	cargo test --locked --no-run
+
+test: build-tests
 	DEBUGINFOD_URLS= cargo test --locked
 
 # ALL=1 adds Linux 6.12 and the slow scenarios.
@@ -34,11 +37,13 @@ test-vm: set-up
 	tests/vm/run-tests $(if $(ALL),--all)
 
 # RECORDINGS names more folders that have a perf.data. `samples/remake orders` adds that one.
-bench: build $(addprefix $(TARGET)/samples/,calls demo exceptions fibers)
-	$(INSTALL) valgrind jq
+bench: instructions
 	set -o pipefail; cargo bench --locked --quiet --bench compare -- \
 		$(abspath $(TARGET)/samples/calls $(TARGET)/samples/demo $(wildcard $(TARGET)/samples/orders) $(RECORDINGS)) \
 		| tee $(TARGET)/bench.md
+
+instructions: build $(addprefix $(TARGET)/samples/,calls demo exceptions fibers)
+	$(INSTALL) valgrind jq
 	benches/count-instructions $(TARGET)/release/ptrace-rs $(TARGET)/samples
 
 # Static, so that it runs whatever the host's glibc. The flag applies to the last link alone.

@@ -429,8 +429,16 @@ mod tests {
             });
         }
         assert_eq!(Vec::from_iter((0..100).filter(|&tid| census.knows(tid))), [1, 98]);
-        let expected =
-            ["50 /jit50", "97 /jit97", "98 /jit98", "99 /jit99", "1 server", "98 server"];
+        // The fork has the time of the 50th mapping, so it may have come just before that.
+        let expected = [
+            "49 /jit49",
+            "50 /jit50",
+            "97 /jit97",
+            "98 /jit98",
+            "99 /jit99",
+            "1 server",
+            "98 server",
+        ];
         assert_eq!(extracted(&mut census, 98, 98, true), expected);
     }
 }

@@ -21,7 +21,7 @@ chains() {
         ] | @tsv'
 }
 
-record_in_four_ways() {
+take_four_recordings() {
     for scope in user both; do
         ptrace-rs record --full --scope $scope -o seen-$scope -- "$1"
         ptrace-rs record --full --scope $scope --no-wakeups -o likely-$scope -- "$1"
@@ -45,9 +45,9 @@ has_the_planted_chains() {
 }
 
 prepare_chains_in_cpp() { build_workload waits "$1"; }
-record_chains_in_cpp() { record_in_four_ways waits; }
+record_chains_in_cpp() { take_four_recordings waits; }
 check_chains_in_cpp() { has_the_planted_chains; }
 
 prepare_chains_in_rust() { build_workload rust-waits "$1"; }
-record_chains_in_rust() { record_in_four_ways rust-waits; }
+record_chains_in_rust() { take_four_recordings rust-waits; }
 check_chains_in_rust() { has_the_planted_chains; }
