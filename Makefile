@@ -32,7 +32,7 @@ build-tests: set-up
 test: build-tests
 	DEBUGINFOD_URLS= cargo test --locked
 
-# ALL=1 adds Linux 6.12 and the slow scenarios.
+# ALL=1 adds the other CPU profiles, Linux 6.12 and the slow scenarios.
 test-vm: set-up
 	tests/vm/run-tests $(if $(ALL),--all)
 

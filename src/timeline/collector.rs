@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::counts::CountedPart;
 use super::drawing::{MAX_DEPTH, Nesting, draw};
+use super::edges::{Edge, join_calls};
 use super::piece::Piece;
 use super::shape::Shape;
 use super::thinning::Thinner;
@@ -17,7 +18,7 @@ pub struct Held {
     pub frequencies: Vec<(u64, u8)>,
     pub sketches: Vec<Sketch>,
     /// With a filter: the times at which its outermost slices begin and end, in turn.
-    pub edges: Vec<u64>,
+    pub edges: Vec<Edge>,
     nesting: Nesting,
     counts: CountedPart,
     /// Those that the collector's total does not have yet.
@@ -51,12 +52,13 @@ impl Consumer for Collector<'_, '_> {
         let drawing = draw(run, self.shape, self.filter.as_ref(), self.knows_callers);
         let piece = (!drawing.events.is_empty())
             .then(|| self.thinner.hold(&drawing.events, drawing.slices));
+        let schedule = &self.thinner.decoder.recording.capture.history.schedule;
         Held {
             new_slices: piece.as_ref().map_or(0, |piece| piece.slices),
             pieces: piece.into_iter().collect(),
             frequencies: drawing.frequencies,
             sketches: Vec::from_iter(self.sketches.and_then(|extent| Sketch::of(run, extent))),
-            edges: drawing.edges,
+            edges: join_calls(drawing.edges, run.track, schedule),
             nesting: drawing.nesting,
             counts: drawing.counts,
         }

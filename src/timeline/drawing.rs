@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::counts::{CountedPart, Counter};
+use super::edges::Edge;
 use super::extra::Extra;
 use super::shape::Shape;
 use crate::calls::{CallFilter, Category, FrameEvent, Item, Remark, Run, Track};
@@ -68,7 +69,7 @@ pub struct Drawing<'a> {
     pub frequencies: Vec<(u64, u8)>,
     pub counts: CountedPart,
     /// With a filter: the times at which its outermost slices begin and end, in turn.
-    pub edges: Vec<u64>,
+    pub edges: Vec<Edge>,
 }
 
 /// Unless `knows_callers`, the depth is not known, and it is for the caller to check it afterwards.
@@ -113,7 +114,7 @@ pub fn draw<'a>(
             }
             let mut show = |event: FrameEvent| {
                 if filter.is_some() && depth.depth == usize::from(event.is_end()) {
-                    drawing.edges.push(event.time);
+                    drawing.edges.push(Edge { time: event.time, is_end: event.is_end() });
                 }
                 if depth.allows(event) {
                     counter.iter_mut().for_each(|counter| counter.draw(event, &mut drawn));

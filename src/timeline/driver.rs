@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use super::annotations::epilogue;
 use super::collector::{Collector, Held};
+use super::edges::join_calls;
 use super::piece::Piece;
 use super::scheduling::{Scheduling, Shown};
 use super::seams::settle;
@@ -16,7 +17,7 @@ use super::writer::Writer;
 use crate::calls::{CallFilter, Track};
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Halt, Recording, Stats};
 use crate::error::Result;
-use crate::recording::History;
+use crate::recording::{History, Schedule};
 use crate::stack::Joiner;
 use crate::waits::{Extent, Waits};
 
@@ -124,15 +125,13 @@ fn make_room(collector: &Collector, joiner: &mut Joiner<Held>, writer: &mut Writ
 }
 
 /// Takes the edges of the chosen calls out of the threads' tracks.
-fn take_shown(tracks: &mut BTreeMap<Track, Held>) -> Shown {
+fn take_shown(tracks: &mut BTreeMap<Track, Held>, schedule: &Schedule) -> Shown {
     let mut shown = Shown::new();
-    for (track, held) in tracks {
-        let &Track::Thread(thread) = track else { continue };
-        let list = shown.entry(thread).or_default();
-        for &[start, end] in std::mem::take(&mut held.edges).as_chunks().0 {
-            let joined = list.pop_if(|last| last.end == start);
-            list.push(joined.map_or(start, |last| last.start)..end);
-        }
+    for (&track, held) in tracks {
+        let Track::Thread(thread) = track else { continue };
+        let edges = join_calls(std::mem::take(&mut held.edges), track, schedule);
+        let calls = edges.as_chunks().0.iter().map(|[start, end]| start.time..end.time);
+        shown.insert(thread, calls.collect());
     }
     shown
 }
@@ -159,7 +158,7 @@ fn finish(
         None if history.schedule.has_switch_records() => Waits::find(decoder, None)?,
         _ => Waits::new(decoder.recording, sketches, decoder.selection.has_all_threads()),
     };
-    let shown = shape.subjects.is_some().then(|| take_shown(&mut tracks));
+    let shown = shape.subjects.is_some().then(|| take_shown(&mut tracks, &history.schedule));
     let extent = shown.as_ref().and_then(extent_of);
     let mut scheduling = Scheduling::new(&waits, shown, shape.min_duration);
     if let Some(budget) = shape.max_slices {

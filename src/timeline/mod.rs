@@ -6,6 +6,7 @@ mod counts;
 mod drawing;
 mod driver;
 mod duration_filter;
+mod edges;
 mod extra;
 mod fxt;
 mod loops;

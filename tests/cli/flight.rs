@@ -20,6 +20,15 @@ fn snapshots(sample: &Sample) -> Vec<String> {
     listing.lines().map(Into::into).collect()
 }
 
+/// The report of a recording that is finished and has its code. `--strict` would also fail on the
+/// samples that a busy machine drops.
+fn report_of_whole(sample: &Sample, input: &str) -> String {
+    let run = sample.run(&format!("report {input}")).succeeds();
+    let faults = ["not finished", "damaged", "cut short", "not found"];
+    assert!(!faults.iter().any(|fault| run.stderr.contains(fault)), "{}", run.stderr);
+    run.stdout
+}
+
 fn sample_times(sample: &Sample, input: &str) -> Vec<String> {
     let listing = sample.run(&format!("dump {input} --samples --fields time")).succeeds().stdout;
     listing.lines().map(Into::into).collect()
@@ -35,7 +44,7 @@ fn the_newest_snapshots_stand_alone_and_the_whole_has_each_sample_once() {
         .says("in 3 of 6 snapshots");
     assert_eq!(snapshots(&sample), ["000004", "000005", "000006"]);
     sample.shell("rm workload; cp -r perf.data/snapshots/000004 alone").succeeds();
-    assert!(sample.run("report alone --strict").succeeds().stdout.contains(" spin "));
+    assert!(report_of_whole(&sample, "alone").contains(" spin "));
 
     let each = snapshots(&sample).into_iter().map(|name| format!("perf.data/snapshots/{name}"));
     let mut distinct = Vec::from_iter(each.flat_map(|input| sample_times(&sample, &input)));
@@ -49,9 +58,7 @@ fn the_newest_snapshots_stand_alone_and_the_whole_has_each_sample_once() {
 
     sample.shell("ptrace-rs pack -o packed && rm -r perf.data").succeeds();
     assert_eq!(sample_times(&sample, "packed"), distinct);
-    assert!(
-        sample.run("report packed/snapshots/000005 --strict").succeeds().stdout.contains(" spin ")
-    );
+    assert!(report_of_whole(&sample, "packed/snapshots/000005").contains(" spin "));
 }
 
 #[test]
@@ -94,7 +101,7 @@ fn max_disk_holds_at_every_snapshot_and_ends_a_full_recording() {
     let run = sample.shell(&format!("{record} --full -- ./workload hot; du -sk perf.data"));
     let sizes = kilobytes(&run.succeeds().says("--max-disk is reached").stdout);
     assert!((6 << 10..=12 << 10).contains(&sizes[0]), "{sizes:?}");
-    sample.run("report --strict").succeeds();
+    report_of_whole(&sample, "perf.data");
 }
 
 #[test]
@@ -118,9 +125,8 @@ fn no_kill_costs_a_snapshot_that_was_announced() {
         // Each that has its name is whole, or the recording around them would say otherwise.
         let whole = sample.run("report").succeeds().says("was not finished");
         assert!(!whole.stderr.contains("damaged"), "{}", whole.stderr);
-        let report =
-            sample.run(&format!("report perf.data/snapshots/{} --strict", on_disk.last().unwrap()));
-        assert!(report.succeeds().stdout.contains(" repeat "));
+        let last = format!("perf.data/snapshots/{}", on_disk.last().unwrap());
+        assert!(report_of_whole(&sample, &last).contains(" repeat "));
     }
 }
 

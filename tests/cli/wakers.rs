@@ -81,7 +81,7 @@ fn wakers_are_seen_with_wakeup_events_and_nearly_all_deduced_without() {
 #[test]
 fn a_timelines_states_and_arrows_add_up_to_the_report() {
     let sample = Sample::unpack("lock");
-    for _with_wakeups_and_without in 0..2 {
+    for has_wakeups in [true, false] {
         let (waits, timeline) = (report(&sample, "--waits"), sample.timeline(""));
         assert_eq!(report(&sample, "--waits --threads 3 --chunk-size 1"), waits);
         assert!(sample.timeline("--threads 3 --chunk-size 1").arrows == timeline.arrows);
@@ -101,7 +101,9 @@ fn a_timelines_states_and_arrows_add_up_to_the_report() {
             .iter()
             .find(|(from, _)| from.tid == unlock.tid && from.name.contains("worker"))
             .unwrap();
-        assert!((unlock.start..unlock.end).contains(&from.start));
+        // The janitor exits just after this unlock, and the trace alone cannot tell which of the
+        // two system calls woke the worker.
+        assert!(unlock.start < from.start && (from.start < unlock.end || !has_wakeups));
         let mut locks = timeline.named("update_book").filter(|call| call.tid == to.tid);
         assert!(locks.any(|call| call.start < from.start && to.start < call.end));
         hide_wakeups(&sample);
