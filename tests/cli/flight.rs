@@ -53,6 +53,7 @@ fn the_newest_snapshots_stand_alone_and_the_whole_has_each_sample_once() {
     distinct.dedup();
     assert!(distinct.len() < repeated, "the snapshots do not overlap");
     assert_eq!(sample_times(&sample, "perf.data"), distinct);
+    report_of_whole(&sample, "perf.data");
     let by_perf = sample.shell("perf script -i alone --symfs alone/symfs -G -F ip").succeeds();
     assert_eq!(by_perf.stdout.lines().count(), sample_times(&sample, "alone").len());
 

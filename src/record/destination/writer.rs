@@ -56,7 +56,7 @@ impl Blueprint {
         let create = || {
             let mut file = DataFile::create(directory.create_file(entry::DATA)?, preamble.clone())?;
             // With no records to come, its features can be there while the recorder runs.
-            if options.archives() { file.write_features(&[]) } else { file.flush() }.map(|()| file)
+            if options.archives() { file.close_empty() } else { file.flush() }.map(|()| file)
         };
         let file = create().map_err(RecordError::Write)?;
         let used = disk_usage(&store.0) + SLACK;

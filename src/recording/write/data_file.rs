@@ -162,6 +162,13 @@ impl DataFile {
         Ok(position)
     }
 
+    /// Ends a file that has only its preamble. A data section of size 0 would mean an unfinished file.
+    pub fn close_empty(&mut self) -> io::Result<()> {
+        const FINISHED_ROUND: u32 = 68;
+        self.append(&Encoder::record(FINISHED_ROUND, 0).end_record())?;
+        self.write_features(&[])
+    }
+
     /// Ends the data. Nothing may be appended afterwards.
     pub fn write_features(&mut self, images: &[ImageIdentity]) -> io::Result<()> {
         self.flush()?;

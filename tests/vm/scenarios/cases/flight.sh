@@ -1,13 +1,15 @@
 # shellcheck shell=sh disable=SC2154 # guest.sh sets `target` and `recorder`
 # The flight recorder.
 
-# Fifty calls of 2 to 100 ms in a shuffled order. The workload comes first on its CPU, and waits
-# while the snapshots are read, so that no call is longer than planted.
+# Fifty calls in a shuffled order. A sleep in the guest can overrun by milliseconds on a busy host, so
+# the five longest stand well apart: 2 to 46 ms, and 150 to 190.
 record_keep_worst() {
-    steps=$(awk 'BEGIN { for (i = 1; i <= 50; i++) printf "planted=%d sleep-ms=40 ", 2 + i * 37 % 50 * 2 }')
+    steps=$(awk 'BEGIN { for (i = 1; i <= 50; i++) {
+        rank = i * 37 % 50
+        printf "planted=%d sleep-ms=10 ", rank < 45 ? 2 + rank : 10 * rank - 300 } }')
     # shellcheck disable=SC2086 # one step a word
     start_recorder --trigger planted --slower-than 1ms --keep 5 --snapshot-size 64K --filter planted -- \
-        workload cpu=0 parent-cpu=0 realtime control=snapshot $steps tell=told await=go
+        workload cpu=0 parent-cpu=0 realtime control=snapshot $steps sleep-ms=100 control=resume tell=told await=go
     read -r _ <told
     for snapshot in perf.data/snapshots/*; do
         ptrace-rs report "$snapshot" --strict | grep -q planted
@@ -16,8 +18,9 @@ record_keep_worst() {
     go && wait "$recorder"
 }
 check_keep_worst() {
-    equal "the kept spans, in ms" "$(sed 's/.*-\([0-9]*\)...us$/\1/' during-the-run | sort -n | xargs)" \
-        "92 94 96 98 100"
+    # shellcheck disable=SC2046 # one number a word
+    equal "the kept calls' arguments" "$(printf '%d\n' $(grep -Ff during-the-run guest-log |
+        sed 's/.*arg0 \(0x[0-9a-f]*\).*/\1/') | sort -n | xargs)" "150 160 170 180 190"
     equal "the snapshots at the end" "$(ls -A perf.data/snapshots)" "$(cat during-the-run)"
     never_said warning
     ptrace-rs decode --strict
@@ -73,9 +76,10 @@ mount_cgroups() {
 }
 
 # in_service STEP...: runs the workload in the cgroup, from a path that only its mount namespace has.
+# It is moved there while it waits, as by a container runtime.
 in_service() {
     unshare -m sh -c 'mount -t tmpfs none /srv && cp /job/workload /job/liblinked.so /srv &&
-        echo $$ >/cgroups/system.slice/shop.service/cgroup.procs && exec /srv/workload "$@"' sh "$@"
+        (usleep 2000 && echo $$ >/cgroups/system.slice/shop.service/cgroup.procs) && exec /srv/workload "$@"' sh "$@"
 }
 
 record_cgroup() {
@@ -111,11 +115,13 @@ record_cgroup_trigger() {
     mount_cgroups && mkdir /cgroups/till
     start_recorder --cgroup /cgroups/till --trigger planted@/job/workload --slower-than 1ms --keep 3
     workload control=resume planted=9
-    sh -c 'echo $$ >/cgroups/till/cgroup.procs && exec workload control=resume planted=5 control=stop'
+    sh -c '(usleep 2000 && echo $$ >/cgroups/till/cgroup.procs) &&
+        exec workload control=resume planted=5 control=stop'
     wait "$recorder"
 }
 check_cgroup_trigger() {
-    equal snapshots "$(cd perf.data/snapshots && echo * | sed 's/...us/ms/')" "000001-5ms 000002"
+    equal snapshots "$(cd perf.data/snapshots && echo * | sed 's/-[0-9]*us/-span/')" "000001-span 000002"
+    said "in planted .arg0 0x5,"
     decodes
     called planted=1
 }
