@@ -104,9 +104,11 @@ check_unknown_trigger() {
     equal "files left behind" "$(find . -mindepth 1 ! -name 'guest-*' ! -name check-log)" ""
 }
 
+# Opening tracepoints patches the kernel, which takes too long in the guest to do a hundred times.
+slow hot_trigger
 record_hot_trigger() {
     for _ in $(seq 100); do
-        ptrace-rs record --snapshot-size 256K --trigger alpha -- workload hot
+        ptrace-rs record --no-wakeups --snapshot-size 256K --trigger alpha -- workload hot
     done
 }
 check_hot_trigger() {
