@@ -10,7 +10,7 @@ attach_as_each_user() {
         workload user=$user exec workload cpu=1 spawn=20 tell=told await=go join-spawned churn=20 \
             fork gamma=3 &
         read -r target <told
-        workload user=$user exec ptrace-rs record -p "$target" -o $user --ready-fd 3 3>ready &
+        workload user=$user exec ptrace-rs record --no-wakeups -p "$target" -o $user --ready-fd 3 3>ready &
         recorder=$!
         [ "$(cat ready)" = ready ]
         echo "user $user has $(count_events) events"
