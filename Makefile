@@ -10,7 +10,11 @@ TEST_PACKAGES := binutils zstd zip unzip time curl linux-perf chromium golang-go
 # the next cargo command compiles it, and so all of ptrace-rs, a second time.
 BUILD_LIBIPT := cargo build --locked -p libipt-sys
 
-.PHONY: build demo build-tests test test-vm bench instructions dist test-dist vendor lint set-up
+# The tests run the release build, so optimising the crate twice more for them would only cost time.
+TEST := cargo test --locked --config profile.dev.package.ptrace-rs.opt-level=0
+PROGRAM := $(abspath $(TARGET)/release/ptrace-rs)
+
+.PHONY: build demo build-tests test test-vm bench instructions dist test-dist vendor lint set-up set-up-vm
 
 build: set-up
 	$(BUILD_LIBIPT) --release
@@ -27,14 +31,18 @@ demo: build $(TARGET)/samples/demo
 build-tests: set-up
 	$(INSTALL) $(TEST_PACKAGES)
 	$(BUILD_LIBIPT)
-	cargo test --locked --no-run
+	$(TEST) --no-run
 
-test: build-tests
-	DEBUGINFOD_URLS= cargo test --locked
+test: build build-tests
+	PTRACE_RS=$(PROGRAM) DEBUGINFOD_URLS= $(TEST) --no-fail-fast
+
+# Fetches the kernel, builds the emulated PT unit and boots the guest once.
+set-up-vm: set-up
+	tests/vm/run-guest <(echo true) $(TARGET)/vm
 
 # ALL=1 adds the other CPU profiles, Linux 6.12 and the slow scenarios.
-test-vm: set-up
-	tests/vm/run-tests $(if $(ALL),--all)
+test-vm: build
+	PTRACE_RS=$(PROGRAM) tests/vm/run-tests $(if $(ALL),--all)
 
 # RECORDINGS names more folders that have a perf.data. `samples/remake orders` adds that one.
 bench: instructions
@@ -67,6 +75,7 @@ vendor:
 
 lint: set-up
 	cargo fmt --check
+	$(BUILD_LIBIPT)
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
 	scripts/lint

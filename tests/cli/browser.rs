@@ -81,7 +81,7 @@ impl Drop for Viewer {
 }
 
 fn view(sample: &Sample, arguments: &[&str]) -> Viewer {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ptrace-rs"));
+    let mut command = Command::new(crate::support::binary());
     command
         .args(["view", "--no-browser"])
         .args(arguments)

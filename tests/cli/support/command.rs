@@ -1,7 +1,7 @@
 //! Runs the binary as a user would.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub struct Run {
@@ -41,6 +41,11 @@ impl Run {
     }
 }
 
+/// The program under test: that of `PTRACE_RS`, or else the one that cargo built for the tests.
+pub fn binary() -> PathBuf {
+    std::env::var_os("PTRACE_RS").unwrap_or(env!("CARGO_BIN_EXE_ptrace-rs").into()).into()
+}
+
 /// Makes `folder` the command's home too, so that no `~/.debug` or cache interferes.
 pub fn at_home<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
     command.current_dir(folder).env("HOME", folder);
@@ -49,7 +54,7 @@ pub fn at_home<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
 
 #[track_caller]
 pub fn ptrace_rs(folder: &Path, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Run {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ptrace-rs"));
+    let mut command = Command::new(binary());
     at_home(&mut command, folder);
     Run::of(command.args(arguments))
 }

@@ -12,7 +12,7 @@ mod setup;
 mod stacks;
 mod timeline;
 
-pub use command::{Run, ptrace_rs};
+pub use command::{Run, binary, ptrace_rs};
 pub use program::Program;
 pub use program::number;
 pub use records::{AUXTRACE, Record, Records};

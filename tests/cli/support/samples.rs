@@ -7,7 +7,7 @@ use std::process::Command;
 use ptrace_rs::{DecodeOptions, OpenOptions, Recording, Slice, Stats};
 use tempfile::TempDir;
 
-use super::command::at_home;
+use super::command::{at_home, binary};
 use super::{Program, Run, Timeline, kernel, outline, ptrace_rs, script};
 
 pub struct Sample {
@@ -114,7 +114,7 @@ impl Sample {
     /// Runs a shell command beside the recording, with `ptrace-rs` on its path.
     #[track_caller]
     pub fn shell(&self, command: &str) -> Run {
-        let programs = Path::new(env!("CARGO_BIN_EXE_ptrace-rs")).parent().unwrap();
+        let programs = binary().parent().unwrap().to_owned();
         let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
         shell.args(["-eo", "pipefail", "-c", command]).env("PATH", path);
