@@ -53,7 +53,7 @@ check_paused_stays_small() {
             decodes
             called alpha=10 beta=0 gamma_ray=3
             within "sideband records with $mode" \
-                "$(stock_perf script -f --no-itrace --show-switch-events --show-task-events | wc -l)" 5 100
+                "$(stock_perf script -f --no-itrace --show-switch-events --show-task-events | grep -c PERF_RECORD)" 5 100
         )
     done
 }
@@ -67,7 +67,7 @@ check_forgotten_switches() {
     decodes
     called alpha=10 beta=0 gamma_ray=3
     [ "$(time_in not_recorded)" -gt 0 ] || fail "the time on the other CPU is not marked"
-    within "switches" "$(stock_perf script -f --no-itrace --show-switch-events | wc -l)" 10 4000
+    within "switches" "$(stock_perf script -f --no-itrace --show-switch-events | grep -c PERF_RECORD)" 10 4000
 }
 
 mount_cgroups() {

@@ -15,7 +15,8 @@ record_events() { ptrace-rs record --events page-faults,cpu-clock/period=20000/ 
 check_events() {
     ends_in_the_sample perf.data
     grep -qE '"main".*"alpha"' chains
-    equal samples "$(wc -l <chains)" "$(stock_perf script -i perf.data/data --no-itrace -F event | wc -l)"
+    equal samples "$(wc -l <chains)" \
+        "$(stock_perf script -i perf.data/data --no-itrace -F event | grep -cE 'page-faults|cpu-clock')"
     ptrace-rs report --event page-faults | grep -q ld-linux
 }
 
