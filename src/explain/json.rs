@@ -13,7 +13,7 @@ use super::standouts::{Standout, Standouts};
 use super::time_breakdown::{Activity, Totals};
 use crate::calls::{Histogram, Name, Names};
 use crate::engine::Stats;
-use crate::waits::{Evidence, Party};
+use crate::waits::Evidence;
 
 fn merged(mut object: Value, more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
@@ -166,14 +166,7 @@ fn slow_call(slow: &SlowCall, explanation: &Explanation) -> Value {
 
 fn holder(holder: &Holder) -> Value {
     json!({
-        "kind": match holder.party {
-            Party::Thread(_) => "thread",
-            Party::Untraced(_) => "untraced",
-            Party::Timer => "timer",
-            Party::Interrupt => "interrupt",
-            Party::Idle => "idle",
-            Party::Unknown => "unknown",
-        },
+        "kind": holder.party.kind(),
         "tid": holder.tid,
         "thread": holder.tid.map(|_| &holder.name),
         "evidence": holder.evidence.map(Evidence::name),

@@ -161,19 +161,11 @@ impl<'d, 'r> Waiting<'d, 'r> {
     }
 
     fn who(&self, party: Party) -> Who {
-        let kind = match party {
-            Party::Thread(_) => "thread",
-            Party::Untraced(_) => "untraced",
-            Party::Timer => "timer",
-            Party::Interrupt => "interrupt",
-            Party::Idle => "idle",
-            Party::Unknown => "unknown",
-        };
         let tid = match party {
             Party::Thread(thread) => Some(self.waits.names().ids(Track::Thread(thread)).1),
             _ => self.waits.tid(party),
         };
-        Who { name: self.waits.name(party), tid, party: kind }
+        Who { name: self.waits.name(party), tid, party: party.kind() }
     }
 
     /// Untraced threads of one name share a row, since a busy machine has hundreds.

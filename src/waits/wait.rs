@@ -23,6 +23,18 @@ impl Party {
     pub fn thread(self) -> Option<ThreadId> {
         if let Self::Thread(thread) = self { Some(thread) } else { None }
     }
+
+    /// Its name in JSON.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Thread(_) => "thread",
+            Self::Untraced(_) => "untraced",
+            Self::Timer => "timer",
+            Self::Interrupt => "interrupt",
+            Self::Idle => "idle",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,14 +1,15 @@
 //! A flight recorder's snapshots: each a recording of its own, of which only the worst are kept.
 //!
 //! A snapshot is built under a hidden name and renamed when it is whole, and only then is another
-//! deleted for it. Its data goes into a file whose room was reserved beforehand.
+//! deleted for it. Its data goes into a file whose room was reserved beforehand. Only if it outgrows
+//! that, and `--max-disk` has no more, are milder ones deleted first.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::budget::{BLOCK, Budget, Charge, disk_usage};
+use super::budget::{BLOCK, Budget, Charge, PER_FILE, disk_usage};
 use super::hook::Hook;
 use super::kept::{Kept, Rank};
 use super::one_file::write_batch;
@@ -25,9 +26,8 @@ use crate::recording::write::{DataFile, ImageStore, Preamble, reserve_room};
 
 const RESERVE: &str = ".reserve";
 const POOL: &str = ".code";
-/// Allows for a snapshot's features and small files, and for the folders of each file of code.
+/// Allows for a snapshot's features and small files.
 const PER_SNAPSHOT: u64 = 32 * BLOCK;
-const PER_IMAGE: u64 = 8 * BLOCK;
 
 /// Where the snapshot with this number is built.
 pub(super) fn staging(recording: &Path, number: u32) -> ImageStore {
@@ -101,20 +101,20 @@ impl Archive {
         let built = if is_outranked { Ok(None) } else { self.build(rank, &batch, code, &staging) };
         drop(batch);
         let _ = fs::remove_dir_all(&staging.0);
-        let added = built.map(|kept| {
-            kept.map(Arc::new).map_or_else(Default::default, |kept| {
-                let weak = Arc::downgrade(&kept);
-                self.kept.insert(self.kept.partition_point(|other| other.rank < rank), kept);
-                weak
-            })
+        let built = built.map(|kept| {
+            if let Some(kept) = kept {
+                let place = self.kept.partition_point(|other| other.rank < rank);
+                self.kept.insert(place, Arc::new(kept));
+            }
         });
         let excess = self.kept.len().saturating_sub(self.keep);
         self.kept.drain(..excess).for_each(Kept::evict);
         self.reserve();
         self.reporter.send(Report::Holds(self.holdings()));
-        match added.map(|added| added.upgrade()) {
+        // The room for the next one may have been made at the cost of this one.
+        match built.map(|()| self.kept.iter().find(|kept| kept.rank == rank)) {
             Ok(Some(kept)) => {
-                self.hook.iter().for_each(|hook| hook.offer(&kept));
+                self.hook.iter().for_each(|hook| hook.offer(kept));
                 Fate::Kept(kept.path.clone())
             }
             Ok(None) => Fate::Outranked,
@@ -160,7 +160,7 @@ impl Archive {
         let _jit_code = self.budget.charge_anyway(disk_usage(&staging.0));
         let preamble: usize = self.preamble.events.iter().map(|event| 16 * event.ids.len()).sum();
         let data_size = batch.size() + (preamble + self.preamble.records.len()) as u64;
-        let size = data_size + PER_SNAPSHOT + PER_IMAGE * code.len() as u64;
+        let size = data_size + PER_SNAPSHOT + PER_FILE * code.len() as u64;
         let uncopied = code.iter().filter(|image| self.pool.get(image).is_none());
         let uncopied: u64 = uncopied.map(|image| image.size + BLOCK).sum();
         let reserved = self.reserve.as_ref().map_or(0, |(_, charge)| charge.size);
@@ -187,14 +187,13 @@ impl Archive {
         save_clocks(staging)?;
         self.link_common_files(staging)?;
         for (image, place) in code.iter().zip(places) {
-            let failure = match place {
-                Place::New(entry) => self.link_code(image, &entry, staging).err().map(Some),
-                Place::Known => None,
-                Place::Taken => Some(None),
-            };
-            failure
-                .into_iter()
-                .for_each(|error| self.reporter.send(Report::NotCopied(image.path.clone(), error)));
+            match place {
+                Place::New(entry) => self
+                    .link_code(image, &entry, staging)
+                    .unwrap_or_else(|error| self.reporter.not_copied(&image.path, Some(error))),
+                Place::Known => {}
+                Place::Taken => self.reporter.not_copied(&image.path, None),
+            }
         }
         let path = self.folder.0.join(folder_name(rank.number, rank.span));
         fs::rename(&staging.0, &path)?;

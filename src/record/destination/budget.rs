@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// What file systems round a file or a folder up to.
 pub(super) const BLOCK: u64 = 4096;
+/// Allows for the folders that a file of code lies in.
+pub(super) const PER_FILE: u64 = 8 * BLOCK;
 
 #[derive(Clone)]
 pub(super) struct Budget {

@@ -4,16 +4,13 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::budget::{BLOCK, Budget};
+use super::budget::{Budget, PER_FILE};
 use super::placement::{Place, Placement, debug_files};
 use super::worker::{Report, Reporter, Worker};
 use crate::record::batch::Batch;
 use crate::record::code::Image;
 use crate::record::notice::Notice;
 use crate::recording::write::{DataFile, ImageStore, reserve_room};
-
-/// Allows for the folders that a file of code lies in.
-const PER_FILE: u64 = 8 * BLOCK;
 
 struct Copier {
     store: ImageStore,
@@ -77,14 +74,12 @@ impl OneFile {
     pub fn add_code(&mut self, image: Arc<Image>) {
         let place = self.placement.place(&image);
         self.copier.run(move |copier| {
-            let failure = match place {
-                Place::New(entry) => copier.copy(&image, &entry).err().map(Some),
-                Place::Known => image.copy_with(|_| Ok(())).err().map(Some),
-                Place::Taken => Some(None),
+            let copied = match place {
+                Place::New(entry) => copier.copy(&image, &entry),
+                Place::Known => image.copy_with(|_| Ok(())),
+                Place::Taken => return copier.reporter.not_copied(&image.path, None),
             };
-            failure.into_iter().for_each(|error| {
-                copier.reporter.send(Report::NotCopied(image.path.clone(), error))
-            });
+            copied.unwrap_or_else(|error| copier.reporter.not_copied(&image.path, Some(error)));
         });
     }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -29,6 +29,10 @@ impl Reporter {
         // A recorder that is gone needs no report, and one whose bell is full is awake.
         let _ = self.reports.send(report);
         let _ = (&*self.bell).write(&[0]);
+    }
+
+    pub fn not_copied(&self, path: &Path, error: Option<io::Error>) {
+        self.send(Report::NotCopied(path.to_owned(), error));
     }
 }
 

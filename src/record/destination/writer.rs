@@ -285,10 +285,7 @@ impl Destination<'_> {
             if options.archives() { staging(&self.store.0, number) } else { self.store.clone() };
         let shown = (options.mode == TraceMode::Snapshot).then_some(&pids[..]);
         if let Err(error) = inventory.jit.save(&store, now, shown, options.archives()) {
-            self.outcome
-                .inbox
-                .reporter
-                .send(Report::NotCopied("the code of a JIT".into(), Some(error)));
+            self.outcome.inbox.reporter.not_copied("the code of a JIT".as_ref(), Some(error));
         }
         match &self.form {
             Form::Archive { archive, .. } => {
