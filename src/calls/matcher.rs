@@ -6,11 +6,25 @@ use rustc_hash::FxHashMap;
 
 use super::event::FrameEvent;
 use super::key_cache::KeyCache;
-use super::name::Name;
+use super::name::{Label, Name, Subject};
 use super::names::Names;
 use crate::error::{Error, Result};
 use crate::image::query::{closeness, unknown_function};
 use crate::parallel::{Spares, lock};
+
+impl Names<'_> {
+    /// Whether a user who types `query` means this.
+    pub fn is_named(&self, query: &str, name: Name) -> bool {
+        let (text, images) = (self.of(name), self.images);
+        match name.subject() {
+            Subject::Function(start) => images.is_named(query, &text, start),
+            Subject::Label(Label::Inlined(scope)) => {
+                images.is_inlined_named(query, &text, images.scopes.get(scope).image)
+            }
+            Subject::Label(_) => closeness(query, &text).is_some(),
+        }
+    }
+}
 
 pub struct Matcher<'a> {
     names: &'a Names<'a>,
@@ -42,7 +56,7 @@ impl<'a> Matcher<'a> {
     fn matches(&self, name: Name) -> bool {
         let known = lock(&self.verdicts).get(&name).copied();
         known.unwrap_or_else(|| {
-            let verdict = closeness(self.query, &self.names.of(name)).is_some();
+            let verdict = self.names.is_named(self.query, name);
             lock(&self.verdicts).insert(name, verdict);
             verdict
         })

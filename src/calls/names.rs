@@ -23,7 +23,7 @@ pub struct TrackName {
 }
 
 pub struct Names<'a> {
-    images: &'a Images,
+    pub(super) images: &'a Images,
     tasks: &'a Tasks,
     /// Demangling is slow, and every batch asks again.
     known: RwLock<FxHashMap<Name, Arc<str>>>,

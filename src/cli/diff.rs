@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::input::{Opened, Reading};
+use super::input::{Naming, Opened, Reading};
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
@@ -51,6 +51,8 @@ pub struct Arguments {
     /// Print Markdown, for a pull request
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    #[command(flatten)]
+    naming: Naming,
     #[command(flatten)]
     reading: Reading,
 }
@@ -117,8 +119,14 @@ pub fn run(arguments: Arguments) -> Outcome {
     let left_out = listed - rows.len();
     rows.truncate(if arguments.top == 0 { usize::MAX } else { arguments.top });
 
-    let summary =
-        Summary { metric, total: comparison.total, findings: &findings, rows: &rows, left_out };
+    let summary = Summary {
+        metric,
+        total: comparison.total,
+        findings: &findings,
+        rows: &rows,
+        left_out,
+        style: arguments.naming.style(),
+    };
     let flaws = runs.iter().filter_map(|run| run.flaw.clone());
     let text = match (arguments.json, arguments.markdown) {
         (true, _) => format!(

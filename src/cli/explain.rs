@@ -5,7 +5,7 @@ use std::io::Read;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use super::input::{DEFAULT_INPUT, Input};
+use super::input::{DEFAULT_INPUT, Input, Naming};
 use super::outcome::{Outcome, deliver, unless_reader_left};
 use super::progress::with_progress;
 use super::timeline::{announce, check_output, default_shape};
@@ -50,6 +50,8 @@ pub struct Arguments {
     /// Write a timeline of just those calls, and of the threads that they waited for
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    naming: Naming,
 }
 
 pub fn run(mut arguments: Arguments) -> Outcome {
@@ -135,7 +137,7 @@ fn explain_calls(recording: &Recording, request: &Request, arguments: &Arguments
         let written = arguments.output.as_deref().map(write);
         let words = match arguments.json {
             true => format!("{:#}\n", explanation_json(&explanation)),
-            false => explanation_text(&explanation),
+            false => explanation_text(&explanation, arguments.naming.style()),
         };
         Ok((words, explanation.stats, written))
     })?;
@@ -158,7 +160,7 @@ fn list_functions(recording: &Recording, arguments: &Arguments) -> Outcome {
     })?;
     let words = match arguments.json {
         true => format!("{:#}\n", standouts_json(&found)),
-        false => standouts_text(&found),
+        false => standouts_text(&found, arguments.naming.style()),
     };
     print(recording, &words)?;
     trust::conclude(recording, &found.stats, &arguments.input)

@@ -11,6 +11,7 @@ use crate::engine::RawImage;
 use crate::output::Destination;
 use crate::recording::file_kind::FileKind;
 use crate::recording::{Capture, ClockRatios, CpuModel, InputFile};
+use crate::text::NameStyle;
 use crate::units::{IdList, parse_ids, parse_size, parse_time_range};
 use crate::{DecodeOptions, OpenOptions, Recording, Result};
 
@@ -107,6 +108,19 @@ impl CodeSearch {
             kcore_dir: self.kcore_dir.clone(),
             vmlinux: self.vmlinux.clone(),
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Naming {
+    /// Do not shorten long C++ and Rust names; JSON never does
+    #[arg(long)]
+    full_names: bool,
+}
+
+impl Naming {
+    pub fn style(&self) -> NameStyle {
+        if self.full_names { NameStyle::Full } else { NameStyle::Short }
     }
 }
 

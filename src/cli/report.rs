@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::export::{Tool, export, page_lines};
-use super::input::{Input, SourceSearch};
+use super::input::{Input, Naming, SourceSearch};
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
@@ -90,6 +90,8 @@ pub struct Arguments {
     /// Write to a file; .gz and .zst are compressed
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    naming: Naming,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -212,7 +214,9 @@ impl Arguments {
             let (waiting, by_thread) = (Waiting::find(&decoder)?, self.group_by.is_some());
             let summary = || waiting.summary(by_thread, self.sort);
             let bytes = match self.format {
-                Format::Table => waits::render(&summary(), self.top(path)).into_bytes(),
+                Format::Table => {
+                    waits::render(&summary(), self.top(path), self.naming.style()).into_bytes()
+                }
                 Format::Json => waits::to_json(summary(), &waiting.stats, self.top(path))?,
                 _ => self.render(&waiting.profile(by_thread), &waiting.stats, None, path)?,
             };
@@ -231,7 +235,7 @@ impl Arguments {
         if !profile.measures(weight) {
             return Err("samples do not count calls or instructions; leave out --weight".into());
         }
-        let top = self.top(path);
+        let (top, style) = (self.top(path), self.naming.style());
         let ranked = |mut sections: Vec<_>| {
             sections
                 .iter_mut()
@@ -241,8 +245,12 @@ impl Arguments {
         let whole = ranked(vec![profile.summary()]);
         let groups = self.group_by.map(|grouping| ranked(profile.sections(grouping)));
         Ok(match self.format {
-            Format::Table => table::render(profile, groups.as_ref().unwrap_or(&whole)).into_bytes(),
-            Format::Tree => tree::render(profile, weight, self.callers, self.cutoff).into_bytes(),
+            Format::Table => {
+                table::render(profile, groups.as_ref().unwrap_or(&whole), style).into_bytes()
+            }
+            Format::Tree => {
+                tree::render(profile, weight, self.callers, self.cutoff, style).into_bytes()
+            }
             Format::Json => json::Report::new(profile, &whole[0], &groups.unwrap_or_default())
                 .with_ledger(stats)
                 .to_bytes(),

@@ -3,7 +3,7 @@
 use super::findings::{Finding, Kind};
 use crate::profile::formats::table::aligned;
 use crate::profile::{Change, FunctionChange, Metric};
-use crate::text::printable;
+use crate::text::{NameStyle, printable};
 use crate::units::{counted, duration, grouped};
 
 const HEADINGS: [&str; 7] =
@@ -16,6 +16,7 @@ pub struct Summary<'a> {
     pub rows: &'a [&'a FunctionChange<'a>],
     /// How many functions of libraries changed, and have no row.
     pub left_out: usize,
+    pub style: NameStyle,
 }
 
 /// As a share of `base`; or once that is hard to read, as a factor.
@@ -54,8 +55,8 @@ impl Summary<'_> {
 
     /// `quote` sets a file's name off.
     fn sentence(&self, finding: &Finding, quote: fn(&str) -> String) -> String {
-        let (function, callee) =
-            (code(finding.function), code(finding.callee.as_deref().unwrap_or_default()));
+        let [function, callee] = [finding.function, finding.callee.as_deref().unwrap_or_default()]
+            .map(|name| code(&self.style.apply(name)));
         let at = finding
             .file
             .as_ref()
@@ -111,9 +112,9 @@ impl Summary<'_> {
         let sentences =
             self.findings.iter().map(|finding| self.sentence(finding, printable) + "\n");
         let headings = (!self.rows.is_empty()).then(|| HEADINGS.map(String::from).to_vec());
-        let table = headings
-            .into_iter()
-            .chain(self.rows.iter().map(|row| self.row(row, printable(row.name))));
+        let table = headings.into_iter().chain(
+            self.rows.iter().map(|row| self.row(row, printable(&self.style.apply(row.name)))),
+        );
         let remarks = self.remarks().map(|remark| remark + "\n");
         paragraphs([
             self.headline() + "\n",
@@ -131,8 +132,10 @@ impl Summary<'_> {
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let head = (!self.rows.is_empty())
             .then(|| line(HEADINGS.map(String::from).to_vec()) + "|--:|--:|--:|--:|--:|--:|---|\n");
-        let rows =
-            self.rows.iter().map(|row| line(self.row(row, code(row.name).replace('|', "\\|"))));
+        let rows = self
+            .rows
+            .iter()
+            .map(|row| line(self.row(row, code(&self.style.apply(row.name)).replace('|', "\\|"))));
         let remarks = self.remarks().map(|remark| remark + "\n");
         paragraphs([
             format!("**{}**\n", self.headline()),

@@ -3,13 +3,13 @@
 use super::cause::{Cause, Kind};
 use super::model::{Blamed, Group, SlowCall};
 use super::wait_text::{blame, manner, who};
-use super::wording::brief;
-use crate::calls::{Label, Names, Subject};
+use super::wording::{Wording, brief};
+use crate::calls::{Label, Subject};
 use crate::units::{duration, grouped};
 
 const MAX_BLAMED: usize = 3;
 
-fn place(cause: &Cause, names: &Names) -> String {
+fn place(cause: &Cause, names: &Wording) -> String {
     let function =
         cause.function.map_or("code with no known frame".into(), |name| brief(name, names));
     match &cause.source {
@@ -19,12 +19,12 @@ fn place(cause: &Cause, names: &Names) -> String {
 }
 
 /// The library's function that the user's frame was in.
-fn library_call(cause: &Cause, names: &Names) -> Option<String> {
+fn library_call(cause: &Cause, names: &Wording) -> Option<String> {
     let inner = cause.path.rsplit(|&name| Some(name) == cause.function).next()?;
     Some(brief(*inner.first().filter(|name| name.is_function())?, names))
 }
 
-pub fn headline(slow: &SlowCall, names: &Names) -> String {
+pub fn headline(slow: &SlowCall, names: &Wording) -> String {
     let cause = &slow.cause;
     let (place, time) = (place(cause, names), duration(cause.excess()));
     let more = if cause.typical_cost.is_some_and(|cost| cost.time > 0) { " more" } else { "" };
@@ -77,7 +77,7 @@ pub fn headline(slow: &SlowCall, names: &Names) -> String {
     }
 }
 
-pub fn group_headline(Group { cause, calls, blamed, .. }: &Group, names: &Names) -> String {
+pub fn group_headline(Group { cause, calls, blamed, .. }: &Group, names: &Wording) -> String {
     let what = match cause.kind {
         Kind::Callee | Kind::OwnCode => "work",
         Kind::Stall => "stalls",

@@ -7,9 +7,9 @@ use super::sites::{SeparatingBranch, SlowLine};
 use super::standouts::Standouts;
 use super::time_breakdown::{Activity, Totals};
 use super::wait_text::chain_lines;
-use super::wording::{brief, shortened};
+use super::wording::{Wording, brief};
 use crate::calls::Histogram;
-use crate::text::printable;
+use crate::text::{NameStyle, printable};
 use crate::units::{counted, duration, grouped, seconds};
 
 const BAR_WIDTH: u64 = 40;
@@ -26,14 +26,22 @@ fn noun(explanation: &Explanation) -> &'static str {
     if explanation.is_span { "span" } else { "call" }
 }
 
-pub fn explanation_text(explanation: &Explanation) -> String {
+pub fn explanation_text(explanation: &Explanation, style: NameStyle) -> String {
+    let names = &Wording { names: &explanation.names, style };
     let calls = (1..).zip(&explanation.slowest);
-    let calls = calls.map(|(rank, slow)| slow_call(rank, slow, explanation));
-    let overview = [summary(explanation), histogram(&explanation.durations), groups(explanation)];
+    let calls = calls.map(|(rank, slow)| slow_call(rank, slow, explanation, names));
+    let overview = [
+        summary(explanation, style),
+        histogram(&explanation.durations),
+        groups(explanation, names),
+    ];
     paragraphs(overview.into_iter().chain(calls))
 }
 
-pub fn standouts_text(Standouts { functions, slower_than, .. }: &Standouts) -> String {
+pub fn standouts_text(
+    Standouts { functions, slower_than, .. }: &Standouts,
+    style: NameStyle,
+) -> String {
     let slow = slower_than.map_or("twice the median".into(), duration);
     if functions.is_empty() {
         return format!("No function has a call that took over {slow}.\n");
@@ -51,7 +59,7 @@ pub fn standouts_text(Standouts { functions, slower_than, .. }: &Standouts) -> S
             &max,
             &slow,
             &duration(standout.excess),
-            &shortened(&standout.function),
+            &style.apply(&standout.function),
         ]));
     }
     let title =
@@ -67,9 +75,10 @@ fn percentile(durations: &Histogram, percent: u64) -> String {
     duration(durations.percentile(percent).unwrap_or(0))
 }
 
-fn summary(explanation: &Explanation) -> Vec<String> {
+fn summary(explanation: &Explanation, style: NameStyle) -> Vec<String> {
     let Explanation { durations, cut_calls, resolution, typical, .. } = explanation;
-    let (subject, noun) = (explanation.subject(), noun(explanation));
+    let subjects = Vec::from_iter(explanation.subjects.iter().map(|name| style.apply(name)));
+    let (subject, noun) = (subjects.join(" and "), noun(explanation));
     let [p50, p99, max] = [50, 99, 100].map(|percent| percentile(durations, percent));
     let mut lines = vec![match durations.count() {
         0 => format!("{subject}: no {noun} was seen whole, so there is none to compare with"),
@@ -96,8 +105,8 @@ fn summary(explanation: &Explanation) -> Vec<String> {
     lines
 }
 
-fn groups(explanation: &Explanation) -> Vec<String> {
-    let Explanation { groups, names, slow_calls, slowness, .. } = explanation;
+fn groups(explanation: &Explanation, names: &Wording) -> Vec<String> {
+    let Explanation { groups, slow_calls, slowness, .. } = explanation;
     let noun = noun(explanation);
     let did = match *slowness {
         Slowness::Chosen(time) | Slowness::Unusual(time) => format!("took over {}", duration(time)),
@@ -155,8 +164,13 @@ fn histogram(durations: &Histogram) -> Vec<String> {
     (first..=last).map(row).collect()
 }
 
-fn slow_call(rank: usize, slow: &SlowCall, explanation: &Explanation) -> Vec<String> {
-    let (call, names, noun) = (&slow.call, &explanation.names, noun(explanation));
+fn slow_call(
+    rank: usize,
+    slow: &SlowCall,
+    explanation: &Explanation,
+    names: &Wording,
+) -> Vec<String> {
+    let (call, noun) = (&slow.call, noun(explanation));
     let track = names.of_track(call.track);
     let number =
         call.events.map_or(String::new(), |_| format!("{noun} {} ", grouped(call.number + 1)));
@@ -172,13 +186,13 @@ fn slow_call(rank: usize, slow: &SlowCall, explanation: &Explanation) -> Vec<Str
     lines.push(format!("   cause: {caveat}{}", headline(slow, names)));
     lines.extend(slow.line.as_ref().map(slow_line));
     lines.extend(slow.separating_branch.as_ref().map(|branch| separating_branch(branch, noun)));
-    lines.extend(table(slow, explanation));
+    lines.extend(table(slow, explanation, names));
     lines.extend(chain_lines(slow, names));
     lines
 }
 
 /// The call beside the median one, by activity and then by callee.
-fn table(slow: &SlowCall, explanation: &Explanation) -> Vec<String> {
+fn table(slow: &SlowCall, explanation: &Explanation, names: &Wording) -> Vec<String> {
     let typical = explanation.typical.as_ref().filter(|_| slow.is_compared);
     let row = |label: &str, this: &str, usual: &str, rest: &str| match typical {
         Some(_) => format!("   {label:<12}{this:>12}{usual:>11}  {rest}"),
@@ -213,7 +227,7 @@ fn table(slow: &SlowCall, explanation: &Explanation) -> Vec<String> {
             Some(cost) => ("slower", duration(cost.time)),
             None => (if slow.is_compared { "extra" } else { "in" }, "-".into()),
         };
-        let name = format!("{indent}{}{times}", brief(branch.name, &explanation.names));
+        let name = format!("{indent}{}{times}", brief(branch.name, names));
         lines.push(row(label, &duration(branch.cost.time), &usual, &name));
     }
     lines

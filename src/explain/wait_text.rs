@@ -3,8 +3,7 @@
 use super::chain::{Holder, Waiting};
 use super::model::SlowCall;
 use super::outline::abridged;
-use super::wording::brief;
-use crate::calls::Names;
+use super::wording::{Wording, brief};
 use crate::units::duration;
 use crate::waits::{Evidence, Party, WaitKind};
 
@@ -38,7 +37,7 @@ pub fn who(holder: &Holder) -> String {
 }
 
 /// What a headline says of the chain: the thread that took the time, and where.
-pub fn blame(slow: &SlowCall, names: &Names) -> String {
+pub fn blame(slow: &SlowCall, names: &Wording) -> String {
     let Some(holder) = slow.chain.blamed().filter(|holder| holder.party != Party::Unknown) else {
         return String::new();
     };
@@ -63,7 +62,7 @@ fn with_evidence(holder: &Holder) -> String {
     holder.evidence.map_or(name.clone(), |evidence| format!("{name} ({})", evidence.name()))
 }
 
-fn account(waiting: &Waiting, names: &Names) -> String {
+fn account(waiting: &Waiting, names: &Wording) -> String {
     let place =
         waiting.function.map_or(String::new(), |name| format!(" in {}", brief(name, names)));
     let share = |holder: &Holder, whole: u64| match holder.time() < whole - whole / 10 {
@@ -96,7 +95,7 @@ fn account(waiting: &Waiting, names: &Names) -> String {
 }
 
 /// Each wait, followed by the calls of the thread that it was for.
-pub fn chain_lines(slow: &SlowCall, names: &Names) -> Vec<String> {
+pub fn chain_lines(slow: &SlowCall, names: &Wording) -> Vec<String> {
     let (mut lines, mut waiter) = (Vec::new(), names.of_track(slow.call.track).thread);
     for (index, waiting) in slow.chain.0.iter().enumerate() {
         lines.push(format!("   {waiter}: {}", account(waiting, names)));

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::event::{BranchKind, Place};
 use super::instructions::{Decoded, InstructionReader};
-use crate::image::query::closeness;
 use crate::image::{Images, Location};
 use crate::parallel::lock;
 use crate::pt::Mode;
@@ -14,23 +13,25 @@ use crate::pt::Mode;
 /// An index into a watch's edges. Numbers differ from run to run.
 pub type EdgeId = u32;
 
+type NameTest = dyn Fn(&str, Location, &Images) -> bool + Send + Sync;
+
 /// Which functions to watch.
 pub enum Watched {
     All,
-    Named(Box<dyn Fn(&str) -> bool + Send + Sync>),
+    Named(Box<NameTest>),
     /// By their starts.
     Functions(Vec<Location>),
 }
 
 impl Watched {
     pub fn by_name(is_watched: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        Self::Named(Box::new(is_watched))
+        Self::Named(Box::new(move |name, _, _| is_watched(name)))
     }
 
     /// Those that a user's query names.
     pub fn matching(query: &str) -> Self {
         let query = query.to_owned();
-        Self::by_name(move |name| closeness(&query, name).is_some())
+        Self::Named(Box::new(move |name, start, images| images.is_named(&query, name, start)))
     }
 }
 
@@ -128,7 +129,7 @@ impl Watch {
         let known =
             self.verdicts.read().unwrap_or_else(PoisonError::into_inner).get(&function).copied();
         known.unwrap_or_else(|| {
-            let verdict = is_watched(&images.function_name(function));
+            let verdict = is_watched(&images.function_name(function), function, images);
             self.verdicts.write().unwrap_or_else(PoisonError::into_inner).insert(function, verdict);
             verdict
         })

@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::debug::files::{DebugFiles, has_dwarf};
 use super::debug::{DebugInfo, embedded_symbols};
 use super::demangle::demangle;
-use super::elf::ElfFile;
+use super::elf::{ElfFile, ElfFunction};
+use super::ifunc::Implementations;
 use super::plt::Plt;
 use super::role::{Role, starts_like_a_thunk};
 use super::symbols::{Symbol, Symbols};
@@ -45,6 +46,7 @@ pub struct Binary {
     /// MiniDebugInfo.
     embedded: OnceLock<Option<ElfFile>>,
     symbols: OnceLock<Symbols>,
+    indirect: OnceLock<Implementations>,
     unwind: OnceLock<UnwindTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
     /// What was wrong with its debug files.
@@ -62,6 +64,7 @@ impl Binary {
             downloaded: OnceLock::new(),
             embedded: OnceLock::new(),
             symbols: OnceLock::new(),
+            indirect: OnceLock::new(),
             unwind: OnceLock::new(),
             debug_info: OnceLock::new(),
             problem: OnceLock::new(),
@@ -112,6 +115,16 @@ impl Binary {
     pub(super) fn dwarf_holder(&self, downloads: Downloads) -> Option<&ElfFile> {
         let own = Some(&self.elf).filter(|elf| has_dwarf(elf));
         own.or_else(|| self.separate(downloads).filter(|file| has_dwarf(file)))
+    }
+
+    /// Every function symbol, in no order, and with aliases and repeats.
+    pub fn functions(&self, downloads: Downloads) -> impl Iterator<Item = ElfFunction<'_>> {
+        let files = [&self.elf].into_iter().chain(self.stripped_symbols(downloads));
+        files.flat_map(ElfFile::functions)
+    }
+
+    pub(super) fn indirect(&self) -> &Implementations {
+        self.indirect.get_or_init(|| Implementations::read(&self.elf))
     }
 
     pub(super) fn symbols(&self) -> &Symbols {
@@ -192,7 +205,10 @@ impl Binary {
     pub fn name(&self, offset: u64) -> Option<String> {
         match self.plt.target(&self.elf, offset) {
             Some(target) => Some(format!("{}@plt", demangle(target))),
-            None => Some(demangle(self.symbols().name(self.symbols().starting_at(offset)?))),
+            None => match self.symbols().starting_at(offset) {
+                Some(symbol) => Some(demangle(self.symbols().name(symbol))),
+                None => self.indirect().names_of(offset).next().map(String::from),
+            },
         }
     }
 

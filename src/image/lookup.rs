@@ -10,7 +10,7 @@ use super::debug::files::DebugFiles;
 use super::debug::lines::{LineError, addresses_of_line};
 use super::demangle::demangle;
 use super::elf::{ElfFile, ElfFunction};
-use super::query::{self, Closeness, without_parameters};
+use super::query::{self, Closeness, literal_part, owner_of_closure};
 use super::search::SearchPaths;
 
 impl Binary {
@@ -19,15 +19,35 @@ impl Binary {
         Self::new(elf, DebugFiles::new(path, &SearchPaths::default().with_perf_caches()))
     }
 
-    /// Every function symbol, in no order, and with aliases and repeats.
-    pub fn functions(&self, downloads: Downloads) -> impl Iterator<Item = ElfFunction<'_>> {
-        let files = [&self.elf].into_iter().chain(self.stripped_symbols(downloads));
-        files.flat_map(ElfFile::functions)
-    }
-
     /// The functions that `query` names best, one for each address.
     pub fn functions_named(&self, query: &str, downloads: Downloads) -> Vec<ElfFunction<'_>> {
-        matching(query, self.functions(downloads))
+        let mut named = matching(query, self.functions(downloads));
+        let mut closures = self.closures_of(query, downloads);
+        closures.retain(|closure| self.is_named(query, &demangle(closure.name()), None));
+        // A mangled name means just that symbol.
+        if named.iter().any(|function| function.name() == query.as_bytes()) {
+            return named;
+        }
+        if !closures.is_empty() {
+            named.retain(|function| {
+                self.is_named(query, &demangle(function.name()), Some(function.address))
+            });
+        }
+        named.into_iter().chain(closures).collect()
+    }
+
+    /// The closures directly in the Rust functions that `query` names, one for each address.
+    pub fn closures_of(&self, query: &str, downloads: Downloads) -> Vec<ElfFunction<'_>> {
+        let needle = memmem::Finder::new(literal_part(query));
+        let is_closure = |function: &ElfFunction| {
+            let is_owner = |owner: &str| query::closeness(query, owner).is_some();
+            needle.find(function.name()).is_some()
+                && owner_of_closure(&demangle(function.name())).is_some_and(is_owner)
+        };
+        let mut closures = Vec::from_iter(self.functions(downloads).filter(is_closure));
+        closures.sort_by_key(|function| function.address);
+        closures.dedup_by_key(|function| function.address);
+        closures
     }
 
     /// The offsets that the unwind entry around `offset` covers, and whether they start with the
@@ -74,15 +94,6 @@ fn matching<'a>(
     matches.sort_by_key(|(_, function)| function.address);
     matches.dedup_by_key(|(_, function)| function.address);
     matches.into_iter().map(|(_, function)| function).collect()
-}
-
-/// A word of the query that any mangling of it contains.
-fn literal_part(query: &str) -> &str {
-    let path = without_parameters(query).split(['<', '{']).next().unwrap_or_default();
-    let word = path.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next();
-    // Operators and the commonest names in `std` are mangled to codes.
-    let is_encoded = query.contains("operator") || query.starts_with("std::") || !query.is_ascii();
-    word.filter(|_| !is_encoded).unwrap_or_default()
 }
 
 fn closeness(query: &str, symbol: &[u8]) -> Option<Closeness> {

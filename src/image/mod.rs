@@ -7,6 +7,7 @@ mod code;
 pub mod debug;
 mod demangle;
 mod elf;
+mod ifunc;
 mod images;
 mod jit;
 pub mod kallsyms;
@@ -14,6 +15,7 @@ mod kernel;
 mod location;
 #[cfg(recorder)]
 mod lookup;
+mod naming;
 mod plt;
 mod presence;
 pub mod query;

@@ -14,11 +14,16 @@ pub enum Presence {
 }
 
 impl Images {
-    /// Whether it is an IFUNC, which only picks an implementation when the program loads.
+    /// Whether it is an IFUNC that may pick an implementation which is shown under another name.
     pub fn is_indirect(&self, query: &str) -> bool {
-        let mut functions = self.binaries().flat_map(|binary| binary.elf.functions());
-        functions.any(|function| {
-            function.is_indirect && closeness(query, &demangle(function.name())).is_some()
+        let is_query = |name: &str| closeness(query, name).is_some();
+        self.binaries().any(|binary| {
+            let picked = binary.indirect().all().filter(|&(_, ifunc)| is_query(ifunc));
+            let shown = Vec::from_iter(picked.map(|(offset, _)| binary.name(offset)));
+            let is_own_name = |name: &Option<String>| name.as_deref().is_some_and(is_query);
+            let mut ifuncs = binary.elf.functions().filter(|function| function.is_indirect);
+            ifuncs.any(|function| is_query(&demangle(function.name())))
+                && (shown.is_empty() || !shown.iter().all(is_own_name))
         })
     }
 
@@ -49,8 +54,7 @@ impl Images {
 
 /// Each function's name and linked address.
 fn symbols(binary: &Binary) -> impl Iterator<Item = (String, u64)> {
-    let files = [&binary.elf].into_iter().chain(binary.stripped_symbols(Downloads::Forbidden));
-    files
-        .flat_map(|elf| elf.functions())
+    binary
+        .functions(Downloads::Forbidden)
         .map(|function| (demangle(function.name()), function.address))
 }

@@ -26,6 +26,7 @@ mod kernels;
 mod ledger;
 mod losses;
 mod manual;
+mod names;
 mod notes;
 mod outputs;
 mod packets;

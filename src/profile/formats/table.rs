@@ -1,7 +1,7 @@
 //! The report as a table of functions.
 
 use crate::profile::{Cost, Kind, Metric, Profile, Row, Section};
-use crate::text::printable;
+use crate::text::{NameStyle, printable};
 use crate::units::{duration, grouped};
 
 const TRACE_HEADINGS: &[&str] =
@@ -58,7 +58,7 @@ pub fn describe(profile: &Profile, cost: Cost) -> String {
     }
 }
 
-pub fn render(profile: &Profile, sections: &[Section]) -> String {
+pub fn render(profile: &Profile, sections: &[Section], style: NameStyle) -> String {
     let (metric, whole) = (profile.main_metric(), profile.total());
     let headings = if profile.is_sampled { SAMPLE_HEADINGS } else { TRACE_HEADINGS };
     let mut lines = vec![vec![describe(profile, whole)]];
@@ -70,7 +70,7 @@ pub fn render(profile: &Profile, sections: &[Section]) -> String {
             lines.push(vec![format!("{}: {share}, {cost}", printable(section.name))]);
         }
         lines.push(headings.iter().chain(&["Function"]).map(|&heading| heading.into()).collect());
-        lines.extend(section.rows.iter().map(|row| cells(profile, row, whole[metric])));
+        lines.extend(section.rows.iter().map(|row| cells(profile, row, whole[metric], style)));
         if section.omitted > 0 {
             lines.push(vec![format!(
                 "... {} more; --top 0 shows all",
@@ -94,7 +94,7 @@ pub fn render(profile: &Profile, sections: &[Section]) -> String {
     aligned(&lines) + if legend.is_empty() { "" } else { "\n" } + &legend
 }
 
-fn cells(profile: &Profile, row: &Row, whole: u64) -> Vec<String> {
+fn cells(profile: &Profile, row: &Row, whole: u64, style: NameStyle) -> Vec<String> {
     let metric = profile.main_metric();
     let time = |time| amount(profile, Metric::Time, time);
     let mut cells = Vec::new();
@@ -113,6 +113,6 @@ fn cells(profile: &Profile, row: &Row, whole: u64) -> Vec<String> {
             [50, 99, 100].map(|percent| row.durations.percentile(percent).map_or("-".into(), time)),
         );
     }
-    cells.push(title(&row.function.name, &row.function.file));
+    cells.push(title(&style.apply(&row.function.name), &row.function.file));
     cells
 }

@@ -4,10 +4,17 @@ use std::cmp::Reverse;
 
 use super::table::{aligned, amount, describe, share, title};
 use crate::profile::{Metric, Profile, ROOT};
+use crate::text::NameStyle;
 use crate::units::grouped;
 
 /// `cutoff` is the share of the whole below which a branch is left out.
-pub fn render(profile: &Profile, weight: Metric, callers: bool, cutoff: f64) -> String {
+pub fn render(
+    profile: &Profile,
+    weight: Metric,
+    callers: bool,
+    cutoff: f64,
+    style: NameStyle,
+) -> String {
     let whole = profile.total();
     let least = ((whole[weight] as f64 * cutoff) as u64).max(1);
     let tree = profile.shallow_tree();
@@ -39,7 +46,7 @@ pub fn render(profile: &Profile, weight: Metric, callers: bool, cutoff: f64) -> 
         cells.extend(
             counts_calls.then(|| grouped(if callers { total.calls } else { node.own.calls })),
         );
-        cells.push("  ".repeat(depth) + &title(&function.name, &function.file));
+        cells.push("  ".repeat(depth) + &title(&style.apply(&function.name), &function.file));
         lines.push(cells);
     }
     aligned(&lines)

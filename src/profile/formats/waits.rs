@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::table::{aligned, share};
 use crate::engine::{Ledger, Stats};
 use crate::profile::waiting::{Place, Row, Sum, WaitSummary, Waker, Who};
-use crate::text::printable;
+use crate::text::{NameStyle, printable};
 use crate::units::{duration, grouped};
 
 /// Keeps the first `top` of each list.
@@ -38,15 +38,16 @@ fn describe(who: &Who) -> String {
     format!("{}{tid}{note}", who.name)
 }
 
-fn describe_waker(waker: &Waker) -> String {
-    let place = waker.function.as_ref().map_or(String::new(), |name| format!(" in {name}"));
+fn describe_waker(waker: &Waker, style: NameStyle) -> String {
+    let place =
+        waker.function.as_ref().map_or(String::new(), |name| format!(" in {}", style.apply(name)));
     describe(&waker.who) + &place
 }
 
 /// With whoever ended most of the waiting there.
-fn describe_place(Row { key, sum, wakers }: &Row<Place>) -> String {
+fn describe_place(Row { key, sum, wakers }: &Row<Place>, style: NameStyle) -> String {
     let mut text = key.kind.to_owned();
-    text.extend(key.function.as_ref().map(|name| format!(" in {name}")));
+    text.extend(key.function.as_ref().map(|name| format!(" in {}", style.apply(name))));
     text.extend(key.thread.as_ref().map(|thread| format!(" on {}", describe(thread))));
     if let Some(first) = wakers.first() {
         let same = wakers.iter().filter(|row| row.key.who == first.key.who);
@@ -76,7 +77,7 @@ fn table(
     }
 }
 
-pub fn render(summary: &WaitSummary, top: usize) -> String {
+pub fn render(summary: &WaitSummary, top: usize, style: NameStyle) -> String {
     let WaitSummary { total, places, wakers, cpu_users, .. } = summary;
     let cells = |sum: &Sum, [a, b]: [String; 2], text: String| {
         let (blocked, runnable) = (duration(sum.blocked_ns), duration(sum.runnable_ns));
@@ -99,11 +100,15 @@ pub fn render(summary: &WaitSummary, top: usize) -> String {
     )]];
     let rows = places.iter().map(|row| {
         let times = [row.sum.durations.percentile(50).unwrap_or(0), row.sum.max_ns];
-        cells(&row.sum, times.map(duration), describe_place(row))
+        cells(&row.sum, times.map(duration), describe_place(row, style))
     });
     table(&mut lines, &["Share", "Blocked", "Runnable", "Waits", "p50", "Max", "Where"], rows, top);
     let rows = wakers.iter().map(|row| {
-        cells(&row.sum, [row.sum.seen, row.sum.likely].map(grouped), describe_waker(&row.key))
+        cells(
+            &row.sum,
+            [row.sum.seen, row.sum.likely].map(grouped),
+            describe_waker(&row.key, style),
+        )
     });
     let headings = ["Share", "Blocked", "Runnable", "Waits", "Seen", "Likely", "Ended by"];
     table(&mut lines, &headings, rows, top);
