@@ -5,7 +5,8 @@ use crate::support::*;
 
 /// Runs `command` with an output whose reader has already gone.
 fn unread(sample: &Sample, command: &str) -> Run {
-    sample.shell(&format!("exec 3> >(:); wait $!; ptrace-rs {command} >&3"))
+    // Bash's `wait` fails if the reader ended just before it.
+    sample.shell(&format!("exec 3> >(:); wait $! || true; ptrace-rs {command} >&3"))
 }
 
 #[test]
