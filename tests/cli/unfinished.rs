@@ -58,9 +58,12 @@ mod recorders {
         let sample = workload("-O2 -static");
         let size = sample.read("split").len() >> 10;
         // With the first limit the program cannot be saved, and with the second the samples cannot.
-        for (limit, flags) in [(size / 2, "--call-graph fp"), (size + 1, "-F 5k")] {
-            let record =
-                format!("ptrace-rs record --no-wakeups --sampling --full {flags} -- ./split");
+        // A snapshot brings more of them at once than there is room for.
+        let (program, samples) = (size / 2, size + 1);
+        for (limit, flags) in
+            [(program, "--full --call-graph fp"), (samples, "--full -F 5k"), (samples, "-F 5k")]
+        {
+            let record = format!("ptrace-rs record --no-wakeups --sampling {flags} -- ./split");
             sample
                 .shell(&format!("trap '' XFSZ; ulimit -f {limit}; {record}"))
                 .fails(1, "cannot write");

@@ -17,6 +17,7 @@ use super::tracing_data;
 use crate::recording::format::{
     HEADER_SIZE, MAGIC, TYPE_TRACEPOINT, TYPE_UNDESCRIBED_TRACEPOINT, feature, record,
 };
+use crate::recording::framing::Framing;
 
 const DATA_SIZE_FIELD: u64 = 48;
 const FEATURE_BITS_FIELD: u64 = 72;
@@ -132,12 +133,17 @@ impl DataFile {
         Ok(())
     }
 
+    /// Writes in pieces, so that a disk that fills keeps the start of however large a batch.
     pub fn flush(&mut self) -> io::Result<()> {
-        if self.unwritten.is_empty() {
-            return Ok(());
-        }
         let records = std::mem::take(&mut self.unwritten);
-        self.commit(&[&records])
+        let mut rest = &records[..];
+        while !rest.is_empty() {
+            let mut ends = Framing::new(rest, 0..rest.len()).map(|record| record.payload.end);
+            let size = ends.find(|&end| end >= FLUSH_THRESHOLD).unwrap_or(rest.len());
+            self.commit(&[&rest[..size]])?;
+            rest = &rest[size..];
+        }
+        Ok(())
     }
 
     fn commit(&mut self, parts: &[&[u8]]) -> io::Result<()> {
