@@ -35,6 +35,7 @@ build-tests: set-up
 
 test: build build-tests
 	PTRACE_RS=$(PROGRAM) DEBUGINFOD_URLS= $(TEST) --no-fail-fast
+	cargo test --locked --manifest-path markers/Cargo.toml --target-dir $(TARGET)/markers
 
 # Fetches the kernel, builds the emulated PT unit and boots the guest once.
 set-up-vm: set-up
