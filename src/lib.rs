@@ -45,6 +45,7 @@ mod pt;
 #[cfg(recorder)]
 mod record;
 mod recording;
+mod requests;
 mod samples;
 mod stack;
 #[cfg(test)]

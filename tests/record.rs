@@ -45,6 +45,7 @@ fn bad_flags_are_usage_errors_that_show_the_right_form() {
         ("--trigger 0xzz", "hex digits"),
         ("--filter a,", "FIRST,LAST"),
         ("--start-paused", "--control"),
+        ("--task serve --scope kernel", "--scope both"),
         ("-p 1", "cannot be used with"),
         ("-C 3-1", "8,9-11"),
         ("-a --per-thread", "cannot be used with"),
@@ -71,7 +72,7 @@ fn the_header_links_from_c_and_cpp_together_and_keeps_its_marker() {
             command.args(arguments.split(' ')).current_dir(&folder).status().unwrap().success()
         );
     };
-    let call = "{ ptrace_rs_trigger_if_slower(ptrace_rs_now(), 50000, 1); return 0; }";
+    let call = "{ ptrace_rs_begin(\"f\", 1); ptrace_rs_trigger_if_slower(ptrace_rs_now(), 50000, 1); return 0; }";
     for (file, function) in [("main.c", "main"), ("other.cc", "other")] {
         let source = format!("#include \"ptrace_rs.h\"\nint {function}(void) {call}\n");
         fs::write(folder.path().join(file), source).unwrap();

@@ -10,7 +10,7 @@ STATIC = $(FLAGS) -static
 DEBUG = $(subst $(STRIP),,$(STATIC)) -g -fdebug-prefix-map=$(CURDIR)=.
 RUSTC = rustc --edition 2024 -D warnings -O -C strip=debuginfo -C target-feature=+crt-static
 WORKLOADS = demo processes calls signals exceptions fibers retpoline rust-panics ocaml goroutines \
-    stalls lines orders lock waits rust-waits
+    stalls lines orders lock waits rust-waits tasks
 
 .PHONY: all $(WORKLOADS)
 all: $(WORKLOADS)
@@ -62,6 +62,11 @@ lock waits: %: $(OUT)/%
 
 rust-waits: $(OUT)/rust-waits
 	$(RUSTC) rust-waits/waits.rs -o $</waits
+
+tasks: $(OUT)/tasks
+	cargo rustc --quiet --locked --release --manifest-path tasks/Cargo.toml --target-dir $(OUT)/cargo \
+	    -- -D warnings -C target-feature=+crt-static --remap-path-prefix $(CURDIR)/tasks=.
+	cp $(OUT)/cargo/release/tasks $<
 
 rust-panics: $(OUT)/rust-panics
 	$(RUSTC) rust-panics/panics.rs -o $</panics

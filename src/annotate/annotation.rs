@@ -6,8 +6,9 @@ use super::counts::Counts;
 use super::figures::{Figures, Meter, Times};
 use super::line_tree::{LineNode, line_tree, origin};
 use super::listing::Listing;
-use super::sources::{Sources, is_library_source};
+use super::sources::Sources;
 use crate::flow::Disassembler;
+use crate::image::is_library_source;
 use crate::image::{Images, Location, ScopeId, SourceLine};
 
 /// A longer stretch of lines that have no code is left out.

@@ -4,7 +4,7 @@ use iced_x86::Mnemonic;
 
 use super::figures::Meter;
 use super::listing::{Instruction, Listing};
-use super::sources::is_library_source;
+use crate::image::is_library_source;
 use crate::image::{Images, Location, ScopeId, SourceLine};
 
 /// A line of the function, or of one copy of an inlined function.

@@ -24,5 +24,5 @@ pub use driver::annotate;
 pub use figures::Meter;
 pub use line_tree::{LineNode, line_tree, own_line};
 pub use listing::Listing;
-pub use sources::{Sources, Status, is_library_source};
+pub use sources::{Sources, Status};
 pub use tally::Tally;

@@ -8,21 +8,11 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::image::{Images, Location};
+use crate::image::{Images, Location, is_library_source};
 
 const MAX_BYTES: u64 = 64 << 20;
 /// A minified or generated line is cut to this many characters.
 const MAX_LINE: usize = 400;
-
-/// Whether a file belongs to a toolchain or a package, and so is not the user's to change.
-pub fn is_library_source(path: &str) -> bool {
-    ["/usr/include/", "/usr/lib/", "/usr/local/go/", "/usr/share/go", "/rustc/", "/rust/deps/"]
-        .iter()
-        .any(|start| path.starts_with(start))
-        || ["/.cargo/registry/", "/.rustup/", "/include/c++/", "/go/pkg/mod/"]
-            .iter()
-            .any(|part| path.contains(part))
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -28,6 +28,8 @@ pub enum Label {
     TruncatedStack,
     /// The exception of one of the recorder's own breakpoints.
     Breakpoint,
+    /// In an explanation: the time between two pieces of a task or a request.
+    Await,
 }
 
 impl Label {
@@ -62,7 +64,7 @@ pub enum Subject {
 const IS_LABEL: u64 = 1 << Location::BITS;
 
 /// Each label at the index that encodes it.
-fn labels(payload: u32) -> [Label; 20] {
+fn labels(payload: u32) -> [Label; 21] {
     use Label::{
         Blocked, Fault, Filtered, Gap, Interrupt, Preempted, Signal, SystemCall, Thread, Untraced,
     };
@@ -88,6 +90,7 @@ fn labels(payload: u32) -> [Label; 20] {
         Label::Guest,
         Gap(Cause::UnknownInstruction(image)),
         Label::Breakpoint,
+        Label::Await,
     ]
 }
 

@@ -32,8 +32,8 @@ const DEFAULT_FUNCTIONS: usize = 15;
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// The function, whose namespaces and parameters may be left out, or a span START,STOP
-    /// [default: the spans that fired the trigger, or else a list of functions that stand out]
+    /// The function, whose namespaces and parameters may be left out, a marked request's name, or a
+    /// span START,STOP [default: the spans that fired the trigger, or else a list of functions that stand out]
     function: Option<String>,
     /// How many of the slowest calls to explain one by one [default: 3, or 15 functions]
     #[arg(short = 'n', long, value_name = "N")]
@@ -132,8 +132,7 @@ fn explain_calls(recording: &Recording, request: &Request, arguments: &Arguments
     let (words, stats, written) = with_progress("decoding", |progress| -> Result<_> {
         let decoder = Decoder::new(recording, &arguments.options(), DEFAULT_CHUNK_SIZE, progress)?;
         let explanation = explain(&decoder, request)?;
-        let write =
-            |path| (write_excerpts(&decoder, &explanation.slowest, default_shape(), path), path);
+        let write = |path| (write_excerpts(&decoder, &explanation, default_shape(), path), path);
         let written = arguments.output.as_deref().map(write);
         let words = match arguments.json {
             true => format!("{:#}\n", explanation_json(&explanation)),

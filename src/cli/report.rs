@@ -1,5 +1,6 @@
 //! `ptrace-rs report`.
 
+use std::cmp::Reverse;
 use std::error::Error;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -9,11 +10,13 @@ use super::input::{Input, Naming, SourceSearch};
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
+use crate::calls::Names;
 use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder};
 use crate::image::query::{closeness, unknown_function};
 use crate::output::Destination;
-use crate::profile::formats::{folded, html, json, pprof, table, tree, waits};
+use crate::profile::formats::{folded, html, json, pprof, requests, table, tree, waits};
 use crate::profile::{Grouping, Metric, Profile, Request, Rule, Section, SortKey, Waiting};
+use crate::requests::{Summary, find_requests, summarise};
 use crate::units::{grouped, parse_count, parse_percent};
 use crate::{DecodeOptions, Recording, Stats};
 
@@ -78,6 +81,9 @@ pub struct Arguments {
     /// Rank just that time: by where threads waited, and by who ended the wait
     #[arg(long, conflicts_with_all = ["on_cpu", "event", "forbid", "weight"])]
     waits: bool,
+    /// List each task and marked request, by its start or with --sort max by its duration
+    #[arg(long, conflicts_with_all = ["waits", "on_cpu", "event", "forbid", "weight", "group_by"])]
+    requests: bool,
     /// Exit with status 3 if INNER runs under OUTER
     #[arg(long, value_name = "OUTER:INNER")]
     forbid: Vec<Rule>,
@@ -96,6 +102,13 @@ pub struct Arguments {
     input: Input,
     #[command(flatten)]
     sources: SourceSearch,
+}
+
+/// What only some formats show.
+struct Extras<'a> {
+    lines: Option<serde_json::Value>,
+    requests: Vec<Summary<'a>>,
+    names: &'a Names<'a>,
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
@@ -123,6 +136,9 @@ pub fn run(arguments: Arguments) -> Outcome {
     let (mut bytes, mut stats, with_jumpers) = if arguments.waits {
         let (bytes, stats) = arguments.report_waits(&recording, &options, &path)?;
         (bytes, stats, None)
+    } else if arguments.requests {
+        let (bytes, stats) = arguments.list_requests(&recording, &options, &path)?;
+        (bytes, stats, None)
     } else {
         let profiled = with_progress("decoding", |progress| match &arguments.event {
             Some(event) => recording.profile_event(&options, event, by_thread, progress),
@@ -130,8 +146,13 @@ pub fn run(arguments: Arguments) -> Outcome {
         })?;
         let has_lines = arguments.format == Format::Html && !profiled.profile.is_sampled;
         let lines = has_lines.then(|| page_lines(&recording, &options, &profiled.profile, folders));
-        let bytes =
-            arguments.render(&profiled.profile, &profiled.stats, lines.transpose()?, &path)?;
+        let names = recording.names();
+        let extras = Extras {
+            lines: lines.transpose()?,
+            requests: summarise(&profiled.requests.list, &names),
+            names: &names,
+        };
+        let bytes = arguments.render(&profiled.profile, &profiled.stats, extras, &path)?;
         (bytes, profiled.stats, profiled.with_jumpers)
     };
     if arguments.format == Format::Pprof && !output.is_compressed() {
@@ -169,10 +190,11 @@ impl Arguments {
             && self.event.is_none()
             && self.group_by.is_none()
             && !self.waits
+            && !self.requests
         {
             true => Ok(Some(tool)),
             false => Err(
-                "this format counts lines or addresses; leave out --forbid, --event, --group-by and --waits",
+                "this format counts lines or addresses; leave out --forbid, --event, --group-by, --waits and --requests",
             ),
         }
     }
@@ -218,17 +240,55 @@ impl Arguments {
                     waits::render(&summary(), self.top(path), self.naming.style()).into_bytes()
                 }
                 Format::Json => waits::to_json(summary(), &waiting.stats, self.top(path))?,
-                _ => self.render(&waiting.profile(by_thread), &waiting.stats, None, path)?,
+                _ => {
+                    let extras =
+                        Extras { lines: None, requests: Vec::new(), names: &recording.names() };
+                    self.render(&waiting.profile(by_thread), &waiting.stats, extras, path)?
+                }
             };
             Ok((bytes, waiting.stats))
         })
+    }
+
+    fn list_requests(
+        &self,
+        recording: &Recording,
+        options: &DecodeOptions,
+        path: &Path,
+    ) -> Result<(Vec<u8>, Stats), Box<dyn Error>> {
+        if !matches!(self.format, Format::Table | Format::Json) {
+            return Err(
+                "--requests gives a table or JSON; choose one of those with --format".into()
+            );
+        }
+        let (mut found, mut stats) = with_progress("decoding", |progress| {
+            find_requests(&Decoder::new(recording, options, DEFAULT_CHUNK_SIZE, progress)?)
+        })?;
+        stats.warnings.append(&mut found.warnings);
+        if found.list.is_empty() {
+            trust::print(&stats);
+            return Err(
+                "the selection has no tasks or marked requests; record a trace with --task \
+                FUNCTION, or of a program with markers (stock perf needs the term ptw)"
+                    .into(),
+            );
+        }
+        if self.sort == SortKey::Max {
+            found.list.sort_by_key(|request| Reverse(request.duration()));
+        }
+        let (names, top) = (recording.names(), self.top(path));
+        let text = match self.format {
+            Format::Json => requests::list_json(&found.list, &names, top, &stats),
+            _ => requests::list_table(&found.list, &names, top, self.naming.style()),
+        };
+        Ok((text.into_bytes(), stats))
     }
 
     fn render(
         &self,
         profile: &Profile,
         stats: &Stats,
-        lines: Option<serde_json::Value>,
+        Extras { lines, requests, names }: Extras,
         path: &Path,
     ) -> Result<Vec<u8>, Box<dyn Error>> {
         let weight = self.weight.unwrap_or(profile.main_metric());
@@ -246,12 +306,16 @@ impl Arguments {
         let groups = self.group_by.map(|grouping| ranked(profile.sections(grouping)));
         Ok(match self.format {
             Format::Table => {
-                table::render(profile, groups.as_ref().unwrap_or(&whole), style).into_bytes()
+                let functions = table::render(profile, groups.as_ref().unwrap_or(&whole), style);
+                (functions + &requests::summary_table(&requests, names, style)).into_bytes()
             }
             Format::Tree => {
                 tree::render(profile, weight, self.callers, self.cutoff, style).into_bytes()
             }
             Format::Json => json::Report::new(profile, &whole[0], &groups.unwrap_or_default())
+                .with_requests(
+                    requests.iter().map(|it| requests::summary_json(it, names)).collect(),
+                )
                 .with_ledger(stats)
                 .to_bytes(),
             Format::Folded => folded::render(profile, weight),

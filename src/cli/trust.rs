@@ -27,6 +27,12 @@ pub fn print(stats: &Stats) {
             grouped(stats.waits_left_out)
         ));
     }
+    if stats.requests_left_out > 0 {
+        say(format_args!(
+            "note: to fit --max-slices, {} of the shortest tasks and requests, or of their instants, are not drawn",
+            grouped(stats.requests_left_out)
+        ));
+    }
     say(line(stats) + &stats.thinning.map_or(String::new(), |thinning| {
         format!(
             "; to fit --max-slices, left out {} slices shorter than {} and folded {} loops (`report` still counts everything)",

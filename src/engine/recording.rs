@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use super::options::OpenOptions;
@@ -16,6 +17,8 @@ use crate::recording::{Capture, InputFile};
 pub struct Recording {
     pub(crate) capture: Capture,
     pub(crate) images: Images,
+    /// Some pass has met a value from PTWRITE, which may be a marker's.
+    pub(crate) has_writes: AtomicBool,
     pub(super) opening_seconds: f64,
 }
 
@@ -46,7 +49,8 @@ impl Recording {
         )?;
         capture.warnings.extend(warnings);
         place_records_in_trace(&mut capture, &images);
-        Ok(Self { capture, images, opening_seconds: started.elapsed().as_secs_f64() })
+        let opening_seconds = started.elapsed().as_secs_f64();
+        Ok(Self { capture, images, has_writes: false.into(), opening_seconds })
     }
 
     pub(crate) fn names(&self) -> Names<'_> {

@@ -29,6 +29,8 @@ pub struct Stats {
     pub(crate) thinning: Option<Thinning>,
     /// The shortest waits, which have no thread states and arrows, to fit that budget.
     pub(crate) waits_left_out: u64,
+    /// The same for the shortest tasks and marked requests, and for markers' instants.
+    pub(crate) requests_left_out: u64,
     /// Samples of any event.
     pub samples: u64,
     /// Set if the recording has no trace: the event whose samples the stacks come from.

@@ -21,6 +21,8 @@ pub struct Call {
     /// Its entry or its return was not seen.
     pub is_cut: bool,
     pub has_gap: bool,
+    /// The index of the task or the marked request that it is, or is a piece of.
+    pub request: Option<u32>,
 }
 
 impl Call {
@@ -35,6 +37,7 @@ impl Call {
             duration: end.saturating_sub(start),
             is_cut: false,
             has_gap: false,
+            request: None,
         }
     }
 
@@ -61,11 +64,17 @@ impl Call {
         (Reverse(self.duration), self.start, self.track, self.number)
     }
 
+    /// Whether the trace has its ends. If not, the recorder's breakpoints timed it.
+    pub fn is_traced(&self) -> bool {
+        self.events.is_some() || self.request.is_some()
+    }
+
     pub fn is_of_function(&self) -> bool {
         self.function != Name::NONE
     }
 
     pub fn is(&self, other: &Self) -> bool {
-        (self.track, self.events, self.start) == (other.track, other.events, other.start)
+        let identity = |call: &Self| (call.track, call.events, call.start, call.request);
+        identity(self) == identity(other)
     }
 }

@@ -96,8 +96,8 @@ impl<T> CallTrees<'_, T> {
             run.remarks.split_at(run.remarks.partition_point(|remark| remark.0 < piece.from));
         let latest_ratio = earlier.iter().rev().find_map(|&(.., remark)| ratio_in(remark));
         let mut ratio = latest_ratio.or(run.core_ratio).unwrap_or(0);
-        // Instructions are counted between events, so times alone cannot bound them.
-        let work = run.work.as_deref().filter(|_| call.events.is_some());
+        // Instructions are counted between events, so times alone cannot bound them. A marker is a call.
+        let work = run.work.as_deref().filter(|_| call.is_traced());
         let work_before = |index: usize| match work {
             Some(work) if piece.began_earlier || index > piece.from => {
                 work.get(index).map_or(run.trailing_work, |&work| work.into())
@@ -130,7 +130,7 @@ impl<T: Send> Consumer for CallTrees<'_, T> {
     type Part = Trees<T>;
 
     fn needs(&self) -> Needs {
-        Needs { callers: true, work: self.calls.iter().any(|call| call.events.is_some()) }
+        Needs { callers: true, work: self.calls.iter().any(Call::is_traced) }
     }
 
     fn map(&self, run: &Run) -> Trees<T> {

@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use super::call_tree::is_inlined;
 use super::comparison::{Baseline, Comparison};
+use super::sites::SlowLine;
 use super::time_breakdown::{Activity, Breakdown};
 use crate::calls::{Label, Name};
 use crate::image::SourceLine;
 use crate::profile::{Cost, NodeId, ROOT};
+use crate::requests::Await;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -21,6 +23,7 @@ pub enum Kind {
     SystemCall,
     Preempted,
     Blocked,
+    Await,
     Gap,
 }
 
@@ -35,6 +38,7 @@ impl Kind {
             Self::SystemCall => "system_call",
             Self::Preempted => "preempted",
             Self::Blocked => "blocked",
+            Self::Await => "await",
             Self::Gap => "gap",
         }
     }
@@ -62,6 +66,8 @@ pub struct Cause {
     pub beside_gaps: Option<Name>,
     /// The times off the CPU that it consists of, in order.
     pub absences: Vec<Range<u64>>,
+    /// For an await: which.
+    pub awaited: Option<Await>,
 }
 
 impl Cause {
@@ -78,7 +84,14 @@ impl Cause {
             may_be_fault: false,
             beside_gaps: None,
             absences: Vec::new(),
+            awaited: None,
         }
+    }
+
+    /// `line` is the one that took most of the extra time in running.
+    pub fn settle_source(&mut self, line: Option<&SlowLine>) {
+        let of_await = self.awaited.as_ref().and_then(Await::source);
+        self.source = of_await.or(line.and_then(|line| line.site.source.as_ref())).cloned();
     }
 
     pub fn excess(&self) -> u64 {
@@ -128,6 +141,7 @@ impl Judge<'_> {
             Activity::Faults => Kind::Fault,
             Activity::Preempted => Kind::Preempted,
             Activity::Blocked => Kind::Blocked,
+            Activity::Await => Kind::Await,
             Activity::Gaps => Kind::Gap,
             _ if typical_cost.is_some_and(|typical| self.is_stall(cost, typical)) => Kind::Stall,
             _ if place == ROOT => Kind::OwnCode,
@@ -153,6 +167,7 @@ impl Judge<'_> {
             may_be_fault: kind == Kind::Interrupt && untraced && !self.has_every_fault,
             beside_gaps: None,
             absences: absences_under(breakdown, deepest, activity),
+            awaited: None,
         }
     }
 

@@ -8,10 +8,12 @@ use super::call_finder::{CallFinder, FoundCalls};
 use super::fired::Fired;
 use super::model::Slowness;
 use super::ranking::{Keeper, Ranking};
+use super::requests::requests_named;
 use super::span_finder::{FoundSpans, SpanFinder};
-use crate::calls::{Histogram, Matcher, Names};
+use crate::calls::{Histogram, Matcher, Name, Names};
 use crate::engine::{Decoder, Stats};
 use crate::error::{Error, Result};
+use crate::requests;
 
 /// Each slow call is decoded again, so no more than these are, unless the user says which are slow.
 const MAX_UNUSUAL: usize = 1000;
@@ -67,6 +69,8 @@ pub struct Choice {
     pub slow_among_them: usize,
     /// How many are slow in all.
     pub slow_calls: u64,
+    /// If the calls are tasks or marked requests, all of those.
+    pub requests: Arc<[requests::Request]>,
     pub stats: Stats,
 }
 
@@ -94,6 +98,23 @@ fn rank(
     })
 }
 
+fn rank_requests(requests: &[requests::Request], keeper: &Keeper) -> Result<Ranking> {
+    if let [first, ..] = requests
+        && requests.iter().all(|request| request.is_cut)
+    {
+        return Err(Error::Selection(format!(
+            "no {} {} was seen from its beginning to its end; record with --full or a larger ring, and see `report --requests`",
+            first.noun(),
+            first.name
+        )));
+    }
+    let mut ranking = Ranking::default();
+    for (index, request) in requests.iter().enumerate() {
+        ranking.add(Call::of_request(index, request), keeper.whole_quota());
+    }
+    Ok(keeper.merge([ranking].into_iter()))
+}
+
 /// A call is unusual if it takes over twice the median, and the clock cannot be why. Even with
 /// cycles counted, time moves only at a packet, which may come some dozens of instructions late.
 pub fn unusual_above(median: u64, resolution: Option<u64>) -> u64 {
@@ -112,8 +133,14 @@ pub fn choose(
     }
     let most = if slower_than.is_some() { MAX_CHOSEN } else { MAX_UNUSUAL }.max(*top);
     let keeper = Keeper::new(most, slower_than.map_or(0, |time| time.saturating_add(1)), None);
-    let (mut ranking, stats, found) = rank(decoder, names, subject, &keeper)?;
-    found?;
+    let (mut ranking, mut stats, found) = rank(decoder, names, subject, &keeper)?;
+    let requests = match subject {
+        Subject::Function(name) => requests_named(decoder, names, (name, found), &mut stats)?,
+        Subject::Span(..) => found.map(|()| Vec::new())?,
+    };
+    if !requests.is_empty() {
+        ranking = rank_requests(&requests, &keeper)?;
+    }
     let median = ranking.median(u64::MAX);
     if median.is_none() && ranking.slowest.is_empty() {
         return Err(Error::Selection(match subject {
@@ -149,6 +176,7 @@ pub fn choose(
         calls,
         slow_among_them,
         slow_calls: if slow_among_them < most { kept } else { counted.max(kept) },
+        requests: requests.into(),
         stats,
     })
 }
@@ -182,6 +210,7 @@ fn choose_fired(
         slowness: Slowness::Fired(request.slower_than),
         slow_among_them: calls.len(),
         slow_calls: calls.len() as u64,
+        requests: Arc::default(),
         calls,
         stats,
     })
@@ -189,7 +218,7 @@ fn choose_fired(
 
 fn subjects(subject: &Subject, ranking: &Ranking, names: &Names) -> BTreeSet<Arc<str>> {
     match subject {
-        Subject::Function(_) if !ranking.functions.is_empty() => {
+        Subject::Function(_) if ranking.functions.iter().any(|&name| name != Name::NONE) => {
             ranking.functions.iter().map(|&name| names.of(name)).collect()
         }
         _ => [subject.name().into()].into(),

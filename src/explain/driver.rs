@@ -1,7 +1,6 @@
 //! Finds the calls in one pass, and then goes back to just the slow ones and a typical one.
 
 use super::call::Call;
-use super::call_trees::judge_trees;
 use super::cause::{Cause, Judge, Kind};
 use super::chain::{Chain, Waiting};
 use super::choice::{Choice, Request, Subject, choose};
@@ -12,6 +11,7 @@ use super::meanwhile::{Meanwhile, meanwhile};
 use super::model::{Explanation, SlowCall, Typical};
 use super::outline::{Branch, outline};
 use super::own_code::OwnCode;
+use super::requests::{is_poll, judge_calls, main_waiter, place_await};
 use super::time_breakdown::{Sideband, Totals};
 use crate::calls::{Name, Track};
 use crate::engine::{Decoder, Recording};
@@ -22,6 +22,8 @@ use crate::waits::Waits;
 struct Verdict {
     cause: Cause,
     chain: Chain,
+    /// The thread that the chain starts from.
+    waiter: Track,
     /// For the calls that are explained one by one.
     detail: Option<Box<(Totals, Vec<Branch>)>>,
 }
@@ -43,10 +45,13 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
     let own_code = OwnCode::new(&names, &decoder.recording.images);
     let is_own = |name| own_code.has(name);
     let choice = choose(decoder, &names, request, sideband.resolution)?;
+    // A request's pieces may lie on threads that were not selected.
+    let widened = if choice.requests.is_empty() { None } else { decoder.widened()? };
+    let decoder = widened.as_ref().unwrap_or(decoder);
     let (typical, baseline) = baseline(decoder, &choice, &sideband)?.unzip();
     let typical_of = |call: &Call| {
         let typical = typical.as_ref().map(|typical| typical.call);
-        typical.filter(|typical| call.events.is_some() && call.duration > typical.duration)
+        typical.filter(|typical| call.is_traced() && call.duration > typical.duration)
     };
 
     let judge = Judge {
@@ -54,13 +59,17 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
         has_every_fault: sideband.has_every_fault,
         resolution: sideband.resolution.unwrap_or(0),
     };
-    let calls = &choice.calls;
-    let verdicts = judge_trees(decoder, calls, sideband.has_fault_samples(), |index, traced| {
-        let breakdown = sideband.break_down(&calls[index], &traced);
-        let baseline = baseline.as_ref().filter(|_| typical_of(&calls[index]).is_some());
+    let (calls, requests) = (&choice.calls, &*choice.requests);
+    let verdicts = judge_calls(decoder, (calls, requests), &sideband, |index, breakdown| {
+        let (call, usual) = (&calls[index], typical_of(&calls[index]));
+        let baseline = baseline.as_ref().filter(|_| usual.is_some());
+        let (mut cause, whole) = (judge.cause(&breakdown, baseline), call.request_in(requests));
+        place_await(&mut cause, whole, usual.and_then(|usual| usual.request_in(requests)));
+        let waiter = whole.and_then(|whole| main_waiter(whole, &mut cause.absences));
         let branches = || outline(&Comparison::new(&breakdown, baseline, None), &is_own);
         Verdict {
-            cause: judge.cause(&breakdown, baseline),
+            cause,
+            waiter: waiter.unwrap_or(call.track),
             chain: Chain::default(),
             detail: (index < request.top).then(|| (breakdown.totals, branches()).into()),
         }
@@ -68,6 +77,7 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
     let or_untraced = |(verdict, call): (Option<Verdict>, &Call)| {
         verdict.unwrap_or_else(|| Verdict {
             cause: Cause::untraced(call.duration),
+            waiter: call.track,
             chain: Chain::default(),
             detail: None,
         })
@@ -84,17 +94,17 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
     let leaders = groups.iter().map(|group| (&group.slowest, &group.cause));
     let lines = Lines::count(decoder, explained.chain(leaders), &choice)?;
     for group in &mut groups {
-        group.cause.source =
-            lines.slow_line(&group.slowest, &group.cause).and_then(|line| line.site.source);
+        let line = lines.slow_line(&group.slowest, &group.cause);
+        group.cause.settle_source(line.as_ref());
     }
     let mut slowest = Vec::new();
-    for (&call, Verdict { mut cause, chain, detail }) in
+    for (&call, Verdict { mut cause, chain, waiter, detail }) in
         calls.iter().zip(verdicts).take(request.top)
     {
         let (totals, branches) = *detail.unwrap_or_default();
         let is_compared = typical_of(&call).is_some();
         let line = lines.slow_line(&call, &cause);
-        cause.source = line.as_ref().and_then(|line| line.site.source.clone());
+        cause.settle_source(line.as_ref());
         let is_slow = slowest.len() < choice.slow_among_them;
         let separating_branch = is_slow.then(|| lines.separating_branch(&call)).flatten();
         let meanwhile = meanwhile.by_ref().take(chain.threads().count()).collect();
@@ -107,6 +117,7 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
             line,
             separating_branch,
             chain,
+            waiter,
             meanwhile,
         });
     }
@@ -115,6 +126,8 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
         names,
         subjects: choice.subjects,
         is_span: matches!(request.subject, Subject::Span(..)),
+        is_of_polls: calls.first().is_some_and(|call| is_poll(call, decoder.recording)),
+        requests: choice.requests,
         also_fired: request.fired.as_ref().map_or(Vec::new(), |fired| fired.others.clone()),
         durations: choice.durations,
         cut_calls: choice.cut_calls,
@@ -147,8 +160,8 @@ fn follow_waits(
     // Wakers are deduced from all the waits, so a part of the trace would give other answers.
     let has_wakeups = !decoder.recording.capture.history.wakeups.is_empty();
     let waits = Waits::find(decoder, has_wakeups.then_some(&times))?;
-    for (call, Verdict { cause, chain, .. }) in calls.iter().zip(&mut *verdicts) {
-        let Track::Thread(thread) = call.track else { continue };
+    for Verdict { cause, chain, waiter, .. } in &mut *verdicts {
+        let Track::Thread(thread) = *waiter else { continue };
         *chain = Chain::follow(&waits, thread, &cause.absences);
         // The trace calls a thread blocked until it runs again, and not just until it is woken.
         if chain.0.first().is_some_and(Waiting::is_for_cpu) {
@@ -169,8 +182,7 @@ fn baseline(
     let is_outdone =
         |typical: &Call| choice.calls.iter().any(|call| call.duration > typical.duration);
     let Some(call) = choice.typical.filter(is_outdone) else { return Ok(None) };
-    let break_down = |_, traced| sideband.break_down(&call, &traced);
-    let breakdown = judge_trees(decoder, &[call], sideband.has_fault_samples(), break_down)?.pop();
+    let breakdown = judge_calls(decoder, (&[call], &choice.requests), sideband, |_, it| it)?.pop();
     Ok(breakdown.flatten().map(|breakdown| {
         let is_of_the_rest = choice.is_typical_of_the_rest;
         (Typical { call, totals: breakdown.totals, is_of_the_rest }, Baseline::new(breakdown))

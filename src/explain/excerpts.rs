@@ -4,22 +4,23 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::model::SlowCall;
+use super::model::{Explanation, SlowCall};
 use crate::calls::{Subjects, Track};
 use crate::engine::{Decoder, Stats};
 use crate::error::Result;
+use crate::requests::Request;
 use crate::timeline::{Shape, write_timeline};
 
 /// `decoder` must be the one that found the calls.
 pub fn write_excerpts(
     decoder: &Decoder,
-    calls: &[SlowCall],
+    Explanation { slowest: calls, requests, .. }: &Explanation,
     shape: Shape,
     path: &Path,
 ) -> Result<Stats> {
     let start = |slow: &SlowCall| {
         let [first, _] = slow.call.events?;
-        let is_alone = tracks(slow).count() == 1 && slow.call.is_of_function();
+        let is_alone = tracks(slow, requests).count() == 1 && slow.call.is_of_function();
         is_alone.then_some((slow.call.track, first))
     };
     if let Some(starts) = calls.iter().map(start).collect() {
@@ -29,23 +30,24 @@ pub fn write_excerpts(
     }
     // An excerpt is closed at its track's next event, which may come at any later time.
     let from_first = calls.iter().map(|slow| slow.call.start).min().unwrap_or(0)..=u64::MAX;
-    let shape = Shape { subjects: Some(Subjects::During(windows(calls))), ..shape };
+    let shape = Shape { subjects: Some(Subjects::During(windows(calls, requests))), ..shape };
     let widened = decoder.widened()?;
     write_timeline(widened.as_ref().unwrap_or(decoder), &shape, Some(&[from_first]), path)
 }
 
-fn tracks(slow: &SlowCall) -> impl Iterator<Item = Track> {
+fn tracks(slow: &SlowCall, requests: &[Request]) -> impl Iterator<Item = Track> {
+    let pieces = slow.call.request_in(requests).into_iter().flat_map(|request| &request.pieces);
     let others = slow.chain.threads().filter_map(|holder| holder.party.thread().map(Track::Thread));
-    others.chain([slow.call.track])
+    others.chain([slow.call.track]).chain(pieces.map(|piece| piece.track))
 }
 
 /// Each thread is shown for all of each call that it had a part in.
-fn windows(calls: &[SlowCall]) -> BTreeMap<Track, Vec<RangeInclusive<u64>>> {
+fn windows(calls: &[SlowCall], requests: &[Request]) -> BTreeMap<Track, Vec<RangeInclusive<u64>>> {
     let mut in_order = Vec::from_iter(calls);
     in_order.sort_by_key(|slow| slow.call.start);
     let mut windows = BTreeMap::<Track, Vec<RangeInclusive<u64>>>::new();
     for slow in in_order {
-        for track in tracks(slow) {
+        for track in tracks(slow, requests) {
             let list = windows.entry(track).or_default();
             let earlier = list.pop_if(|last| *last.end() >= slow.call.start);
             let (start, end) = earlier.unwrap_or(slow.call.times()).into_inner();

@@ -19,7 +19,8 @@ pub fn group<'a>(
     for (call, cause, chain) in calls {
         // By text, since a function has another `Name` in each file and each place it is inlined.
         let function = cause.function.map(|name| names.of(name));
-        let group = groups.entry((cause.kind, function)).or_insert_with(|| Group {
+        let place = cause.awaited.as_ref().map(|it| it.describe(|name| names.of(name).to_string()));
+        let group = groups.entry((cause.kind, function, place)).or_insert_with(|| Group {
             calls: 0,
             excess: 0,
             slowest: *call,

@@ -18,6 +18,10 @@ fn place(cause: &Cause, names: &Wording) -> String {
     }
 }
 
+fn await_place(cause: &Cause, names: &Wording) -> String {
+    cause.awaited.iter().map(|place| place.describe(|name| brief(name, names))).collect()
+}
+
 /// The library's function that the user's frame was in.
 fn library_call(cause: &Cause, names: &Wording) -> Option<String> {
     let inner = cause.path.rsplit(|&name| Some(name) == cause.function).next()?;
@@ -66,6 +70,7 @@ pub fn headline(slow: &SlowCall, names: &Wording) -> String {
             let manner = waiting.map_or(String::new(), |waiting| manner(waiting.kind));
             format!("blocked{manner} in {place}, {time}{more}{blame}")
         }
+        Kind::Await => format!("it waited {time}{more} {}", await_place(cause, names)),
         Kind::Gap => {
             let gap = label(|label| matches!(label, Label::Gap(_)));
             let gap = gap.map_or("outside the trace".into(), |gap| format!("in a gap, {gap}"));
@@ -87,6 +92,7 @@ pub fn group_headline(Group { cause, calls, blamed, .. }: &Group, names: &Wordin
         Kind::SystemCall => "system calls",
         Kind::Preempted => "preempted",
         Kind::Blocked => "blocked",
+        Kind::Await => return format!("waiting {}", await_place(cause, names)),
         Kind::Gap => "unknown, for gaps in the trace",
     };
     let place = cause.function.map_or(String::new(), |name| format!(" in {}", brief(name, names)));

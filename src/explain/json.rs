@@ -28,15 +28,17 @@ fn document(fields: Value, stats: &Stats) -> Value {
 }
 
 pub fn explanation_json(explanation: &Explanation) -> Value {
-    let Explanation { names, typical, durations, .. } = explanation;
+    let Explanation { typical, durations, .. } = explanation;
     let threshold = match explanation.slowness {
         Slowness::Chosen(time) | Slowness::Unusual(time) => Some(time),
         Slowness::Fired(time) => time,
     };
-    let median =
-        typical.as_ref().map(|typical| merged(call(&typical.call, names), totals(&typical.totals)));
+    let median = typical
+        .as_ref()
+        .map(|typical| merged(call(&typical.call, explanation), totals(&typical.totals)));
     let fields = json!({
         "function": explanation.subject(),
+        "unit": explanation.noun(),
         "calls": durations.count(),
         "cut_calls": explanation.cut_calls,
         "durations": percentiles(durations),
@@ -46,7 +48,7 @@ pub fn explanation_json(explanation: &Explanation) -> Value {
         "slow_calls": explanation.slow_calls,
         "also_fired": explanation.also_fired,
         "slowest": Vec::from_iter(explanation.slowest.iter().map(|slow| slow_call(slow, explanation))),
-        "causes": Vec::from_iter(explanation.groups.iter().map(|it| group(it, names))),
+        "causes": Vec::from_iter(explanation.groups.iter().map(|it| group(it, explanation))),
     });
     document(fields, &explanation.stats)
 }
@@ -82,16 +84,18 @@ fn frames(frames: &[Name], names: &Names) -> Vec<String> {
     frames.iter().map(|&name| names.of(name).to_string()).collect()
 }
 
-fn call(call: &Call, names: &Names) -> Value {
+fn call(call: &Call, Explanation { names, requests, .. }: &Explanation) -> Value {
     let track = names.of_track(call.track);
-    json!({
+    let of_request = call.request_in(requests).map_or(Value::Null, |it| it.to_json(names));
+    let fields = json!({
         "pid": track.pid,
         "tid": track.tid,
         "thread": track.thread,
         "number": call.events.map(|_| call.number + 1),
         "start_ns": call.start,
         "duration_ns": call.duration,
-    })
+    });
+    merged(fields, of_request)
 }
 
 fn totals(totals: &Totals) -> Value {
@@ -161,7 +165,7 @@ fn slow_call(slow: &SlowCall, explanation: &Explanation) -> Value {
         "off_cpu": slow.chain.0.first().map(|first| waiting(first, names)),
         "waits": chain(slow, names),
     });
-    merged(merged(call(&slow.call, names), totals(&slow.totals)), fields)
+    merged(merged(call(&slow.call, explanation), totals(&slow.totals)), fields)
 }
 
 fn holder(holder: &Holder) -> Value {
@@ -200,13 +204,13 @@ fn chain(slow: &SlowCall, names: &Names) -> Vec<Value> {
     slow.chain.threads().zip(&slow.meanwhile).enumerate().map(link).collect()
 }
 
-fn group(group: &Group, names: &Names) -> Value {
+fn group(group: &Group, explanation: &Explanation) -> Value {
     let blamed = |blamed: &Blamed| merged(holder(&blamed.holder), json!({"calls": blamed.calls}));
     let fields = json!({
         "calls": group.calls,
         "excess_ns": group.excess,
-        "slowest": call(&group.slowest, names),
+        "slowest": call(&group.slowest, explanation),
         "waited_for": Vec::from_iter(group.blamed.iter().map(blamed)),
     });
-    merged(place(&group.cause, names), fields)
+    merged(place(&group.cause, &explanation.names), fields)
 }

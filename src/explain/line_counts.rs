@@ -5,20 +5,27 @@ use std::sync::Arc;
 
 use super::call::Call;
 use super::pieces::{Cutter, Piece};
+use super::requests::in_pieces;
 use crate::annotate::{Counted, Counter, Tally};
 use crate::calls::{Consumer, Needs, Run};
 use crate::engine::{Decoder, Halt};
 use crate::error::Result;
 use crate::flow::Watch;
+use crate::requests::Request;
 
 /// Gives a tally for each of `calls`.
-pub fn count_calls(decoder: &Decoder, calls: &[Call], counter: &Counter) -> Result<Vec<Tally>> {
-    let consumer = CallCounter { cutter: Cutter::new(calls), counter };
-    let times = Vec::from_iter(calls.iter().map(Call::times));
+pub fn count_calls(
+    decoder: &Decoder,
+    (calls, requests): (&[Call], &[Request]),
+    counter: &Counter,
+) -> Result<Vec<Tally>> {
+    let (owners, pieces) = in_pieces(calls, requests);
+    let consumer = CallCounter { cutter: Cutter::new(&pieces), counter };
+    let times = Vec::from_iter(pieces.iter().map(Call::times));
     let consumed = decoder.try_consume(&consumer, true, Some(&times), &mut |_| Ok(()));
     let mut tallies = vec![Tally::default(); calls.len()];
     for (index, counted) in consumed.map_err(Halt::into_error)?.parts.into_values().flatten() {
-        tallies[index] = counted.tally;
+        tallies[owners[index]] += &counted.tally;
     }
     Ok(tallies)
 }

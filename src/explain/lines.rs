@@ -10,14 +10,12 @@ use super::cause::Cause;
 use super::choice::Choice;
 use super::line_counts::count_calls;
 use super::sites::{LineCost, SeparatingBranch, Site, SlowLine};
-use crate::annotate::{
-    Counter, Counts, LineNode, Listing, Meter, Tally, is_library_source, line_tree, own_line,
-};
+use crate::annotate::{Counter, Counts, LineNode, Listing, Meter, Tally, line_tree, own_line};
 use crate::calls::{Label, Name, Subject};
 use crate::engine::Decoder;
 use crate::error::Result;
 use crate::flow::{Outcome, Watch, Watched};
-use crate::image::{Images, Location, ScopeId, SourceLine};
+use crate::image::{Images, Location, ScopeId, SourceLine, is_library_source};
 
 /// Usual calls are decoded again until they add up to this, or to the slowest call.
 const CONTROL_NS: u64 = 1_000_000;
@@ -73,7 +71,11 @@ impl<'r> Lines<'r> {
 
         let has_code = !functions.is_empty();
         let counter = Counter::new(Watched::Functions(functions.into_iter().collect()), images);
-        let tallies = if has_code { count_calls(decoder, &calls, &counter)? } else { Vec::new() };
+        let tallies = if has_code {
+            count_calls(decoder, (&calls, &choice.requests), &counter)?
+        } else {
+            Vec::new()
+        };
         let mut counted = calls.into_iter().zip(tallies);
         let mut lines = Self {
             images,
@@ -114,11 +116,12 @@ impl<'r> Lines<'r> {
     }
 
     pub fn slow_line(&self, call: &Call, cause: &Cause) -> Option<SlowLine> {
-        let (function, scope) = code_of(cause.function?, self.images)?;
+        let (function, scope) =
+            code_of(cause.function.filter(|_| cause.awaited.is_none())?, self.images)?;
         let typical = self
             .typical
             .as_ref()
-            .filter(|(typical, _)| call.events.is_some() && call.duration > typical.duration);
+            .filter(|(typical, _)| call.is_traced() && call.duration > typical.duration);
         let none = Tally::default();
         let counts = Counts::new(
             &self.watch,
@@ -179,7 +182,9 @@ impl<'r> Lines<'r> {
             );
             Some(((alike, Reverse(unlike), order), outcome))
         };
-        let outcomes = self.outcomes(std::slice::from_ref(self.tally(call)?));
+        let mut outcomes = self.outcomes(std::slice::from_ref(self.tally(call)?));
+        // Those branches spell a marker's id.
+        outcomes.retain(|it| !self.images.function_name(it.function).ends_with("emulate_ptwrite"));
         let ((others_alike, ..), Outcome { instruction, function, target }) =
             outcomes.into_iter().filter_map(rank).min_by_key(|&(rank, _)| rank)?;
         let source = own_line(self.images, instruction, function);

@@ -27,6 +27,8 @@ mod outline;
 mod own_code;
 mod pieces;
 mod ranking;
+mod request_text;
+mod requests;
 mod sites;
 mod span_finder;
 mod standouts;

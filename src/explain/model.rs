@@ -10,8 +10,9 @@ use super::meanwhile::Meanwhile;
 use super::outline::Branch;
 use super::sites::{SeparatingBranch, SlowLine};
 use super::time_breakdown::Totals;
-use crate::calls::{Histogram, Names};
+use crate::calls::{Histogram, Names, Track};
 use crate::engine::Stats;
+use crate::requests::Request;
 
 /// What makes a call a slow one.
 #[derive(Clone, Copy)]
@@ -34,6 +35,8 @@ pub struct SlowCall {
     pub line: Option<SlowLine>,
     pub separating_branch: Option<SeparatingBranch>,
     pub chain: Chain,
+    /// The thread that the chain starts from.
+    pub waiter: Track,
     /// For each of the chain's threads.
     pub meanwhile: Vec<Meanwhile>,
 }
@@ -69,6 +72,10 @@ pub struct Explanation<'r> {
     /// The function or the span. More than one if the name that was asked for fits several.
     pub subjects: BTreeSet<Arc<str>>,
     pub is_span: bool,
+    /// If the calls are tasks or marked requests, all of those.
+    pub requests: Arc<[Request]>,
+    /// The calls are single polls of an async function.
+    pub is_of_polls: bool,
     /// The other functions and spans that fired the recorder's trigger.
     pub also_fired: Vec<String>,
     /// Of the calls that were seen whole.
@@ -89,6 +96,10 @@ pub struct Explanation<'r> {
 impl Explanation<'_> {
     pub fn subject(&self) -> String {
         Vec::from_iter(self.subjects.iter().cloned()).join(" and ")
+    }
+
+    pub fn noun(&self) -> &'static str {
+        self.requests.first().map_or(if self.is_span { "span" } else { "call" }, Request::noun)
     }
 
     pub fn grouped_calls(&self) -> u64 {

@@ -41,10 +41,15 @@ impl<'a> Keeper<'a> {
         Quota { keeper: self, listed: if found <= 4 * MAX_LISTED { MAX_LISTED } else { 256 } }
     }
 
+    /// For a ranking that gets the calls of all tracks.
+    pub fn whole_quota(&self) -> Quota<'_> {
+        Quota { keeper: self, listed: MAX_LISTED }
+    }
+
     /// Makes one ranking of all the tracks'.
     pub fn merge(&self, tracks: impl Iterator<Item = Ranking>) -> Ranking {
         let mut all = Ranking::default();
-        tracks.for_each(|track| all.merge(track, Quota { keeper: self, listed: MAX_LISTED }));
+        tracks.for_each(|track| all.merge(track, self.whole_quota()));
         all.slowest.sort_unstable_by_key(Call::slowness);
         all.slowest.truncate(self.most);
         all

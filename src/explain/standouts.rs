@@ -7,7 +7,8 @@ use super::choice::unusual_above;
 use crate::calls::Histogram;
 use crate::engine::{DecodeOptions, Progress, Recording, Stats};
 use crate::error::Result;
-use crate::profile::{Kind, Request, Row};
+use crate::profile::{Function, Kind, Request, Row};
+use crate::requests::{Summary, summarise};
 use crate::waits::is_own_function;
 
 /// Fewer calls do not show what is usual.
@@ -38,7 +39,21 @@ pub fn standouts(
     let profiled = recording.profile(options, Request::default(), progress)?;
     let step = profiled.profile.resolution;
     let rows = profiled.profile.summary().rows.into_iter();
-    let mut scored = Vec::from_iter(rows.filter_map(|row| judge(row, slower_than, step)));
+    let requests = summarise(&profiled.requests.list, &recording.names());
+    let is_task = |row: &Row| {
+        requests.iter().any(|it| it.first.function.is_some() && it.first.name == row.function.name)
+    };
+    let of_row = |row: Row| {
+        // A task's calls last longer than its polls run.
+        let total = if is_task(&row) { u64::MAX } else { row.total.time };
+        judge(row.function, (row.durations, total), slower_than, step)
+    };
+    let of_marked = |summary: &Summary| {
+        let function = Function { kind: Kind::Function, ..Function::label(&summary.first.name) };
+        judge(&function, (summary.durations.clone(), summary.total), slower_than, step)
+    };
+    let marked = requests.iter().filter(|summary| summary.first.function.is_none());
+    let mut scored = Vec::from_iter(rows.filter_map(of_row).chain(marked.filter_map(of_marked)));
     scored.sort_by_key(|&(score, _)| Reverse(score));
     let functions = scored.into_iter().take(top).map(|(_, standout)| standout).collect();
     Ok(Standouts { functions, slower_than, stats: profiled.stats })
@@ -47,8 +62,12 @@ pub fn standouts(
 /// The score is the slowest call's extra time, weighted by how many doublings of the median that
 /// is. So a rare stall outranks a function that often waits, and a callee the callers it slows.
 /// The user's own functions come before those of libraries and the kernel.
-fn judge(row: Row, slower_than: Option<u64>, step: Option<u64>) -> Option<((bool, u64), Standout)> {
-    let Row { function, durations, total, .. } = row;
+fn judge(
+    function: &Function,
+    (durations, total): (Histogram, u64),
+    slower_than: Option<u64>,
+    step: Option<u64>,
+) -> Option<((bool, u64), Standout)> {
     let (median, longest) = (durations.percentile(50)?, durations.percentile(100)?);
     let threshold = slower_than.unwrap_or(unusual_above(median, step));
     let (mut slow_calls, mut excess, mut sum) = (0, 0_u64, 0_u64);
@@ -61,7 +80,7 @@ fn judge(row: Row, slower_than: Option<u64>, step: Option<u64>) -> Option<((bool
         }
     }
     // The outer calls of a recursion hold the inner ones, and so only seem slow.
-    let is_recursive = sum / 3 > total.time / 2;
+    let is_recursive = sum / 3 > total / 2;
     let is_function = matches!(function.kind, Kind::Function | Kind::Inline);
     let is_users = is_own_function(&function.name, &function.file);
     let has_a_norm = slower_than.is_some() || (durations.count() >= LEAST_CALLS && !is_recursive);

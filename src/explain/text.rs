@@ -3,6 +3,7 @@
 use super::headline::{group_headline, headline};
 use super::model::{Explanation, SlowCall, Slowness};
 use super::outline::abridged;
+use super::request_text::{caveats, request_lines, request_title};
 use super::sites::{SeparatingBranch, SlowLine};
 use super::standouts::Standouts;
 use super::time_breakdown::{Activity, Totals};
@@ -20,10 +21,6 @@ fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<String>>) -> String {
         lines.iter().map(|line| printable(line.trim_end()) + "\n").collect()
     };
     Vec::from_iter(paragraphs.into_iter().filter(|lines| !lines.is_empty()).map(join)).join("\n")
-}
-
-fn noun(explanation: &Explanation) -> &'static str {
-    if explanation.is_span { "span" } else { "call" }
 }
 
 pub fn explanation_text(explanation: &Explanation, style: NameStyle) -> String {
@@ -78,18 +75,25 @@ fn percentile(durations: &Histogram, percent: u64) -> String {
 fn summary(explanation: &Explanation, style: NameStyle) -> Vec<String> {
     let Explanation { durations, cut_calls, resolution, typical, .. } = explanation;
     let subjects = Vec::from_iter(explanation.subjects.iter().map(|name| style.apply(name)));
-    let (subject, noun) = (subjects.join(" and "), noun(explanation));
+    let (subject, noun) = (subjects.join(" and "), explanation.noun());
     let [p50, p99, max] = [50, 99, 100].map(|percent| percentile(durations, percent));
     let mut lines = vec![match durations.count() {
         0 => format!("{subject}: no {noun} was seen whole, so there is none to compare with"),
         count => format!("{subject}: {}, p50 {p50}, p99 {p99}, max {max}", counted(count, noun)),
     }];
     lines.extend((*cut_calls > 0 && durations.count() > 0).then(|| {
-        format!(
-            "{} more, cut by a gap or the trace's edge, are left out of these figures",
-            grouped(*cut_calls)
-        )
+        let why = match (explanation.requests.is_empty(), explanation.stats.gaps()) {
+            (true, _) => "cut by a gap or the trace's edge",
+            (false, 0) => "never finished or not seen whole",
+            (false, _) => "never finished, or cut by a gap or the trace's edge",
+        };
+        format!("{} more, {why}, are left out of these figures", grouped(*cut_calls))
     }));
+    lines.extend(explanation.is_of_polls.then(|| {
+        "if it is an async function, each call is one poll; `record --task` gives whole tasks"
+            .into()
+    }));
+    lines.extend(caveats(&explanation.requests));
     lines.extend((!explanation.also_fired.is_empty()).then(|| {
         format!("also fired, and explained if you name it: {}", explanation.also_fired.join("; "))
     }));
@@ -107,7 +111,7 @@ fn summary(explanation: &Explanation, style: NameStyle) -> Vec<String> {
 
 fn groups(explanation: &Explanation, names: &Wording) -> Vec<String> {
     let Explanation { groups, slow_calls, slowness, .. } = explanation;
-    let noun = noun(explanation);
+    let noun = explanation.noun();
     let did = match *slowness {
         Slowness::Chosen(time) | Slowness::Unusual(time) => format!("took over {}", duration(time)),
         Slowness::Fired(None) => "fired the trigger".into(),
@@ -170,22 +174,25 @@ fn slow_call(
     explanation: &Explanation,
     names: &Wording,
 ) -> Vec<String> {
-    let (call, noun) = (&slow.call, noun(explanation));
+    let (call, noun) = (&slow.call, explanation.noun());
     let track = names.of_track(call.track);
     let number =
         call.events.map_or(String::new(), |_| format!("{noun} {} ", grouped(call.number + 1)));
-    let mut lines = vec![format!(
-        "{rank}. {}: {number}on {} {}, at {} s",
-        duration(call.duration),
-        track.thread,
-        track.tid,
-        seconds(call.start),
-    )];
-    let is_usual = !slow.is_compared && call.events.is_some() && explanation.typical.is_some();
+    let request = call.request_in(&explanation.requests);
+    let title = match request {
+        Some(request) => request_title(request, names),
+        None => format!("{number}on {} {}", track.thread, track.tid),
+    };
+    let mut lines =
+        vec![
+            format!("{rank}. {}: {title}, at {} s", duration(call.duration), seconds(call.start),),
+        ];
+    let is_usual = !slow.is_compared && call.is_traced() && explanation.typical.is_some();
     let caveat = if is_usual { "it is no slower than the median; most of it: " } else { "" };
     lines.push(format!("   cause: {caveat}{}", headline(slow, names)));
     lines.extend(slow.line.as_ref().map(slow_line));
     lines.extend(slow.separating_branch.as_ref().map(|branch| separating_branch(branch, noun)));
+    lines.extend(request.into_iter().flat_map(|request| request_lines(request, names)));
     lines.extend(table(slow, explanation, names));
     lines.extend(chain_lines(slow, names));
     lines
@@ -204,7 +211,7 @@ fn table(slow: &SlowCall, explanation: &Explanation, names: &Wording) -> Vec<Str
         let [this, usual] = both.map(|figure| figure.unwrap_or("-".into()));
         is_known.then(|| row(label, &this, &usual, ""))
     };
-    let mut lines = vec![row("", &format!("this {}", noun(explanation)), "median", "")];
+    let mut lines = vec![row("", &format!("this {}", explanation.noun()), "median", "")];
     for activity in Activity::ALL {
         let time = |totals: &Totals| (totals[activity] > 0).then(|| duration(totals[activity]));
         lines.extend(figures(activity.name(), &time));

@@ -20,13 +20,15 @@ pub enum Activity {
     Faults,
     Preempted,
     Blocked,
+    /// Between the pieces of a task or a request.
+    Await,
     Gaps,
     /// The recorder's own, and so never a cause.
     Breakpoints,
 }
 
 impl Activity {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::OwnCode,
         Self::Callees,
         Self::SystemCalls,
@@ -34,6 +36,7 @@ impl Activity {
         Self::Faults,
         Self::Preempted,
         Self::Blocked,
+        Self::Await,
         Self::Gaps,
         Self::Breakpoints,
     ];
@@ -47,6 +50,7 @@ impl Activity {
             Self::Faults => "faults",
             Self::Preempted => "preempted",
             Self::Blocked => "blocked",
+            Self::Await => "await",
             Self::Gaps => "gaps",
             Self::Breakpoints => "breakpoints",
         }
@@ -66,6 +70,7 @@ impl Activity {
             (Subject::Label(Label::Gap(_)), _) => Self::Gaps,
             (Subject::Label(Label::Preempted), _) => Self::Preempted,
             (Subject::Label(Label::Blocked), _) => Self::Blocked,
+            (Subject::Label(Label::Await), _) => Self::Await,
             (Subject::Label(Label::Fault), _) => Self::Faults,
             (Subject::Label(Label::SystemCall), _) => Self::SystemCalls,
             (Subject::Label(Label::Interrupt | Label::Untraced), _) => Self::Interrupts,
@@ -112,6 +117,47 @@ pub struct Breakdown {
 }
 
 impl Breakdown {
+    /// If the tree `has_callers`, time at its root is time with no frame at all.
+    pub fn new(root: Name, has_callers: bool) -> Self {
+        let activities = vec![if has_callers { Activity::Gaps } else { Activity::OwnCode }];
+        Self {
+            totals: Totals::default(),
+            tree: CallTree::new(root),
+            activities,
+            absences: Vec::new(),
+        }
+    }
+
+    fn child(&mut self, parent: NodeId, name: Name) -> NodeId {
+        let (activity, id) = (self.activities[parent].within(name), self.tree.child(parent, name));
+        self.activities.resize(self.tree.nodes.len(), activity);
+        id
+    }
+
+    /// Adds another piece of the same request.
+    pub fn absorb(&mut self, piece: &Self) {
+        let mut placed = Vec::<NodeId>::new();
+        for node in &piece.tree.nodes {
+            let id = placed.get(node.parent).map_or(ROOT, |&parent| self.child(parent, node.key));
+            self.tree.nodes[id].own += node.own;
+            placed.push(id);
+        }
+        self.absences.extend(piece.absences.iter().map(|(id, at)| (placed[*id], at.clone())));
+        let (own, more) = (&mut self.totals, &piece.totals);
+        own.times.iter_mut().zip(more.times).for_each(|(time, more)| *time += more);
+        let sum =
+            |counts: [Option<u64>; 2]| counts.into_iter().flatten().reduce(u64::saturating_add);
+        own.instructions = sum([own.instructions, more.instructions]);
+        own.cycles = sum([own.cycles, more.cycles]);
+    }
+
+    /// Adds time in which none of its code ran, at the end of this path from the root.
+    pub fn add_time(&mut self, path: impl Iterator<Item = Name>, time: u64) {
+        let id = path.fold(ROOT, |parent, name| self.child(parent, name));
+        self.tree.nodes[id].own += Cost { time, calls: 1, ..Cost::default() };
+        self.totals.times[self.activities[id] as usize] += time;
+    }
+
     /// By node: what it and all below it spent on some activities.
     pub fn costs(&self, counts: impl Fn(Activity) -> bool) -> Vec<Cost> {
         let own = self.tree.nodes.iter().zip(&self.activities);
@@ -184,14 +230,7 @@ impl Sideband {
 
     pub fn break_down(&self, call: &Call, Traced { tree, around }: &Traced) -> Breakdown {
         let root = around.unwrap_or(call.function);
-        // With all its callers in the tree, time at the root is time with no frame at all.
-        let outermost = if call.events.is_some() { Activity::OwnCode } else { Activity::Gaps };
-        let mut breakdown = Breakdown {
-            totals: Totals::default(),
-            tree: CallTree::new(root),
-            activities: vec![outermost],
-            absences: Vec::new(),
-        };
+        let mut breakdown = Breakdown::new(root, call.events.is_none());
         let (mut placed, mut instructions, mut ticks) = (Vec::<NodeId>::new(), 0, 0_u64);
         for (node, total) in tree.nodes.iter().zip(tree.totals()) {
             let (mut name, start) = node.key;
@@ -202,12 +241,7 @@ impl Sideband {
             {
                 name = Label::Fault.into();
             }
-            let id = placed.get(node.parent).map_or(ROOT, |&parent| {
-                let activity = breakdown.activities[parent].within(name);
-                let id = breakdown.tree.child(parent, name);
-                breakdown.activities.resize(breakdown.tree.nodes.len(), activity);
-                id
-            });
+            let id = placed.get(node.parent).map_or(ROOT, |&parent| breakdown.child(parent, name));
             placed.push(id);
             let activity = breakdown.activities[id];
             breakdown.tree.nodes[id].own += node.own;
@@ -224,7 +258,7 @@ impl Sideband {
             totals.times[Activity::Gaps as usize] += before_or_after;
             breakdown.tree.nodes[ROOT].own.time += before_or_after;
         }
-        totals.instructions = call.events.map(|_| instructions);
+        totals.instructions = call.is_traced().then_some(instructions);
         let cycles = (ticks as f64 * self.bus_gigahertz).round() as u64;
         totals.cycles = Some(cycles).filter(|&cycles| cycles > 0 && self.resolution == Some(1));
         breakdown

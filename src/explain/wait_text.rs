@@ -96,7 +96,7 @@ fn account(waiting: &Waiting, names: &Wording) -> String {
 
 /// Each wait, followed by the calls of the thread that it was for.
 pub fn chain_lines(slow: &SlowCall, names: &Wording) -> Vec<String> {
-    let (mut lines, mut waiter) = (Vec::new(), names.of_track(slow.call.track).thread);
+    let (mut lines, mut waiter) = (Vec::new(), names.of_track(slow.waiter).thread);
     for (index, waiting) in slow.chain.0.iter().enumerate() {
         lines.push(format!("   {waiter}: {}", account(waiting, names)));
         let (Some(holder), Some(meanwhile)) = (waiting.holder(), slow.meanwhile.get(index)) else {

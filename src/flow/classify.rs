@@ -65,12 +65,14 @@ fn stack_note(instruction: &Instruction, rest: &[u8], mode: Mode) -> Option<Term
 }
 
 /// `perf_emulate_ptwrite` jumps over a signature. Then it shifts a value out bit by bit, each time
-/// with a `jc` to the next instruction.
+/// with a `jc` to the next instruction, or in the markers of `ptrace_rs.h` over a `nop`.
 pub fn emulates_write(terminator: Terminator, branch: &Instruction, rest: &[u8]) -> bool {
     match terminator {
         Terminator::Jump => rest.starts_with(b"\x0f\x0bperf,ptwrite  "),
         Terminator::Conditional => {
-            branch.mnemonic() == Mnemonic::Jb && branch.near_branch_target() == branch.next_ip()
+            let skipped = || branch.near_branch_target().wrapping_sub(branch.next_ip());
+            branch.mnemonic() == Mnemonic::Jb
+                && matches!((skipped(), rest), (0, _) | (1, [0x90, ..]))
         }
         _ => false,
     }

@@ -120,7 +120,7 @@ impl Watch {
         Self { watched, verdicts: RwLock::default(), edges: Mutex::default() }
     }
 
-    pub(super) fn covers(&self, function: Location, images: &Images) -> bool {
+    pub fn covers(&self, function: Location, images: &Images) -> bool {
         let is_watched = match &self.watched {
             Watched::All => return true,
             Watched::Functions(starts) => return starts.contains(&function),

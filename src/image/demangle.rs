@@ -14,12 +14,22 @@ pub fn demangle(symbol: &[u8]) -> String {
         return format!("{rust:#}");
     }
     let cpp = || {
-        cpp_demangle::Symbol::new(name)
+        cpp_demangle::Symbol::new(coroutine_part(name).as_deref().unwrap_or(name))
             .ok()?
             .demangle_with_options(&DemangleOptions::new().no_return_type())
             .ok()
     };
     name.starts_with("_Z").then(cpp).flatten().or_else(|| ocaml(name)).unwrap_or_else(|| go(name))
+}
+
+/// GCC gives a coroutine's parts one parameter, whose type has the coroutine's own symbol in its name.
+fn coroutine_part(symbol: &str) -> Option<String> {
+    const FRAME: &str = ".Frame";
+    let (head, suffix) = symbol.rsplit_once(FRAME).filter(|(_, suffix)| suffix.starts_with('.'))?;
+    let has_its_length =
+        |&at: &usize| head[..at].ends_with(&(head.len() - at + FRAME.len()).to_string());
+    let start = head.match_indices("_Z").map(|(at, _)| at).find(has_its_length)?;
+    Some(format!("{}{suffix}", &head[start..]))
 }
 
 /// Modules are parted by `__`, and from the function by `__`, `.` or `$`, as the version has it.
@@ -75,6 +85,7 @@ mod tests {
             ("_ZN4shop4Cart3addEi", "shop::Cart::add(int)"),
             ("_ZN4shop4cart3add17h0123456789abcdefE", "shop::cart::add"),
             ("_RNvNtCs1234_4shop4cart3add", "shop::cart::add"),
+            ("_Z4loadPZ4loadiE14_Z4loadi.Frame.actor", "load(int) [clone .actor]"),
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("camlStdlib__List__map_355", "Stdlib.List.map"),
             ("camlShop.add_item_12", "Shop.add_item"),

@@ -4,6 +4,7 @@ mod advice;
 mod binary;
 mod bundle;
 mod code;
+mod constants;
 pub mod debug;
 mod demangle;
 mod elf;
@@ -41,6 +42,7 @@ pub use presence::Presence;
 pub use role::{Handled, Role, SPECULATION_TRAP};
 pub use scopes::ScopeId;
 pub use search::{SearchPaths, hex};
+pub use source::is_library_source;
 #[cfg(recorder)]
 pub use {
     binary::{Binary, Downloads},

@@ -47,10 +47,27 @@ impl Images {
         scope
     }
 
+    /// For each inlined function around the instruction, outermost first: its name without a path,
+    /// as the debug information has it beside the symbol.
+    pub fn bare_inlined_names(&self, instruction: Location) -> Vec<Option<String>> {
+        let names = |(info, address): (&DebugInfo, u64)| info.bare_inlined_names(address);
+        self.debug_info(instruction).map(names).unwrap_or_default()
+    }
+
     /// An instruction and its function for which [`Self::scope`] gives this scope, also in another
     /// process, where it has another number. `None` unless [`Self::scope`] has returned it, and
     /// for [`ScopeId::NONE`].
     pub fn scope_origin(&self, scope: ScopeId) -> Option<(Location, Location)> {
         self.scopes.origin(scope)
     }
+}
+
+/// Whether a file belongs to a toolchain or a package, and so is not the user's to change.
+pub fn is_library_source(path: &str) -> bool {
+    ["/usr/include/", "/usr/lib/", "/usr/local/go/", "/usr/share/go", "/rustc/", "/rust/deps/"]
+        .iter()
+        .any(|start| path.starts_with(start))
+        || ["/.cargo/registry/", "/.rustup/", "/include/c++/", "/go/pkg/mod/"]
+            .iter()
+            .any(|part| path.contains(part))
 }

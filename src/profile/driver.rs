@@ -7,6 +7,7 @@ use super::flat::FlatFolder;
 use super::functions::Functions;
 use super::model::Profile;
 use super::on_cpu::{OnCpu, OnCpuClocks};
+use super::tasks::count_tasks;
 use super::tree::Cost;
 use super::tree_folder::{TreeFolder, Watch, add_trees};
 use crate::calls::Consumer;
@@ -15,6 +16,7 @@ use crate::engine::{
 };
 use crate::error::{Error, Result};
 use crate::recording::event_names::{self, measures_time};
+use crate::requests::{Requests, requests_if_any};
 use crate::waits::Waits;
 
 #[derive(Clone, Copy, Default)]
@@ -32,6 +34,7 @@ pub struct Profiled {
     pub profile: Profile,
     /// If any functions were watched: the stacks again, with those kept after a tail call.
     pub with_jumpers: Option<Profile>,
+    pub requests: Requests,
     pub stats: Stats,
 }
 
@@ -88,11 +91,14 @@ impl Recording {
         };
         let finish =
             || Profile { resolution: self.timer_resolution(), is_sampled, ..builder.finish() };
-        Ok(Profiled {
-            profile: decoder.stages.join.time(finish),
-            with_jumpers,
-            stats: stats.updated(&decoder),
-        })
+        let mut profile = decoder.stages.join.time(finish);
+        let mut requests = if on_cpu { Requests::default() } else { requests_if_any(&decoder)? };
+        if !requests.list.is_empty() {
+            count_tasks(&mut profile, &requests.list, &functions, by_thread);
+        }
+        let mut stats = stats.updated(&decoder);
+        stats.warnings.append(&mut requests.warnings);
+        Ok(Profiled { profile, with_jumpers, requests, stats })
     }
 
     /// Charges each sample of one event to its chain.
@@ -129,6 +135,6 @@ impl Recording {
             Ok(())
         })?;
         let profile = Profile { event: Some(event.into()), is_sampled: true, ..builder.finish() };
-        Ok(Profiled { profile, with_jumpers: None, stats })
+        Ok(Profiled { profile, with_jumpers: None, requests: Requests::default(), stats })
     }
 }

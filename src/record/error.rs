@@ -171,6 +171,18 @@ pub(crate) enum LookupError {
     )]
     UnknownFunction { name: String, searched: String, similar: Vec<String> },
     #[error(
+        "no async function or coroutine `{name}` in {searched}\n{}\
+         One that was inlined has no symbol: name the one that awaits it, or mark its future (see \
+         docs/requests.md). If it is loaded or run later, say where it is: `{name}@PATH`.",
+        suggest(similar)
+    )]
+    UnknownTask { name: String, searched: String, similar: Vec<String> },
+    #[error(
+        "`{0}` is no async function or coroutine, or its body was inlined\n\
+         Name the one that awaits it, or mark its requests with ptrace_rs.h (see docs/requests.md)."
+    )]
+    NotPolled(String),
+    #[error(
         "{searched} has neither ptrace_rs_trigger nor magic_trace_stop_indicator\n\
          Include ptrace_rs.h and call ptrace_rs_trigger, or name another function."
     )]

@@ -35,7 +35,8 @@ pub(super) struct EventPlan<'a> {
 pub(super) struct Events {
     pub tracer: Tracer,
     pub tracker: Tracker,
-    pub trigger_rings: Option<CpuRings>,
+    /// Those of triggers, and of `--task`.
+    pub trigger_rings: Option<(CpuRings, Option<CpuRings>)>,
     /// The PT event in perf's syntax.
     pub trace_name: String,
     /// The trace starts paused, for `--only-between`.
@@ -110,7 +111,8 @@ impl EventPlan<'_> {
 
     fn ring_counts(&self) -> RingCounts {
         let trace = self.layout.ring_count();
-        let triggers = if self.options.has_breakpoints() { self.target_cpus().len() } else { 0 };
+        let sets = usize::from(self.options.has_breakpoints()) + self.options.tasks.len().min(1);
+        let triggers = sets * self.target_cpus().len();
         RingCounts { trace, records: trace + self.tracked_cpus().len() + triggers }
     }
 
@@ -197,6 +199,8 @@ impl EventPlan<'_> {
         let map_trigger_rings =
             || CpuRings::map(self.target_cpus(), sizes.records, Wake::WhenAsked);
         let trigger_rings = options.has_breakpoints().then(map_trigger_rings).transpose()?;
+        let poll_rings = (!options.tasks.is_empty()).then(map_trigger_rings).transpose()?;
+        let trigger_rings = trigger_rings.map(|rings| (rings, poll_rings));
         // Last, since it is left out if there is no memory for it.
         let sees_every_switch = self.layout.is_cpu_wide() && self.cgroup.is_none();
         let open_wakeups = || Wakeups::open(self.online, sizes.records, sees_every_switch);

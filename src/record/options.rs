@@ -71,6 +71,8 @@ pub(crate) struct Options {
     pub aux_sample: Option<u32>,
     pub filters: Vec<FilterQuery>,
 
+    /// The async functions whose polls are to be told apart.
+    pub tasks: Vec<CodeQuery>,
     pub triggers: Vec<CodeQuery>,
     /// The `triggers` are functions, and fire only when a call takes longer than this.
     pub slow_calls: Option<Duration>,
@@ -118,7 +120,7 @@ impl Options {
     }
 
     pub(super) fn has_breakpoints(&self) -> bool {
-        self.has_triggers() || self.only_between.is_some()
+        self.has_triggers() || self.only_between.is_some() || !self.tasks.is_empty()
     }
 
     pub(super) fn ends_at_first_hit(&self) -> bool {

@@ -61,6 +61,8 @@ impl<'a> PtConfig<'a> {
         for term in ["pt", "branch", "tsc"] {
             self.set(term, 1);
         }
+        // Markers use PTWRITE where there is one, and it costs other programs nothing.
+        self.set("ptw", self.pmu.capability("ptwrite"));
         self.set("noretcomp", (resolution == TimerResolution::High).into());
 
         let has_mtc = self.pmu.capability("mtc") != 0 && self.pmu.capability("mtc_periods") != 0;

@@ -20,7 +20,7 @@ use super::sys::{self, Request, Signals};
 use super::target::{LaunchedCommand, Target};
 use super::tracer::{STALL_RECHECK, Tracer, Wakeups};
 use super::tracker::{TaskChange, Tracker};
-use super::trigger::{Hit, Triggers};
+use super::trigger::{Hit, PollLog, Triggers};
 use super::{EndReason, Notice, Observer, Options, RecordError, SnapshotCause, Summary, TraceMode};
 use crate::recording::write::RecordingDirectory;
 
@@ -174,7 +174,7 @@ impl Session<'_> {
 
     fn switch_triggers(&mut self, enabled: bool) -> Result<(), RecordError> {
         let Some(triggers) = &mut self.triggers else { return Ok(()) };
-        if triggers.set_enabled(enabled)? {
+        if triggers.set_enabled(enabled)? | triggers.set_polls_enabled(!self.state.is_paused)? {
             self.note_switch();
         }
         Ok(())
@@ -223,6 +223,8 @@ impl Session<'_> {
         self.drain()?;
         self.tracer.set_paused(paused)?;
         if !paused {
+            // First, so that no poll is traced without its hit.
+            self.triggers.iter_mut().try_for_each(|it| it.set_polls_enabled(true).map(drop))?;
             self.tracer.enable()?;
         }
         self.note_switch();
@@ -282,6 +284,7 @@ impl Session<'_> {
         if self.tracer.drain(&mut batch, &mut self.summary)? {
             self.note_switch();
         }
+        self.polls().for_each(|polls| polls.drain(&mut batch));
         if !batch.is_empty() {
             // Again, for the threads that were born while the trace's rings were read.
             self.follow_tasks()?;
@@ -296,6 +299,10 @@ impl Session<'_> {
             self.filter_watch.retain_processes(is_known);
         }
         Ok(())
+    }
+
+    fn polls(&mut self) -> impl Iterator<Item = &mut PollLog> {
+        self.triggers.iter_mut().flat_map(|triggers| &mut triggers.polls)
     }
 
     /// Takes a snapshot that counts towards the limit.
@@ -354,6 +361,7 @@ impl Session<'_> {
         let (mut batch, collected) = self.tracer.release(copies, hit.map(Hit::moment));
         self.follow_tasks()?;
         batch.sightings.extend(self.inventory.standing_threads());
+        self.polls().for_each(|polls| polls.release(&mut batch));
         batch.records.extend(self.triggers.iter().flat_map(Triggers::records));
         if let Some(hit) = hit {
             batch.records.extend(hit.record());

@@ -27,7 +27,7 @@ use super::symbols::Search;
 use super::sys::{self, Signals};
 use super::target::Target;
 use super::tracer::{Tracer, Wakeups};
-use super::trigger::{Reach, TriggerPlan, TriggerQueries, Triggers};
+use super::trigger::{PollLog, Reach, TriggerPlan, TriggerQueries, Triggers};
 use super::wall_clock::save_clocks;
 use super::{Notice, Observer, Options, RecordError, Summary, TraceMode, procfs};
 use crate::recording::format::{VERSION, entry};
@@ -110,6 +110,8 @@ pub(super) fn start<'a>(
     if starts_at_exec {
         events.tracer.expect_start_at_exec();
     } else if !options.start_paused {
+        // First, so that no poll is traced without its hit.
+        triggers.iter_mut().try_for_each(|triggers| triggers.set_polls_enabled(true).map(drop))?;
         events.tracer.enable()?;
         triggers.iter_mut().try_for_each(|triggers| triggers.set_enabled(true).map(drop))?;
         birth_race.note_switch(events.tracer.clock());
@@ -259,6 +261,7 @@ fn describe(
     descriptions.extend(events.tracker.describe()?);
     descriptions.extend(events.tracer.wakeups.iter().flat_map(Wakeups::describe));
     descriptions.extend(options.has_triggers().then(Triggers::describe));
+    descriptions.extend((!options.tasks.is_empty()).then(PollLog::describe));
     let mut records = Vec::new();
     if let Some(pmu) = pmu {
         let description = PtDescription {

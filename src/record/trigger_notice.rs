@@ -100,6 +100,9 @@ pub(crate) struct TriggerTally {
     pub ended_at_tail_call: u64,
     pub longest: Duration,
     pub lost_hits: u64,
+    /// Of the functions of `--task`.
+    pub polls: u64,
+    pub lost_polls: u64,
     /// The files of triggers that were never mapped.
     pub never_loaded: Vec<PathBuf>,
     /// Set if it is a large share.

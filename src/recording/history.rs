@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::attr::{Stamp, Task};
 use super::fired_span::FiredSpan;
 use super::pauses::Pauses;
+use super::poll_hit::PollHit;
 use super::sample::Sample;
 use super::schedule::{Schedule, Switch};
 use super::sideband::{Mmap, Sideband};
@@ -71,6 +72,8 @@ pub struct History {
     pub kernel: KernelHistory,
     pub pauses: Pauses,
     pub triggers: Vec<Trigger>,
+    /// In time order.
+    pub polls: Vec<PollHit>,
     /// The addresses of the recorder's breakpoints, in any process.
     pub breakpoints: FxHashSet<u64>,
     /// In time order.
@@ -233,7 +236,13 @@ impl History {
             }
             Sideband::Gated => self.is_gated = true,
             Sideband::Breakpoint(address) => drop(self.breakpoints.insert(address)),
-            Sideband::Trigger { arguments, span } => {
+            Sideband::Trigger { address, arguments: Some(arguments), span }
+                if span == PollHit::KIND.to_le_bytes() =>
+            {
+                let thread = self.running(stamp.task, cpu);
+                self.polls.push(PollHit { time, thread, address, arguments });
+            }
+            Sideband::Trigger { arguments, span, .. } => {
                 let thread = self.running(stamp.task, cpu);
                 let span = FiredSpan::parse(span, thread, time);
                 self.triggers.push(Trigger { time, thread, arguments, span });

@@ -21,6 +21,7 @@ pub mod memory;
 mod open;
 mod parameters;
 mod pauses;
+mod poll_hit;
 mod records;
 mod ring_extents;
 mod ring_joiner;
@@ -57,6 +58,7 @@ pub use limits::{GUESSED_CODE, GUESSED_THREAD};
 pub use mapped::{FileVersion, map_file, map_open_file, map_with_version, stable_hash};
 pub use open::RawMapping;
 pub use parameters::{ClockRatios, CpuModel, Parameters};
+pub use poll_hit::PollHit;
 #[cfg(recorder)]
 pub use ring_records::{RingParser, RingRecord};
 pub use sample::{Fields, Sample};
@@ -64,7 +66,7 @@ pub use schedule::{Schedule, Stay, Switch};
 pub use settings::Branches;
 #[cfg(recorder)]
 pub use sideband::Sideband;
-pub use spaces::{FileId, MappedFile, SpaceId, Spaces};
+pub use spaces::{FileId, MappedFile, Mapping, SpaceId, Spaces};
 pub use span::{Span, SpanEnd, SpanStart};
 pub use stream::{Copies, PSB, Source, Stream};
 pub use symfs::under;

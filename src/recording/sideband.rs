@@ -92,6 +92,7 @@ pub enum Sideband<'a> {
         scheduling: Option<Scheduling<'a>>,
     },
     Trigger {
+        address: u64,
         arguments: Option<[u64; 2]>,
         span: &'a [u8],
     },
@@ -182,7 +183,11 @@ fn parse_sample<'a>(attrs: &Attrs, record: &Record<'a>) -> Option<(Stamp, Sideba
     let fields = Fields::parse(&attrs.list[event], record.body)?;
     let sideband = if attrs.list[event].pmu == TYPE_BREAKPOINT {
         let arguments = fields.register(register::DI).zip(fields.register(register::SI));
-        Sideband::Trigger { arguments: arguments.map(Into::into), span: fields.raw }
+        Sideband::Trigger {
+            address: fields.ip,
+            arguments: arguments.map(Into::into),
+            span: fields.raw,
+        }
     } else {
         let body = record.offset..record.offset + record.body.len();
         let attr = &attrs.list[event];

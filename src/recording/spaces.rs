@@ -80,6 +80,12 @@ impl Spaces {
         })
     }
 
+    /// Those made by `time`, the newest first.
+    pub fn mappings(&self, space: SpaceId, time: u64) -> impl Iterator<Item = &Mapping> {
+        let spaces = self.ancestry(space, time);
+        spaces.flat_map(|(space, time)| space.mappings[..space.made_by(time)].iter().rev())
+    }
+
     /// The space, and then those that it was forked from, each with the time of the fork.
     fn ancestry(&self, space: SpaceId, time: u64) -> impl Iterator<Item = (&Space, u64)> {
         std::iter::successors(Some((&self.spaces[space.0 as usize], time)), |(space, _)| {

@@ -19,8 +19,6 @@ struct StreamState {
     /// Set from a gap, or the start, until the walk says where it is.
     lost: Option<Cause>,
     core_ratio: Option<u8>,
-    /// The bits so far of an emulated PTWRITE's value, and how many they are.
-    writing: Option<(u64, u32)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +42,6 @@ impl<'a> Threads<'a> {
             thread: None,
             lost: Some(Cause::NotRecorded),
             core_ratio: None,
-            writing: None,
         });
         let stacks = capture.history.tasks.ids().map(|_| ThreadStack::default()).collect();
         let state = State { stacks, streams: streams.collect(), forks: 0 };
@@ -92,7 +89,7 @@ impl<'a> Threads<'a> {
     }
 
     fn follow(&mut self, stream: usize, time: u64, event: Event) {
-        let StreamState { cpu, thread: current, lost, writing, .. } = self.state.streams[stream];
+        let StreamState { cpu, thread: current, lost, .. } = self.state.streams[stream];
         match event {
             Event::Sync { runner, at } => {
                 let Some(cause) = lost else { return };
@@ -104,7 +101,6 @@ impl<'a> Threads<'a> {
             }
             Event::Gap(cause) => {
                 self.state.streams[stream].lost = Some(cause);
-                self.state.streams[stream].writing = None;
                 if let Some(mut thread) = current.map(|id| self.thread(id)) {
                     thread.advance(time);
                     thread.lose(Label::Gap(cause));
@@ -137,14 +133,9 @@ impl<'a> Threads<'a> {
                 thread.note(Note::Written(value));
             }
             Event::Note(note) => self.note(stream, time, note),
-            Event::WriteBegins => self.state.streams[stream].writing = Some((0, 0)),
+            Event::WriteBegins => current.into_iter().for_each(|id| self.thread(id).begin_write()),
             Event::WrittenBit(bit) => {
-                let Some((value, bits)) = writing else { return };
-                let (value, bits) = (value << 1 | u64::from(bit), bits + 1);
-                self.state.streams[stream].writing = (bits < u64::BITS).then_some((value, bits));
-                if bits == u64::BITS {
-                    self.note(stream, time, Note::Written(value));
-                }
+                current.into_iter().for_each(|id| self.thread(id).write_bit(time, bit));
             }
             // The switch to this thread was not seen.
             Event::TrapReturn { runner, to, .. }

@@ -9,6 +9,7 @@ use super::annotations::epilogue;
 use super::collector::{Collector, Held};
 use super::edges::join_calls;
 use super::piece::Piece;
+use super::request_tracks::RequestTracks;
 use super::scheduling::{Scheduling, Shown};
 use super::seams::settle;
 use super::shape::Shape;
@@ -18,6 +19,7 @@ use crate::calls::{CallFilter, Track};
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Halt, Recording, Stats};
 use crate::error::Result;
 use crate::recording::{History, Schedule};
+use crate::requests::requests_if_any;
 use crate::stack::Joiner;
 use crate::waits::{Extent, Waits};
 
@@ -161,10 +163,14 @@ fn finish(
     let shown = shape.subjects.is_some().then(|| take_shown(&mut tracks, &history.schedule));
     let extent = shown.as_ref().and_then(extent_of);
     let mut scheduling = Scheduling::new(&waits, shown, shape.min_duration);
+    let mut found = requests_if_any(decoder)?;
+    stats.warnings.append(&mut found.warnings);
+    let mut requests = RequestTracks::new(found, shape, &decoder.recording.names());
     if let Some(budget) = shape.max_slices {
         let held = tracks.values().flat_map(|held| &held.pieces).map(|piece| piece.slices).sum();
         let calls = if collector.thinner.has_dropped() { budget } else { held };
-        collector.thinner.reserve(scheduling.fit(budget, calls));
+        let of_waits = scheduling.fit(budget, calls);
+        collector.thinner.reserve(of_waits + requests.fit(budget, calls + of_waits));
     }
     let thinner = &collector.thinner;
     let settled = match thinner.final_threshold(lists(&mut tracks)) {
@@ -175,7 +181,8 @@ fn finish(
     let min_loop = thinning.map_or(u64::MAX, |(_, min_loop)| min_loop);
     writer.write(tracks.keys().copied().zip(settled).collect(), min_loop)?;
     scheduling.write(&history.schedule, &mut writer)?;
-    stats.waits_left_out = scheduling.left_out;
+    requests.write(&mut writer)?;
+    (stats.waits_left_out, stats.requests_left_out) = (scheduling.left_out, requests.left_out);
 
     // Perfetto opens on all that a timeline has, so nothing may lie far from the chosen calls.
     let (start, end) = extent.unwrap_or((0, u64::MAX));

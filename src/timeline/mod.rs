@@ -13,6 +13,7 @@ mod loops;
 mod piece;
 mod rank;
 mod ranking;
+mod request_tracks;
 mod scheduling;
 mod seams;
 mod shape;

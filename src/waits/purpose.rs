@@ -108,7 +108,8 @@ impl Purpose {
 
 const SYSTEM_FILES: &str = "libc.so libc- libpthread ld-linux ld-musl ld-2. libstdc++ libc++ \
     libgcc_s librt libgomp libomp libtbb libjemalloc libtcmalloc libstd- [vdso]";
-const LIBRARY_PREFIXES: &str = "std:: core:: alloc:: __ _IO_ _int_ _start pthread_ sem_ parking_lot \
+const LIBRARY_PREFIXES: &str = "ptrace_rs_mark ptrace_rs_emulate \
+    std:: core:: alloc:: __ _IO_ _int_ _start pthread_ sem_ parking_lot \
     lock_api:: crossbeam rayon_core:: tokio:: mio:: absl:: boost:: folly:: runtime. runtime/ sync. \
     syscall. internal/ start_thread clone futex_ do_futex_ execute_native_thread_routine";
 

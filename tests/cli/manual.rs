@@ -25,7 +25,11 @@ fn check(sample: &Sample, command: &str, can_run: bool) {
 fn the_commands_in_the_docs_run() {
     let mut count = 0;
     for page in pages() {
-        let name = if page.ends_with("README.md") { "lock" } else { "stalls" };
+        let name = match page.file_name().and_then(|name| name.to_str()) {
+            Some("README.md") => "lock",
+            Some("requests.md") => "tasks",
+            _ => "stalls",
+        };
         let (sample, text) = (Sample::unpack(name), fs::read_to_string(page).unwrap());
         let blocks = text
             .split("```sh\n")

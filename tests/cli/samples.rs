@@ -90,6 +90,7 @@ true_stacks!(
     rust_panics,
     signals,
     stalls,
+    tasks,
     lines
 );
 

@@ -3,7 +3,8 @@
 use super::notes::{average, notes};
 use crate::annotate::annotation::{Annotation, Columns, Line};
 use crate::annotate::driver::{Annotated, Calls, Split};
-use crate::annotate::sources::{Status, is_library_source};
+use crate::annotate::sources::Status;
+use crate::image::is_library_source;
 use crate::profile::formats::table::{aligned, share, title};
 use crate::text::printable;
 use crate::units::{counted, duration, grouped};

@@ -44,7 +44,7 @@ struct CpuList(Vec<u32>);
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("subject").args(["command", "pid", "tid"]))]
 #[command(group = ArgGroup::new("whole_cpus").args(["cpu", "all_cpus"]).conflicts_with_all(["tid", "per_thread"]))]
-#[command(group = ArgGroup::new("pt_only").args(["pt", "filter", "timer_resolution", "pt_config", "aux_sample", "only_between"]).multiple(true))]
+#[command(group = ArgGroup::new("pt_only").args(["pt", "filter", "timer_resolution", "pt_config", "aux_sample", "only_between", "task"]).multiple(true))]
 #[command(group = ArgGroup::new("sampling_only").args(["sampling", "frequency", "call_graph"]).multiple(true).conflicts_with("pt_only"))]
 #[command(group = ArgGroup::new("any_trigger").args(["trigger", "trigger_span"]).multiple(true))]
 #[command(after_help = "Examples:
@@ -52,6 +52,7 @@ struct CpuList(Vec<u32>);
   ptrace-rs record -p 4711 --trigger Cart::add   the moments before a call
   ptrace-rs record -p 4711 --trigger Cart::add --slower-than 50us
   ptrace-rs record -p 4711 --trigger-span read_order,send_reply --slower-than 50us
+  ptrace-rs record --full --task handle_request -- ./server
   ptrace-rs record --cgroup redis.service --trigger call --slower-than 1ms --keep 10
   ptrace-rs record -C 8,9-11 --scope both --duration 1s")]
 pub struct Arguments {
@@ -99,6 +100,9 @@ pub struct Arguments {
     /// Trace a thread only from one place until it reaches the other. Needs Linux 6.13
     #[arg(long, value_name = "START,STOP", conflicts_with_all = ["whole_cpus", "cgroup"], help_heading = TARGET)]
     only_between: Option<TriggerSpan>,
+    /// Note which task each poll of this async function or C++ coroutine is for. May be repeated
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "aux_sample", help_heading = TARGET)]
+    task: Vec<CodeQuery>,
 
     /// Save the whole trace as it is produced, instead of snapshots
     #[arg(long, help_heading = TRACE)]
@@ -216,6 +220,7 @@ impl Arguments {
             || self.pt_config.is_some()
             || self.aux_sample.is_some()
             || self.only_between.is_some()
+            || !self.task.is_empty()
     }
 
     pub fn to_options(&self) -> Options {
@@ -265,6 +270,7 @@ impl Arguments {
             omits_wakeups: self.no_wakeups,
             aux_sample: self.aux_sample,
             filters: self.filter.clone(),
+            tasks: self.task.clone(),
             triggers: self.trigger.clone(),
             slow_calls: self.slower_than.filter(|_| self.trigger_span.is_none()),
             after: self.after.unwrap_or_default(),

@@ -32,6 +32,9 @@ pub fn run(arguments: Arguments) -> Outcome {
     };
     let ready = arguments.ready_fd.map(adopt).transpose()?;
     let mut options = arguments.to_options();
+    if !options.tasks.is_empty() && matches!(options.scope, record::PrivilegeLevels::Kernel) {
+        return refuse("--task needs the program's own trace\nUse --scope both.", USAGE_ERROR);
+    }
     let timeline = arguments.timeline();
     timeline.iter().try_for_each(|path| check_output(path, arguments.open))?;
     if let (None, Err(reason)) = (options.sampling, record::require_intel_pt()) {

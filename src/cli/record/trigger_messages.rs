@@ -120,6 +120,17 @@ pub fn summarise(summary: &Summary, options: &Options) {
             grouped(tally.lost_hits)
         ));
     }
+    if !options.tasks.is_empty() && tally.polls == 0 {
+        say("warning: no traced thread polled the function of --task\n\
+             If it was inlined into the async function that awaits it, name that one.");
+    }
+    if tally.lost_polls > 0 {
+        say(format!(
+            "warning: {} polls came too fast to be recorded, so some tasks are not whole\n\
+             Raise --sideband-size, or give the recorder an idle CPU.",
+            grouped(tally.lost_polls)
+        ));
+    }
     tally.heavy_load.into_iter().map(describe_load).for_each(say);
 }
 

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use addr2line::{Context, Frame, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{Dwarf, DwarfPackage};
+use gimli::{AttributeValue, Dwarf, DwarfPackage, UnitOffset, UnitRef};
 
 pub use self::debuginfod::fetch_source;
 use self::files::DebugFiles;
@@ -59,6 +59,23 @@ impl Inlined<'_> {
 fn line_of(frame: &Frame<Bytes>) -> Option<SourceLine> {
     let location = frame.location.as_ref()?;
     Some(SourceLine { file: location.file?.into(), line: location.line? })
+}
+
+fn name_of_original(unit: UnitRef<Bytes>, copy: UnitOffset) -> Option<String> {
+    let name = |unit: UnitRef<Bytes>, original| {
+        let name = unit.entry(original).ok()?.attr_value(gimli::DW_AT_name)?;
+        Some(text(unit.attr_string(name).ok().as_ref()))
+    };
+    match unit.entry(copy).ok()?.attr_value(gimli::DW_AT_abstract_origin)? {
+        AttributeValue::UnitRef(original) => name(unit, original),
+        AttributeValue::DebugInfoRef(place) => {
+            let mut headers = unit.dwarf.units();
+            let (original, header) = std::iter::from_fn(|| headers.next().ok()?)
+                .find_map(|header| Some((place.to_unit_offset(&header)?, header)))?;
+            name(unit.dwarf.unit(header).ok()?.unit_ref(unit.dwarf), original)
+        }
+        _ => None,
+    }
 }
 
 pub struct DebugInfo {
@@ -153,6 +170,15 @@ impl DebugInfo {
         let is_it =
             |entry: &&_| file_path(unit, header, entry).is_ok_and(|path| path == Path::new(file));
         entries.find(is_it).map(|entry| *entry.md5()).filter(|sum| *sum != [0; 16])
+    }
+
+    /// The `DW_AT_name` of each function that [`Self::visit_inlined`] visits.
+    pub fn bare_inlined_names(&self, address: u64) -> Vec<Option<String>> {
+        let mut copies = Vec::new();
+        self.visit_inlined(address, |inlined| copies.push(inlined.frame.dw_die_offset));
+        let context = lock(&self.context);
+        let unit = context.find_dwarf_and_unit(address).skip_all_loads();
+        copies.into_iter().map(|copy| name_of_original(unit?, copy?)).collect()
     }
 
     /// Visits the inlined functions that the instruction is in, outermost first.

@@ -21,6 +21,9 @@ pub struct Report {
     pub omitted: usize,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     groups: Vec<Group>,
+    /// Tasks and marked requests, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    requests: Vec<serde_json::Value>,
     /// Reports from before there was a ledger have neither of these.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     ledger: Option<Ledger>,
@@ -146,9 +149,14 @@ impl Report {
             functions: functions(whole),
             omitted: whole.omitted,
             groups: groups.iter().map(group).collect(),
+            requests: Vec::new(),
             ledger: None,
             warnings: Vec::new(),
         }
+    }
+
+    pub fn with_requests(self, requests: Vec<serde_json::Value>) -> Self {
+        Self { requests, ..self }
     }
 
     /// Adds how far it can be trusted.

@@ -4,6 +4,7 @@ pub mod folded;
 pub mod html;
 pub mod json;
 pub mod pprof;
+pub mod requests;
 pub mod table;
 pub mod tree;
 pub mod waits;

@@ -2,6 +2,7 @@
 
 mod callers;
 mod exits;
+mod polled;
 mod site;
 mod target_file;
 
@@ -134,6 +135,24 @@ impl Search {
             }
             found => found,
         }
+    }
+
+    /// As [`Self::find`], for the bodies of async functions and coroutines.
+    pub fn find_polled(&self, query: &CodeQuery) -> Result<Vec<CodeSite>, LookupError> {
+        let name = query.name.to_string();
+        let named = self.find(query).map_err(|error| match error {
+            LookupError::UnknownFunction { name, searched, similar } => {
+                LookupError::UnknownTask { name, searched, similar }
+            }
+            error => error,
+        })?;
+        let mut sites =
+            Vec::from_iter(named.iter().filter(|&site| polled::is_polled(site)).cloned());
+        if let (CodeName::Function(_), true) = (&query.name, sites.is_empty()) {
+            let files = named.iter().filter_map(|site| site.binary.as_ref());
+            sites.extend(files.flat_map(|file| polled::polled_functions(&name, file)));
+        }
+        Some(sites).filter(|sites| !sites.is_empty()).ok_or(LookupError::NotPolled(name))
     }
 
     fn find_with(

@@ -15,13 +15,14 @@ use crate::recording::write::{EventDescription, SampleId, SpanDescription, Synth
 
 /// Breakpoints come and go after the file's header is written, so all hits are filed under one id,
 /// far above any that the kernel hands out.
-const RECORDED_EVENT_ID: u64 = 1 << 62;
+pub(super) const RECORDED_EVENT_ID: u64 = 1 << 62;
+pub(super) const POLL_EVENT_ID: u64 = RECORDED_EVENT_ID + 1;
 const MAX_HITS: usize = 1000;
 
-pub(super) fn describe_event() -> EventDescription {
+pub(super) fn describe_event(name: &str, id: u64) -> EventDescription {
     let mut kind = EventKind::breakpoint(0);
     kind.attr.sample_type |= PERF_SAMPLE_RAW as u64;
-    kind.describe("trigger", vec![RECORDED_EVENT_ID])
+    kind.describe(name, vec![id])
 }
 
 /// Keeps the longest spans, longest first, and then the earliest plain hit. Those right behind that

@@ -56,6 +56,11 @@ impl Inbox {
         self.waiting.drain(..complete).collect()
     }
 
+    pub fn take_unordered(&mut self) -> impl Iterator<Item = Arrival> {
+        self.read_rings();
+        self.waiting.drain(..)
+    }
+
     fn read_rings(&mut self) {
         let (parser, mut drained) = (EventKind::breakpoint_with_stack(0).parser(), Vec::new());
         for ring in self.rings.rings() {

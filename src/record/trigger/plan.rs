@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::call_ends;
 use super::cost::HitCost;
+use super::poll_log::Keeping;
 use super::probes::{DEBUG_REGISTERS, Probes};
 use crate::record::attrs::EventKind;
 use crate::record::machine::Pmu;
@@ -28,6 +29,9 @@ pub(in crate::record) struct TriggerPlan {
     /// Those that act on the trace: the ends of `--only-between`, or else the freeze at a hit. They
     /// are in the trace's group, which is off during a snapshot, so they take registers of their own.
     pub(super) gates: Probes,
+    /// The entries of the functions of `--task`.
+    pub(super) tasks: Probes,
+    pub(super) keeping: Keeping,
     pub(super) freezes: bool,
     /// The recording goes on after a hit.
     pub(super) needs_thaw: bool,
@@ -88,9 +92,13 @@ impl<'a> TriggerQueries<'a> {
         let mut plan = TriggerPlan {
             limit: limit.unwrap_or_default(),
             cost: self.cost,
+            keeping: Keeping::of(self.options),
             ..TriggerPlan::default()
         };
-        let TriggerPlan { probes, gates, notices, .. } = &mut plan;
+        let TriggerPlan { probes, gates, tasks, notices, .. } = &mut plan;
+        for query in &self.options.tasks {
+            tasks.add(&search.find_polled(query)?, |_| {});
+        }
         let mut find = |query: &mut CodeQuery| -> Result<Vec<CodeSite>, RecordError> {
             search.ask_if_needed(query, observer)?;
             let sites = search.find(query)?;
@@ -116,13 +124,13 @@ impl<'a> TriggerQueries<'a> {
         if gates.0.iter().any(|gate| gate.purposes.pauses && gate.purposes.resumes) {
             return Err(RecordError::EmptyStretch);
         }
-        if probes.count() + gates.count() > DEBUG_REGISTERS {
-            let places = search.list(probes.sites().chain(gates.sites()));
+        if probes.count() + gates.count() + tasks.count() > DEBUG_REGISTERS {
+            let places = search.list(probes.sites().chain(gates.sites()).chain(tasks.sites()));
             return Err(RecordError::TooManyBreakpoints(places));
         }
         if self.options.slow_calls.is_some() {
             let functions = Vec::from_iter(probes.sites().cloned());
-            let room = DEBUG_REGISTERS - gates.count();
+            let room = DEBUG_REGISTERS - gates.count() - tasks.count();
             let (ends, notice) = call_ends::choose(&functions, room, search)?;
             *probes = ends;
             notices.extend(notice);
@@ -139,7 +147,7 @@ impl<'a> TriggerQueries<'a> {
 impl TriggerPlan {
     fn add_freeze(&mut self) -> Result<(), NoFreeze> {
         let firing = Vec::from_iter(self.probes.0.iter().filter(|probe| probe.purposes.fires));
-        if self.probes.count() + firing.len() > DEBUG_REGISTERS {
+        if self.probes.count() + self.tasks.count() + firing.len() > DEBUG_REGISTERS {
             return Err(NoFreeze::NoFreeBreakpoints);
         }
         self.gates.add(firing.iter().map(|probe| &probe.site), |purposes| purposes.pauses = true);

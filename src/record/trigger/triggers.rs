@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::breakpoints::Breakpoints;
 use super::cost::{HitCost, is_heavy};
-use super::hit::{Hit, describe_event, keep_worst};
+use super::hit::{Hit, RECORDED_EVENT_ID, describe_event, keep_worst};
 use super::inbox::{Arrival, Inbox};
 use super::judge::{Fired, Judge, Pass};
 use super::opening::{Outlets, Reach};
 use super::plan::TriggerPlan;
+use super::poll_log::PollLog;
 use super::thaw::Thaw;
 use super::upgrades::UpgradeWatch;
 use crate::record::cpu_rings::CpuRings;
@@ -30,6 +31,7 @@ pub(in crate::record) struct Triggers {
     inbox: Inbox,
     breakpoints: Breakpoints,
     gates: Breakpoints,
+    pub polls: Option<PollLog>,
     /// The gates freeze the trace at a hit. Otherwise they are those of `--only-between`.
     freezes: bool,
     /// Set if the recording goes on after a freeze.
@@ -57,7 +59,12 @@ pub(in crate::record) struct Triggers {
 
 impl Triggers {
     /// The breakpoints start disabled. A hit is reported `after` it was seen.
-    pub fn new(rings: CpuRings, mut plan: TriggerPlan, reach: Reach, after: Duration) -> Self {
+    pub fn new(
+        (rings, poll_rings): (CpuRings, Option<CpuRings>),
+        mut plan: TriggerPlan,
+        reach: Reach,
+        after: Duration,
+    ) -> Self {
         let is_gated = !plan.freezes && plan.gates.count() > 0;
         if is_gated && !matches!(reach, Reach::Threads(_)) && rings.descriptors().count() > 1 {
             plan.notices.push(TriggerNotice::GatedPerCpu);
@@ -69,6 +76,8 @@ impl Triggers {
         Self {
             thaw,
             inbox: Inbox::new(rings),
+            polls: poll_rings
+                .map(|rings| PollLog::new(rings, plan.tasks, plan.keeping, reach.clone())),
             breakpoints: Breakpoints::new(plan.probes, reach.clone(), false),
             gates: Breakpoints::new(plan.gates, reach, is_gated),
             freezes: plan.freezes,
@@ -89,7 +98,7 @@ impl Triggers {
     }
 
     pub fn describe() -> EventDescription {
-        describe_event()
+        describe_event("trigger", RECORDED_EVENT_ID)
     }
 
     /// Arms the probes in what these processes have mapped now.
@@ -108,7 +117,9 @@ impl Triggers {
             }
         }
         let waiting_gates = self.gates.never_armed().filter(|_| !self.freezes);
-        for site in self.breakpoints.never_armed().chain(waiting_gates).map(|probe| &probe.site) {
+        let waiting_tasks = self.polls.iter().flat_map(|polls| polls.breakpoints.never_armed());
+        let waiting = self.breakpoints.never_armed().chain(waiting_gates).chain(waiting_tasks);
+        for site in waiting.map(|probe| &probe.site) {
             let file = site.binary.as_ref().map(|binary| binary.path.clone());
             self.notices
                 .extend(file.map(|file| TriggerNotice::Waits { name: site.name.clone(), file }));
@@ -130,6 +141,7 @@ impl Triggers {
             TaskChange::Replaced { pid } => {
                 self.breakpoints.note_exec(pid);
                 self.gates.note_exec(pid);
+                self.polls.iter_mut().for_each(|polls| polls.breakpoints.note_exec(pid));
             }
             TaskChange::Exited { tid, time } => self.exits.push((tid, time)),
             TaskChange::Born { .. } => {}
@@ -169,6 +181,8 @@ impl Triggers {
             }
         }
         failures
+            .extend(self.polls.iter_mut().flat_map(|it| it.follow_mapping(pid, mapping, tracer)));
+        failures
     }
 
     fn tell(&mut self, observer: &mut dyn Observer) {
@@ -200,6 +214,13 @@ impl Triggers {
         Ok(is_change)
     }
 
+    /// Unlike triggers, these stay on during a cooldown. False if nothing changed.
+    pub fn set_polls_enabled(&mut self, enabled: bool) -> Result<bool, RecordError> {
+        let set = self.polls.as_mut().map(|polls| &mut polls.breakpoints);
+        let set = set.filter(|set| set.is_enabled() != enabled);
+        set.map_or(Ok(false), |set| set.set_enabled(enabled).map(|()| true))
+    }
+
     fn switch(&mut self, enabled: bool) -> Result<(), RecordError> {
         if !self.freezes {
             return self.breakpoints.set_enabled(enabled);
@@ -213,6 +234,8 @@ impl Triggers {
 
     /// Brings any breakpoint that has missed the last switch into line.
     pub fn switch_again(&mut self) -> Result<(), RecordError> {
+        let mut polls = self.polls.iter_mut().map(|polls| &mut polls.breakpoints);
+        polls.try_for_each(|set| set.set_enabled(set.is_enabled()))?;
         self.switch(self.breakpoints.is_enabled())
     }
 
@@ -222,7 +245,7 @@ impl Triggers {
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.inbox.descriptors()
+        self.inbox.descriptors().chain(self.polls.iter().flat_map(PollLog::descriptors))
     }
 
     /// When [`Triggers::take_hit`] will have more to do, although no ring will ask for it.
@@ -311,6 +334,7 @@ impl Triggers {
     /// Where the breakpoints are, so that a reader can tell their time from the program's.
     pub fn records(&self) -> Vec<u8> {
         let addresses = self.breakpoints.addresses.iter().chain(&self.gates.addresses);
+        let addresses = addresses.chain(self.polls.iter().flat_map(|it| &it.breakpoints.addresses));
         addresses.flat_map(|&address| Synthetic::by_recorder(0).breakpoint_at(address)).collect()
     }
 
@@ -319,6 +343,14 @@ impl Triggers {
         let mut never_loaded = Vec::from_iter(files.map(|file| file.path.clone()));
         never_loaded.dedup();
         let (lost_hits, heavy_load) = (self.inbox.lost, self.heavy_load());
-        TriggerTally { lost_hits, never_loaded, heavy_load, ..self.judge.tally.clone() }
+        let (polls, lost_polls) = self.polls.as_ref().map_or((0, 0), |it| (it.count, it.lost()));
+        TriggerTally {
+            polls,
+            lost_polls,
+            lost_hits,
+            never_loaded,
+            heavy_load,
+            ..self.judge.tally.clone()
+        }
     }
 }

@@ -30,6 +30,7 @@ impl Thread<'_, '_> {
             self.close_all();
         }
         self.stack.transaction = None;
+        self.stack.writing.clear();
         self.stack.presence = Presence::Lost(Gap { label, since: self.now() });
     }
 

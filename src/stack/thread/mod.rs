@@ -13,6 +13,7 @@ mod state;
 mod transactions;
 mod transfers;
 mod unwind;
+mod writes;
 
 pub use handle::{Common, Thread};
 pub use state::ThreadStack;

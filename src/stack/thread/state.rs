@@ -71,4 +71,6 @@ pub struct ThreadStack {
     pub inherited: Vec<Frame>,
     pub cpu: Option<u32>,
     pub core_ratio: Option<u8>,
+    /// For each emulated PTWRITE that is under way: its bits so far, and how many they are.
+    pub writing: Vec<(u64, u32)>,
 }

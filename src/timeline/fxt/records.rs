@@ -30,6 +30,7 @@ pub enum Phase {
     End = 3,
     Complete = 4,
     AsyncBegin = 5,
+    AsyncInstant = 6,
     AsyncEnd = 7,
     FlowBegin = 8,
     FlowEnd = 10,

@@ -78,7 +78,7 @@ impl Timeline {
     pub fn parse(mut bytes: &[u8]) -> Self {
         let mut timeline = Self::default();
         let (mut strings, mut threads, mut events) = (HashMap::new(), HashMap::new(), Vec::new());
-        let (mut spans, mut flows) = (BTreeMap::new(), HashMap::new());
+        let (mut spans, mut open_spans, mut flows) = (Vec::new(), HashMap::new(), HashMap::new());
         while let Some(header) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) {
             let rest = &bytes.split_off(..8 * (header >> 4 & 0xfff) as usize).unwrap()[8..];
             let mut record = Record { rest, strings: &strings };
@@ -101,8 +101,16 @@ impl Timeline {
                     let end = if kind == 4 { record.word() } else { start };
                     let event = Event { tid, name, category, start, end, depth: 0, arguments };
                     match kind {
-                        5 => drop(spans.insert(record.word(), event)),
-                        7 => spans.get_mut(&record.word()).expect("a beginning").end = start,
+                        5 | 6 => {
+                            let id = record.word();
+                            let open: &mut Vec<usize> = open_spans.entry(id).or_default();
+                            spans.push((id, Event { depth: open.len(), ..event }));
+                            open.extend((kind == 5).then_some(spans.len() - 1));
+                        }
+                        7 => {
+                            let begun = open_spans.get_mut(&record.word()).and_then(Vec::pop);
+                            spans[begun.expect("a beginning")].1.end = start;
+                        }
                         8 | 10 => {
                             let (_, instant): &(u64, Event) = events.last().unwrap();
                             assert_eq!((instant.tid, instant.start), (tid, start));
@@ -131,7 +139,8 @@ impl Timeline {
         }
         events.sort_by_key(|(_, event)| (event.tid, event.start));
         timeline.nest(events);
-        timeline.spans = spans.into_values().collect();
+        spans.sort_by_key(|&(id, _)| id);
+        timeline.spans = spans.into_iter().map(|(_, span)| span).collect();
         timeline
     }
 
