@@ -36,6 +36,8 @@ pub use demangle::demangle;
 pub use elf::ElfFile;
 pub use images::Images;
 #[cfg(recorder)]
+pub use jit::perf_map;
+#[cfg(recorder)]
 pub use kernel::its_thunks;
 pub use location::{ImageId, Location, is_kernel_address};
 pub use presence::Presence;

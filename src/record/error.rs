@@ -166,7 +166,8 @@ pub(crate) enum LookupError {
     #[error(
         "no function `{name}` in {searched}\n{}\
          A function that was inlined everywhere has no symbol: mark it noinline, or use FILE:LINE. \
-         If it is loaded or run later, say where it is: `{name}@PATH`.",
+         If it is loaded or run later, say where it is: `{name}@PATH`. \
+         For a trigger in a JIT's code, attach with -p once its perf map has the function.",
         suggest(similar)
     )]
     UnknownFunction { name: String, searched: String, similar: Vec<String> },

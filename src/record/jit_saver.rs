@@ -88,7 +88,7 @@ impl JitSaver {
 }
 
 /// A process in a container names the file after the pid that it has there.
-fn open_perf_map(pid: u32) -> Option<File> {
+pub(super) fn open_perf_map(pid: u32) -> Option<File> {
     let status = procfs::setting(format!("/proc/{pid}/status")).unwrap_or_default();
     let inner_pid = status
         .lines()

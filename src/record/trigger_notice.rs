@@ -22,6 +22,11 @@ pub(crate) enum TriggerNotice {
         name: String,
         places: Vec<String>,
     },
+    /// These are in a JIT's memory.
+    Generated {
+        name: String,
+        places: Vec<String>,
+    },
     /// A process runs another file than the one that the trigger was found in, under its path.
     FileReplaced {
         name: String,

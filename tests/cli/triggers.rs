@@ -182,6 +182,22 @@ fn an_upgraded_program_is_warned_of() {
 }
 
 #[test]
+fn a_jits_function_is_found_by_the_name_in_its_script() {
+    let sample = Sample::empty();
+    sample.write("tiers.c", include_str!("../record/tiers.c"));
+    let said = sample
+        .shell(
+            "gcc -O2 -o tiers tiers.c; mkfifo told; ./tiers >told & read -r address <told
+            trap 'kill $!; rm /tmp/perf-$!.map' EXIT; echo $address
+            ptrace-rs record --no-wakeups --sampling -p $! --trigger handle --duration 1m",
+        )
+        .succeeds();
+    let places = Vec::from_iter(said.stderr.lines().filter(|line| line.starts_with("    0x")));
+    assert_eq!(places, [format!("    {}  JS:*handle app.js:3:9", said.stdout.trim())]);
+    said.says("hit JS:*handle app.js:3:9 (arg0 0x2a");
+}
+
+#[test]
 fn what_cannot_be_timed_is_refused() {
     let sample = workload("");
     record(&sample, "--trigger _start --slower-than 1ms", "plain").fails(1, "never returns");

@@ -25,6 +25,11 @@ pub fn describe(notice: TriggerNotice) -> String {
             places.len(),
             indented(&places)
         ),
+        TriggerNotice::Generated { name, places } => format!(
+            "note: `{name}` is armed where the JIT has it now. Calls are missed where it is inlined, \
+             and once it is compiled again:{}",
+            indented(&places)
+        ),
         TriggerNotice::FileReplaced { name, file, pid } => format!(
             "warning: process {pid} runs another {} than the one that {name} was found in, so the \
              trigger cannot fire there\nIf the file was upgraded, start the recorder again.",

@@ -4,7 +4,7 @@
 //! one made-up image.
 
 pub(super) mod dump;
-pub(super) mod perf_map;
+pub mod perf_map;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};

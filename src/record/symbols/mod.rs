@@ -2,6 +2,7 @@
 
 mod callers;
 mod exits;
+mod generated;
 mod polled;
 mod site;
 mod target_file;
@@ -135,6 +136,17 @@ impl Search {
             }
             found => found,
         }
+    }
+
+    /// What a JIT has compiled under this name, unless a function in a file has just that name.
+    pub fn find_generated(&self, query: &CodeQuery) -> Option<Vec<CodeSite>> {
+        let (CodeName::Function(name), None) = (&query.name, &query.binary) else { return None };
+        let sites = self.pids.iter().flat_map(|&pid| generated::generated_functions(name, pid));
+        let sites = Some(Vec::from_iter(sites)).filter(|sites| !sites.is_empty())?;
+        let is_exact =
+            |site: &CodeSite| query::closeness(name, &site.name) == Some(query::Closeness::Exact);
+        let in_files = self.find_with(query, Downloads::Forbidden).unwrap_or_default();
+        (!in_files.iter().any(is_exact)).then_some(sites)
     }
 
     /// As [`Self::find`], for the bodies of async functions and coroutines.

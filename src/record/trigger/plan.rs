@@ -101,6 +101,11 @@ impl<'a> TriggerQueries<'a> {
         }
         let mut find = |query: &mut CodeQuery| -> Result<Vec<CodeSite>, RecordError> {
             search.ask_if_needed(query, observer)?;
+            if let Some(sites) = search.find_generated(query) {
+                let (name, places) = (query.name.to_string(), search.list(&sites));
+                notices.push(TriggerNotice::Generated { name, places });
+                return Ok(sites);
+            }
             let sites = search.find(query)?;
             if sites.len() > 1 && sites.iter().all(|site| site.is_in_same_file(&sites[0])) {
                 let (name, places) = (query.name.to_string(), search.list(&sites));
