@@ -14,6 +14,7 @@ use crate::image::ScopeId;
 /// begin  |   7   |                 name                 |  a context that was not seen entered
 /// end    |   0   |        0        | 0 |       0        |
 /// cut    |   0   |        0        | 0 |       1        |
+/// park   |   0   |        0        | 0 |       2        |
 /// move   |   0   |        0        | 1 |     scope      |
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +28,7 @@ pub struct FrameEvent {
 
 const UNSEEN_CONTEXT: u64 = 7;
 const CUT: u64 = 1;
+const PARK: u64 = 2;
 const MOVE: u64 = 1 << 32;
 
 impl FrameEvent {
@@ -49,9 +51,14 @@ impl FrameEvent {
         Self { time, key: 0 }
     }
 
-    /// An end that is not the call's: the trace broke off, or the thread went to another stack.
+    /// An end that is not the call's: the trace broke off.
     pub fn cut(time: u64) -> Self {
         Self { time, key: CUT }
+    }
+
+    /// A cut at which the thread went to another stack, and left this one to be resumed.
+    pub fn park(time: u64) -> Self {
+        Self { time, key: PARK }
     }
 
     /// The innermost frame has moved into this inlined function. Moves become slices before any
@@ -68,12 +75,16 @@ impl FrameEvent {
     /// An end or a cut.
     #[inline(always)]
     pub fn is_end(self) -> bool {
-        self.key <= CUT
+        self.key <= PARK
     }
 
     #[inline(always)]
     pub fn is_cut(self) -> bool {
-        self.key == CUT
+        matches!(self.key, CUT | PARK)
+    }
+
+    pub fn is_park(self) -> bool {
+        self.key == PARK
     }
 
     #[inline(always)]

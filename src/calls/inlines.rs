@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::category::Category;
 use super::event::FrameEvent;
 use super::name::{Label, Name};
-use super::run::{Item, Run};
+use super::run::Run;
 use crate::image::{Images, ScopeId};
 
 /// One for each worker, since it caches.
@@ -23,36 +23,13 @@ impl<'a> InlineExpander<'a> {
     }
 
     pub fn expand(&mut self, run: &mut Run) -> Run {
-        let mut expanded = Run {
-            since: run.since,
-            core_ratio: run.core_ratio,
-            events: Vec::with_capacity(run.events.len()),
-            work: run.work.as_ref().map(|work| Vec::with_capacity(work.len())),
-            turn: std::mem::take(&mut run.turn),
-            ..Run::new(run.track, run.id)
-        };
+        let mut expanded = run.take_outset();
         self.open.clear();
         // Each frame on the stack has at most one move, so these only begin slices.
         for &event in &run.stack {
             self.follow(event, |event| expanded.stack.push(event));
         }
-        let pieces = run.steps.iter();
-        let mut steps = pieces
-            .flat_map(|(start, steps)| steps.split().map(move |(at, group)| (start + at, group)))
-            .peekable();
-        let has_steps = !run.steps.is_empty();
-        run.visit(|item| match item {
-            Item::Event(index, event, work) => {
-                while has_steps && let Some((_, group)) = steps.next_if(|&(at, _)| at <= index) {
-                    expanded.push_steps(group);
-                }
-                expanded.trailing_work += u64::from(work);
-                self.follow(event, |event| expanded.push(event));
-            }
-            Item::Remark(time, remark) => expanded.push_remark(time, remark),
-        });
-        steps.for_each(|(_, group)| expanded.push_steps(group));
-        expanded.trailing_work += run.trailing_work;
+        run.copy_into(&mut expanded, |expanded, event| self.follow(event, |it| expanded.push(it)));
         expanded
     }
 

@@ -53,7 +53,7 @@ impl<'a> Matcher<'a> {
         })
     }
 
-    fn matches(&self, name: Name) -> bool {
+    pub fn matches(&self, name: Name) -> bool {
         let known = lock(&self.verdicts).get(&name).copied();
         known.unwrap_or_else(|| {
             let verdict = self.names.is_named(self.query, name);

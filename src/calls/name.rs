@@ -30,6 +30,8 @@ pub enum Label {
     Breakpoint,
     /// In an explanation: the time between two pieces of a task or a request.
     Await,
+    /// In an explanation: the time for which a call's fiber was parked.
+    Parked,
 }
 
 impl Label {
@@ -64,7 +66,7 @@ pub enum Subject {
 const IS_LABEL: u64 = 1 << Location::BITS;
 
 /// Each label at the index that encodes it.
-fn labels(payload: u32) -> [Label; 21] {
+fn labels(payload: u32) -> [Label; 22] {
     use Label::{
         Blocked, Fault, Filtered, Gap, Interrupt, Preempted, Signal, SystemCall, Thread, Untraced,
     };
@@ -91,6 +93,7 @@ fn labels(payload: u32) -> [Label; 21] {
         Gap(Cause::UnknownInstruction(image)),
         Label::Breakpoint,
         Label::Await,
+        Label::Parked,
     ]
 }
 

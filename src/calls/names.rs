@@ -56,6 +56,7 @@ impl<'a> Names<'a> {
             Label::Untraced => "untraced",
             Label::Filtered => "filtered out",
             Label::Breakpoint => "breakpoint",
+            Label::Parked => "parked",
             Label::Await => "await",
             Label::Guest => "guest",
             Label::Preempted => "off-CPU: preempted",

@@ -2,6 +2,7 @@
 
 use super::event::FrameEvent;
 use super::steps::Steps;
+use super::stint::{ParkedCall, Stint};
 use super::track::Track;
 use crate::flow::{Note, Step};
 use crate::parallel::Turn;
@@ -55,6 +56,8 @@ pub struct Run {
     pub remarks: Vec<(usize, u64, Remark)>,
     /// With a watch, the blocks that ran, each after the number of events that their places start from.
     pub steps: Vec<(usize, Steps)>,
+    /// The stints of fibers that have ended during it.
+    pub stints: Vec<Stint>,
     /// With `Needs::callers`, this lets a consumer hand state from one run of a track to the next.
     pub turn: Turn,
 }
@@ -78,8 +81,49 @@ impl Run {
             trailing_work: 0,
             remarks: Vec::new(),
             steps: Vec::new(),
+            stints: Vec::new(),
             turn: Turn::default(),
         }
+    }
+
+    /// An empty run that takes this one's place, for [`Self::copy_into`]. It has no stack yet.
+    pub fn take_outset(&mut self) -> Self {
+        Self {
+            since: self.since,
+            core_ratio: self.core_ratio,
+            events: Vec::with_capacity(self.events.len()),
+            work: self.work.as_ref().map(|work| Vec::with_capacity(work.len())),
+            stints: std::mem::take(&mut self.stints),
+            turn: std::mem::take(&mut self.turn),
+            ..Self::new(self.track, self.id)
+        }
+    }
+
+    /// Copies the work, the steps and the remarks, while `put` pushes what each event becomes.
+    #[inline(always)]
+    pub fn copy_into(&self, copy: &mut Self, mut put: impl FnMut(&mut Self, FrameEvent)) {
+        let pieces = self.steps.iter();
+        let mut steps = pieces
+            .flat_map(|(start, steps)| steps.split().map(move |(at, group)| (start + at, group)))
+            .peekable();
+        let has_steps = !self.steps.is_empty();
+        self.visit(|item| match item {
+            Item::Event(index, event, work) => {
+                while has_steps && let Some((_, group)) = steps.next_if(|&(at, _)| at <= index) {
+                    copy.push_steps(group);
+                }
+                copy.trailing_work += u64::from(work);
+                put(copy, event);
+            }
+            Item::Remark(time, remark) => copy.push_remark(time, remark),
+        });
+        steps.for_each(|(_, group)| copy.push_steps(group));
+        copy.trailing_work += self.trailing_work;
+    }
+
+    /// The calls from earlier stints that its stints complete.
+    pub fn parked_calls(&self) -> impl Iterator<Item = &ParkedCall> {
+        self.stints.iter().flat_map(|stint| &stint.returned)
     }
 
     pub fn position(&self, event: usize) -> Position {

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::input::{Input, NOWHERE};
+use super::input::{FrameChoice, Input, NOWHERE};
 use super::outcome::{Outcome, say, unless_reader_left};
 use super::progress::with_progress;
 use super::timeline::{DEFAULT_MAX_SLICES, announce, check_output, decode, default_shape};
@@ -35,6 +35,8 @@ pub struct Arguments {
     /// Give inlined functions slices of their own, from debug information
     #[arg(long)]
     inlines: bool,
+    #[command(flatten)]
+    frames: FrameChoice,
     /// Put the source file and line on each slice
     #[arg(long)]
     source: bool,
@@ -89,11 +91,12 @@ impl Arguments {
 
 pub fn run(arguments: Arguments) -> Outcome {
     let shape = arguments.shape();
-    let Arguments { output, show_plumbing, by_cpu, inlines, open, verify, input, .. } = arguments;
+    let Arguments { output, show_plumbing, by_cpu, inlines, frames, open, verify, input, .. } =
+        arguments;
     check_output(&output, open)?;
     input.check_apart_from(&output)?;
     let recording = input.open()?;
-    let options = DecodeOptions { show_plumbing, by_cpu, inlines, ..input.options() };
+    let options = frames.apply(DecodeOptions { show_plumbing, by_cpu, inlines, ..input.options() });
     let verdict = if verify { check_against_libipt(&recording, &options)? } else { Ok(()) };
     let decode_to = |output: &Path| decode(&recording, &options, &shape, output);
     let status = match unless_reader_left(decode_to(&output))? {

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use super::input::{DEFAULT_INPUT, Input, Naming};
+use super::input::{DEFAULT_INPUT, FrameChoice, Input, Naming};
 use super::outcome::{Outcome, deliver, unless_reader_left};
 use super::progress::with_progress;
 use super::timeline::{announce, check_output, default_shape};
@@ -44,6 +44,8 @@ pub struct Arguments {
     /// Count inlined functions apart, from debug information
     #[arg(long)]
     inlines: bool,
+    #[command(flatten)]
+    frames: FrameChoice,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -116,7 +118,7 @@ fn parse_subject(text: &str) -> Result<Subject, &'static str> {
 
 impl Arguments {
     fn options(&self) -> DecodeOptions {
-        DecodeOptions { inlines: self.inlines, ..self.input.options() }
+        self.frames.apply(DecodeOptions { inlines: self.inlines, ..self.input.options() })
     }
 
     fn top_or(&self, default: usize) -> usize {

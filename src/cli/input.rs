@@ -124,6 +124,28 @@ impl Naming {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Frames {
+    All,
+    /// Only functions that a JIT has named, as JavaScript's and Python's
+    Managed,
+}
+
+#[derive(clap::Args)]
+pub struct FrameChoice {
+    /// Which functions get frames
+    #[arg(long, value_enum, default_value = "all", value_name = "WHICH")]
+    frames: Frames,
+}
+
+impl FrameChoice {
+    /// Managed code has no debug information, and so no inlined functions to show.
+    pub fn apply(&self, options: DecodeOptions) -> DecodeOptions {
+        let only_managed = self.frames == Frames::Managed;
+        DecodeOptions { only_managed, inlines: options.inlines && !only_managed, ..options }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct SourceSearch {
     /// A directory with source files, which are found by the ends of their paths

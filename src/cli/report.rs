@@ -6,7 +6,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::export::{Tool, export, page_lines};
-use super::input::{Input, Naming, SourceSearch};
+use super::input::{FrameChoice, Input, Naming, SourceSearch};
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use super::progress::with_progress;
 use super::trust;
@@ -90,6 +90,8 @@ pub struct Arguments {
     /// Count inlined functions apart, from debug information
     #[arg(long)]
     inlines: bool,
+    #[command(flatten)]
+    frames: FrameChoice,
     /// The executable or library for lcov, llvm-profgen or bolt [default: the program's own]
     #[arg(long, value_name = "NAME")]
     binary: Option<String>,
@@ -118,7 +120,8 @@ pub fn run(arguments: Arguments) -> Outcome {
     let (tool, folders) = (arguments.tool()?, arguments.sources.folders()?);
     let recording = input.open()?;
     let output = recording.create_output(&path)?;
-    let options = DecodeOptions { inlines: arguments.inlines, ..input.options() };
+    let options =
+        arguments.frames.apply(DecodeOptions { inlines: arguments.inlines, ..input.options() });
     if let Some(tool) = tool {
         let (text, stats) =
             export(&recording, &options, tool, arguments.binary.as_deref(), folders)?;

@@ -2,6 +2,7 @@
 
 use super::decoder::Decoder;
 use super::stats::Stats;
+use crate::calls::is_managed;
 use crate::error::Result;
 use crate::flow::Tally;
 use crate::recording::Sample;
@@ -21,6 +22,7 @@ impl Decoder<'_> {
             if place.role.is_plumbing() && chain.last() != Some(&place.function.into()) {
                 chain.push(place.function.into());
             }
+            chain.retain(|&name| !self.only_managed || is_managed(name, &self.recording.images));
             visit(sample, chain)
         };
         if self.recording.capture.is_sampled() {

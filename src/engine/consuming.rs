@@ -60,7 +60,7 @@ impl Decoder<'_> {
 
     /// Whether every pass over this selection has whole stacks anyway.
     pub fn always_knows_callers(&self) -> bool {
-        self.selection.cuts_tracks() || self.recording.capture.is_sampled()
+        self.selection.cuts_tracks() || self.only_managed || self.recording.capture.is_sampled()
     }
 
     /// With `focus`, the consumer cares only about these times, and gets no more of the rest than
@@ -90,7 +90,7 @@ impl Decoder<'_> {
                 let deliver: Deliver = &mut |runs| mapper.map(scope, runs);
                 let walked = if self.recording.capture.is_sampled() {
                     self.draw_samples(consumer.wants_time_between_samples(), deliver)?
-                } else if knows_callers || needs.callers || self.selection.cuts_tracks() {
+                } else if knows_callers || needs.callers || self.always_knows_callers() {
                     self.pass_with_index(extra, focus, deliver)?
                 } else {
                     self.first_pass(&self.selection, extra, deliver)?.0

@@ -11,7 +11,7 @@ use super::options::DecodeOptions;
 use super::plan::{Chunk, Plan};
 use super::recording::Recording;
 use super::selection::Selection;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::flow::{BlockCache, Detail, Graph, Tally, Trail};
 use crate::parallel::{Spares, Stopwatch, Workers, cores};
 use crate::recording::Sample;
@@ -44,6 +44,7 @@ pub struct Decoder<'r> {
     pub stages: Stages,
     pub(super) chunk_size: usize,
     pub(super) draws_cpus: bool,
+    pub(super) only_managed: bool,
     pub(super) progress: Progress<'r>,
     /// Once a pass has made it, or it has been read from the cache.
     pub(super) index: Mutex<Option<Arc<Index>>>,
@@ -62,6 +63,13 @@ impl<'r> Decoder<'r> {
         progress: Progress<'r>,
     ) -> Result<Self> {
         let (started, capture) = (Instant::now(), &recording.capture);
+        if options.only_managed && !recording.images.has_managed_code() {
+            return Err(Error::Selection(
+                "--frames managed leaves nothing, because the recording names no JIT code; record \
+                 `node --perf-prof --interpreted-frames-native-stack` or `python -X perf`"
+                    .into(),
+            ));
+        }
         let share_of_stream = (WAITING_TRACE / capture.streams.len().max(1)).max(4 << 10);
         let chunk_size =
             options.chunk_size.unwrap_or(default_chunk_size.min(share_of_stream)).max(1);
@@ -78,6 +86,7 @@ impl<'r> Decoder<'r> {
             stages: Stages::default(),
             chunk_size,
             draws_cpus: options.by_cpu,
+            only_managed: options.only_managed,
             progress,
             index: Mutex::default(),
             sample_warnings: OnceLock::new(),
@@ -96,6 +105,7 @@ impl<'r> Decoder<'r> {
             times: Some(selected.times.clone()),
             show_plumbing: self.detail.plumbing,
             inlines: self.detail.inlines,
+            only_managed: self.only_managed,
             ..DecodeOptions::default()
         };
         let widen = || Self::new(self.recording, &options, self.chunk_size, self.progress);

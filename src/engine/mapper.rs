@@ -6,7 +6,7 @@ use rayon::ScopeFifo;
 
 use super::decoder::Decoder;
 use super::time_account::TimeAccount;
-use crate::calls::{Consumer, InlineExpander, Remark, Run};
+use crate::calls::{Consumer, InlineExpander, ManagedFilter, Remark, Run};
 use crate::error::Error;
 use crate::flow::Note;
 use crate::parallel::{Queue, Spares};
@@ -35,6 +35,7 @@ pub type AfterJoin<'a, P> = &'a mut dyn FnMut(&mut Joiner<P>) -> Result<(), Halt
 pub struct Workspace<'r> {
     spent: Option<Run>,
     inlines: InlineExpander<'r>,
+    managed: ManagedFilter<'r>,
 }
 
 pub struct Mapper<'s, 'r, 'h, C: Consumer> {
@@ -77,7 +78,9 @@ impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
             if run.remarks.iter().any(|it| matches!(it.2, Remark::Note(Note::Written(_)))) {
                 decoder.recording.has_writes.store(true, Ordering::Relaxed);
             }
-            let part = if decoder.detail.inlines {
+            let part = if decoder.only_managed {
+                consumer.map(&workspace.managed.narrow(&mut run))
+            } else if decoder.detail.inlines {
                 consumer.map(&workspace.inlines.expand(&mut run))
             } else {
                 consumer.map(&run)
@@ -89,6 +92,7 @@ impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
         let new_workspace = move || Workspace {
             spent: None,
             inlines: InlineExpander::new(&decoder.recording.images),
+            managed: ManagedFilter::new(&decoder.recording.images),
         };
         let task = move || {
             workspaces.lend_or(new_workspace, |workspace| {

@@ -40,4 +40,6 @@ pub struct DecodeOptions {
     pub by_cpu: bool,
     /// Give inlined functions slices of their own, where there is debug information.
     pub inlines: bool,
+    /// Leave out the frames of all code that no JIT has named.
+    pub(crate) only_managed: bool,
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
-use crate::calls::{Name, Position, Track};
+use crate::calls::{FiberId, Name, ParkedCall, Position, Stint, Track};
 
 /// A piece of one track: from a function's entry until it, or what it jumped to, returns. A span
 /// from one function's entry to another's counts as a call too.
@@ -23,6 +23,18 @@ pub struct Call {
     pub has_gap: bool,
     /// The index of the task or the marked request that it is, or is a piece of.
     pub request: Option<u32>,
+    /// Set if its fiber was parked meanwhile. `track` is then where it began.
+    pub last_stint: Option<LastStint>,
+}
+
+/// The stint in which a parked call returned.
+#[derive(Clone, Copy)]
+pub struct LastStint {
+    pub fiber: FiberId,
+    pub track: Track,
+    pub start: u64,
+    /// Another fiber may have been the one that went on.
+    pub is_guess: bool,
 }
 
 impl Call {
@@ -38,12 +50,27 @@ impl Call {
             is_cut: false,
             has_gap: false,
             request: None,
+            last_stint: None,
         }
     }
 
     /// One that begins at this event, and has not ended yet.
     pub fn begun(track: Track, position: Position, start: u64) -> Self {
         Self { events: Some([position; 2]), ..Self::during(track, start, start) }
+    }
+
+    /// `stint` is the one on `track` in which it returned.
+    pub fn of_parked(call: &ParkedCall, stint: &Stint, track: Track) -> Self {
+        let (fiber, start) = (stint.fiber, stint.times.start);
+        Self {
+            function: call.function,
+            last_stint: Some(LastStint { fiber, track, start, is_guess: call.is_guess }),
+            ..Self::during(Track::Thread(call.entered_on), call.start, call.end)
+        }
+    }
+
+    pub fn is_guess(&self) -> bool {
+        self.last_stint.is_some_and(|stint| stint.is_guess)
     }
 
     pub fn ended(self, position: Position, end: u64) -> Self {
@@ -66,7 +93,7 @@ impl Call {
 
     /// Whether the trace has its ends. If not, the recorder's breakpoints timed it.
     pub fn is_traced(&self) -> bool {
-        self.events.is_some() || self.request.is_some()
+        self.events.is_some() || self.request.is_some() || self.last_stint.is_some()
     }
 
     pub fn is_of_function(&self) -> bool {

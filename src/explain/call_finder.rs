@@ -21,6 +21,8 @@ pub struct FoundCalls {
     /// Each with the end of its frame.
     closed: Vec<(Level, FrameEvent, Position)>,
     last: Level,
+    /// Those that were parked, and returned here. Each is known to be outermost.
+    parked: Ranking,
     /// How many frames are open above the last level's.
     depth: usize,
     /// The call that is under way, and the depth of its frame.
@@ -28,8 +30,8 @@ pub struct FoundCalls {
 }
 
 impl FoundCalls {
-    pub fn into_ranking(self) -> Ranking {
-        self.last.calls
+    pub fn into_rankings(self) -> [Ranking; 2] {
+        [self.last.calls, self.parked]
     }
 
     fn note_gap(&mut self) {
@@ -48,8 +50,12 @@ impl FoundCalls {
 
     fn end_frame(&mut self, end: FrameEvent, position: Position, quota: Quota) {
         if let Some((call, _)) = self.open.take_if(|(_, depth)| *depth == self.depth) {
-            let is_cut = call.is_cut || end.is_cut();
-            self.last.calls.add(Call { is_cut, ..call.ended(position, end.time) }, quota);
+            if end.is_park() {
+                self.last.calls.add_first_piece(&call);
+            } else {
+                let is_cut = call.is_cut || end.is_cut();
+                self.last.calls.add(Call { is_cut, ..call.ended(position, end.time) }, quota);
+            }
         }
         match self.depth.checked_sub(1) {
             Some(depth) => self.depth = depth,
@@ -104,6 +110,13 @@ impl Consumer for CallFinder<'_> {
         if matches!(run.track, Track::Cpu(_)) {
             return found;
         }
+        for stint in &run.stints {
+            for call in &stint.returned {
+                if call.is_outermost && self.function.matches(call.function) {
+                    found.parked.add(Call::of_parked(call, stint, run.track), quota);
+                }
+            }
+        }
         let mut entries = self.function.find(&run.events).into_iter().peekable();
         let (mut index, mut is_jump) = (0, false);
         loop {
@@ -132,7 +145,8 @@ impl Consumer for CallFinder<'_> {
     }
 
     fn join(&self, earlier: &mut FoundCalls, later: FoundCalls) {
-        let quota = self.keeper.quota(later.last.calls.whole);
+        let quota = self.keeper.quota(later.last.calls.whole + later.parked.whole);
+        earlier.parked.append(later.parked, quota);
         for (level, end, position) in later.closed {
             earlier.add_level(level, quota);
             earlier.end_frame(end, position, quota);

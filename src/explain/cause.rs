@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::call_tree::is_inlined;
+use super::choice::NOISE_NS;
 use super::comparison::{Baseline, Comparison};
 use super::sites::SlowLine;
 use super::time_breakdown::{Activity, Breakdown};
@@ -24,6 +25,7 @@ pub enum Kind {
     Preempted,
     Blocked,
     Await,
+    Parked,
     Gap,
 }
 
@@ -39,6 +41,7 @@ impl Kind {
             Self::Preempted => "preempted",
             Self::Blocked => "blocked",
             Self::Await => "await",
+            Self::Parked => "parked",
             Self::Gap => "gap",
         }
     }
@@ -142,6 +145,7 @@ impl Judge<'_> {
             Activity::Preempted => Kind::Preempted,
             Activity::Blocked => Kind::Blocked,
             Activity::Await => Kind::Await,
+            Activity::Parked => Kind::Parked,
             Activity::Gaps => Kind::Gap,
             _ if typical_cost.is_some_and(|typical| self.is_stall(cost, typical)) => Kind::Stall,
             _ if place == ROOT => Kind::OwnCode,
@@ -174,7 +178,8 @@ impl Judge<'_> {
     /// Whether the extra instructions, at their usual pace, make up less than half the extra time.
     fn is_stall(&self, cost: Cost, typical: Cost) -> bool {
         let extra = cost.instructions.saturating_sub(typical.instructions);
-        let usual_time = u128::from(typical.time.max(self.resolution));
+        // A shorter time says nothing about the pace.
+        let usual_time = u128::from(typical.time.max(self.resolution).max(NOISE_NS));
         let expected = (u128::from(extra) * usual_time).checked_div(typical.instructions.into());
         expected
             .is_some_and(|expected| 2 * expected < cost.time.saturating_sub(typical.time).into())

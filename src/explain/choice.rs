@@ -7,7 +7,7 @@ use super::call::Call;
 use super::call_finder::{CallFinder, FoundCalls};
 use super::fired::Fired;
 use super::model::Slowness;
-use super::ranking::{Keeper, Ranking};
+use super::ranking::{Keeper, ParkedCounts, Ranking};
 use super::requests::requests_named;
 use super::span_finder::{FoundSpans, SpanFinder};
 use crate::calls::{Histogram, Matcher, Name, Names};
@@ -58,6 +58,7 @@ pub struct Choice {
     pub subjects: BTreeSet<Arc<str>>,
     pub durations: Histogram,
     pub cut_calls: u64,
+    pub parked: ParkedCounts,
     pub typical: Option<Call>,
     pub is_typical_of_the_rest: bool,
     /// Some calls that are not slow, the nearest to the slowest first.
@@ -85,7 +86,7 @@ fn rank(
         Subject::Function(function) => {
             let finder = CallFinder { function: Matcher::new(function, names), keeper };
             let consumed = decoder.consume(&finder)?;
-            let tracks = consumed.parts.into_values().map(FoundCalls::into_ranking);
+            let tracks = consumed.parts.into_values().flat_map(FoundCalls::into_rankings);
             (keeper.merge(tracks), consumed.stats, finder.function.check())
         }
         Subject::Span(start, stop) => {
@@ -115,10 +116,11 @@ fn rank_requests(requests: &[requests::Request], keeper: &Keeper) -> Result<Rank
     Ok(keeper.merge([ranking].into_iter()))
 }
 
-/// A call is unusual if it takes over twice the median, and the clock cannot be why. Even with
-/// cycles counted, time moves only at a packet, which may come some dozens of instructions late.
+/// Even with cycles counted, time moves only at a packet, which may come some dozens of instructions late.
+pub const NOISE_NS: u64 = 100;
+
+/// A call is unusual if it takes over twice the median, and the clock cannot be why.
 pub fn unusual_above(median: u64, resolution: Option<u64>) -> u64 {
-    const NOISE_NS: u64 = 100;
     median.saturating_add(median.max(resolution.unwrap_or(0).saturating_mul(2)).max(NOISE_NS))
 }
 
@@ -169,6 +171,7 @@ pub fn choose(
         subjects: subjects(subject, &ranking, names),
         durations: ranking.durations,
         cut_calls: ranking.cut,
+        parked: ranking.parked,
         typical,
         is_typical_of_the_rest,
         controls,
@@ -206,6 +209,7 @@ fn choose_fired(
         controls: calls.first().map_or(Vec::new(), |slow| ranking.controls(slow, usual)),
         durations: ranking.durations,
         cut_calls: ranking.cut,
+        parked: ranking.parked,
         is_typical_of_the_rest,
         slowness: Slowness::Fired(request.slower_than),
         slow_among_them: calls.len(),

@@ -131,6 +131,7 @@ pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanati
         also_fired: request.fired.as_ref().map_or(Vec::new(), |fired| fired.others.clone()),
         durations: choice.durations,
         cut_calls: choice.cut_calls,
+        parked: choice.parked,
         typical,
         slowness: choice.slowness,
         slow_calls: choice.slow_calls,

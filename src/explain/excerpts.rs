@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use super::model::{Explanation, SlowCall};
+use super::parked_calls::{Piece, pieces_of};
 use crate::calls::{Subjects, Track};
 use crate::engine::{Decoder, Stats};
 use crate::error::Result;
@@ -30,9 +31,12 @@ pub fn write_excerpts(
     }
     // An excerpt is closed at its track's next event, which may come at any later time.
     let from_first = calls.iter().map(|slow| slow.call.start).min().unwrap_or(0)..=u64::MAX;
-    let shape = Shape { subjects: Some(Subjects::During(windows(calls, requests))), ..shape };
     let widened = decoder.widened()?;
-    write_timeline(widened.as_ref().unwrap_or(decoder), &shape, Some(&[from_first]), path)
+    let decoder = widened.as_ref().unwrap_or(decoder);
+    let stints = pieces_of(decoder, &Vec::from_iter(calls.iter().map(|slow| slow.call)))?;
+    let shape =
+        Shape { subjects: Some(Subjects::During(windows(calls, requests, &stints))), ..shape };
+    write_timeline(decoder, &shape, Some(&[from_first]), path)
 }
 
 fn tracks(slow: &SlowCall, requests: &[Request]) -> impl Iterator<Item = Track> {
@@ -42,12 +46,16 @@ fn tracks(slow: &SlowCall, requests: &[Request]) -> impl Iterator<Item = Track> 
 }
 
 /// Each thread is shown for all of each call that it had a part in.
-fn windows(calls: &[SlowCall], requests: &[Request]) -> BTreeMap<Track, Vec<RangeInclusive<u64>>> {
-    let mut in_order = Vec::from_iter(calls);
-    in_order.sort_by_key(|slow| slow.call.start);
+fn windows(
+    calls: &[SlowCall],
+    requests: &[Request],
+    stints: &[Vec<Piece>],
+) -> BTreeMap<Track, Vec<RangeInclusive<u64>>> {
+    let mut in_order = Vec::from_iter(calls.iter().zip(stints));
+    in_order.sort_by_key(|(slow, _)| slow.call.start);
     let mut windows = BTreeMap::<Track, Vec<RangeInclusive<u64>>>::new();
-    for slow in in_order {
-        for track in tracks(slow, requests) {
+    for (slow, stints) in in_order {
+        for track in tracks(slow, requests).chain(stints.iter().map(|piece| piece.track)) {
             let list = windows.entry(track).or_default();
             let earlier = list.pop_if(|last| *last.end() >= slow.call.start);
             let (start, end) = earlier.unwrap_or(slow.call.times()).into_inner();

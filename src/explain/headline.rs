@@ -71,6 +71,7 @@ pub fn headline(slow: &SlowCall, names: &Wording) -> String {
             format!("blocked{manner} in {place}, {time}{more}{blame}")
         }
         Kind::Await => format!("it waited {time}{more} {}", await_place(cause, names)),
+        Kind::Parked => format!("parked in {place}{within}, {time}{more}"),
         Kind::Gap => {
             let gap = label(|label| matches!(label, Label::Gap(_)));
             let gap = gap.map_or("outside the trace".into(), |gap| format!("in a gap, {gap}"));
@@ -93,6 +94,7 @@ pub fn group_headline(Group { cause, calls, blamed, .. }: &Group, names: &Wordin
         Kind::Preempted => "preempted",
         Kind::Blocked => "blocked",
         Kind::Await => return format!("waiting {}", await_place(cause, names)),
+        Kind::Parked => "parked",
         Kind::Gap => "unknown, for gaps in the trace",
     };
     let place = cause.function.map_or(String::new(), |name| format!(" in {}", brief(name, names)));

@@ -41,6 +41,8 @@ pub fn explanation_json(explanation: &Explanation) -> Value {
         "unit": explanation.noun(),
         "calls": durations.count(),
         "cut_calls": explanation.cut_calls,
+        "parked_calls": explanation.parked.whole,
+        "guessed_calls": explanation.parked.guessed,
         "durations": percentiles(durations),
         "resolution_ns": explanation.resolution,
         "median": median,
@@ -94,6 +96,7 @@ fn call(call: &Call, Explanation { names, requests, .. }: &Explanation) -> Value
         "number": call.events.map(|_| call.number + 1),
         "start_ns": call.start,
         "duration_ns": call.duration,
+        "guess": call.is_guess(),
     });
     merged(fields, of_request)
 }

@@ -25,6 +25,7 @@ mod meanwhile;
 mod model;
 mod outline;
 mod own_code;
+mod parked_calls;
 mod pieces;
 mod ranking;
 mod request_text;

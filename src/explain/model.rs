@@ -8,6 +8,7 @@ use super::cause::Cause;
 use super::chain::{Chain, Holder};
 use super::meanwhile::Meanwhile;
 use super::outline::Branch;
+use super::ranking::ParkedCounts;
 use super::sites::{SeparatingBranch, SlowLine};
 use super::time_breakdown::Totals;
 use crate::calls::{Histogram, Names, Track};
@@ -81,6 +82,7 @@ pub struct Explanation<'r> {
     /// Of the calls that were seen whole.
     pub durations: Histogram,
     pub cut_calls: u64,
+    pub parked: ParkedCounts,
     pub typical: Option<Typical>,
     pub slowness: Slowness,
     /// The groups hold all of them, or the slowest if they are too many.

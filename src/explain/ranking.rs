@@ -50,6 +50,11 @@ impl<'a> Keeper<'a> {
     pub fn merge(&self, tracks: impl Iterator<Item = Ranking>) -> Ranking {
         let mut all = Ranking::default();
         tracks.for_each(|track| all.merge(track, self.whole_quota()));
+        let ParkedCounts { first_pieces, last_pieces, whole, .. } = all.parked;
+        // Where a first piece and a last one are left over, they are most likely of one call.
+        let (entries, returns) =
+            (first_pieces.saturating_sub(whole), all.cut.saturating_sub(last_pieces));
+        all.cut = entries.max(returns);
         all.slowest.sort_unstable_by_key(Call::slowness);
         all.slowest.truncate(self.most);
         all
@@ -62,12 +67,23 @@ pub struct Quota<'a> {
     listed: u64,
 }
 
+/// A call whose fiber is parked is first found in pieces, and then again as a whole.
+#[derive(Clone, Copy, Default)]
+pub struct ParkedCounts {
+    first_pieces: u64,
+    /// Of the whole calls. Their last pieces count as cut.
+    last_pieces: u64,
+    pub whole: u64,
+    pub guessed: u64,
+}
+
 #[derive(Default)]
 pub struct Ranking {
     /// Of the calls that were seen whole.
     pub durations: Histogram,
     /// Calls that a gap or the trace's edge cuts.
     pub cut: u64,
+    pub parked: ParkedCounts,
     /// Slowest first, once all is merged. A call with a gap inside can be among them, if both its
     /// ends were seen.
     pub slowest: Vec<Call>,
@@ -95,8 +111,19 @@ impl Ranking {
         }
         self.durations.record(call.duration);
         self.whole += 1;
+        if let Some(last) = call.last_stint {
+            self.parked.whole += 1;
+            self.parked.guessed += u64::from(last.is_guess);
+            self.parked.last_pieces += u64::from(call.end() > last.start);
+        }
         self.consider_typical(call);
         self.list(&[call], quota);
+    }
+
+    /// Counts a call that has been parked, unless this is a later piece of it.
+    pub fn add_first_piece(&mut self, call: &Call) {
+        self.add_function(call.function);
+        self.parked.first_pieces += u64::from(!call.is_cut);
     }
 
     fn add_function(&mut self, function: Name) {
@@ -136,8 +163,11 @@ impl Ranking {
     pub fn controls(&self, slow: &Call, limit: u64) -> Vec<Call> {
         let is_complete = self.listed.len() as u64 == self.whole;
         let first = if is_complete { 0 } else { self.listed.len().saturating_sub(MAX_CONTROLS) };
-        let mut calls =
-            Vec::from_iter(self.listed[first..].iter().filter(|call| call.duration <= limit));
+        let mut calls = Vec::from_iter(
+            self.listed[first..]
+                .iter()
+                .filter(|call| call.duration <= limit && call.last_stint.is_none()),
+        );
         let distance = |call: &&Call| (call.start.abs_diff(slow.start), call.track, call.number);
         if calls.len() > MAX_CONTROLS {
             calls.select_nth_unstable_by_key(MAX_CONTROLS, distance);
@@ -159,6 +189,10 @@ impl Ranking {
     fn merge(&mut self, other: Self, quota: Quota) {
         self.durations.merge(&other.durations);
         (self.whole, self.cut) = (self.whole + other.whole, self.cut + other.cut);
+        self.parked.first_pieces += other.parked.first_pieces;
+        self.parked.last_pieces += other.parked.last_pieces;
+        self.parked.whole += other.parked.whole;
+        self.parked.guessed += other.parked.guessed;
         other.functions.into_iter().for_each(|function| self.add_function(function));
         other.slowest.into_iter().for_each(|call| self.consider_slowest(call, quota.keeper));
         other.longest_by_bucket.into_values().for_each(|call| self.consider_typical(call));

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::call::Call;
 use super::call_trees::judge_trees;
 use super::cause::{Cause, Kind};
+use super::parked_calls::judge_plain_calls;
 use super::time_breakdown::{Breakdown, Sideband};
 use crate::calls::{Label, Name, Names, Subject, Track};
 use crate::engine::{Decoder, Recording, Stats};
@@ -72,10 +73,12 @@ impl Call {
     }
 }
 
-/// The parts of each call that lie on one track, each with the index of its call.
+/// The parts of each call that lie on one track, each with the index of its call. A parked call has none.
 pub fn in_pieces(calls: &[Call], requests: &[Request]) -> (Vec<usize>, Vec<Call>) {
     let pieces_of = |(index, &call): (usize, &Call)| {
-        let Some(request) = call.request_in(requests) else { return vec![(index, call)] };
+        let Some(request) = call.request_in(requests) else {
+            return Vec::from_iter(call.last_stint.is_none().then_some((index, call)));
+        };
         let part = |piece: &Piece| {
             let (start, duration) = (piece.times.start, piece.duration());
             (index, Call { track: piece.track, events: piece.events, start, duration, ..call })
@@ -99,8 +102,7 @@ pub fn judge_calls<T: Send>(
     judge: impl Fn(usize, Breakdown) -> T + Sync,
 ) -> Result<Vec<Option<T>>> {
     if requests.is_empty() {
-        let judge = |index, traced| judge(index, sideband.break_down(&calls[index], &traced));
-        return judge_trees(decoder, calls, sideband.has_fault_samples(), judge);
+        return judge_plain_calls(decoder, calls, sideband, judge);
     }
     let breakdowns = break_down_requests(decoder, calls, requests, sideband)?.into_iter();
     Ok(breakdowns.enumerate().map(|(index, breakdown)| Some(judge(index, breakdown))).collect())

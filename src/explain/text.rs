@@ -83,11 +83,16 @@ fn summary(explanation: &Explanation, style: NameStyle) -> Vec<String> {
     }];
     lines.extend((*cut_calls > 0 && durations.count() > 0).then(|| {
         let why = match (explanation.requests.is_empty(), explanation.stats.gaps()) {
+            (true, 0) => "whose entry or return is not in the trace",
             (true, _) => "cut by a gap or the trace's edge",
             (false, 0) => "never finished or not seen whole",
             (false, _) => "never finished, or cut by a gap or the trace's edge",
         };
         format!("{} more, {why}, are left out of these figures", grouped(*cut_calls))
+    }));
+    lines.extend((explanation.parked.guessed > 0).then(|| {
+        let (guessed, whole) = (grouped(explanation.parked.guessed), grouped(explanation.parked.whole));
+        format!("{whole} were parked, and {guessed} of those are guesses: of fibers that look alike, the oldest is taken to resume")
     }));
     lines.extend(explanation.is_of_polls.then(|| {
         "if it is an async function, each call is one poll; `record --task` gives whole tasks"
@@ -193,6 +198,9 @@ fn slow_call(
     lines.extend(slow.line.as_ref().map(slow_line));
     lines.extend(slow.separating_branch.as_ref().map(|branch| separating_branch(branch, noun)));
     lines.extend(request.into_iter().flat_map(|request| request_lines(request, names)));
+    lines.extend(call.is_guess().then(|| {
+        "   a guess: another fiber may have been parked alike, so this may join two calls' pieces".into()
+    }));
     lines.extend(table(slow, explanation, names));
     lines.extend(chain_lines(slow, names));
     lines

@@ -22,13 +22,15 @@ pub enum Activity {
     Blocked,
     /// Between the pieces of a task or a request.
     Await,
+    /// Its fiber had been switched away from.
+    Parked,
     Gaps,
     /// The recorder's own, and so never a cause.
     Breakpoints,
 }
 
 impl Activity {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::OwnCode,
         Self::Callees,
         Self::SystemCalls,
@@ -37,6 +39,7 @@ impl Activity {
         Self::Preempted,
         Self::Blocked,
         Self::Await,
+        Self::Parked,
         Self::Gaps,
         Self::Breakpoints,
     ];
@@ -51,6 +54,7 @@ impl Activity {
             Self::Preempted => "preempted",
             Self::Blocked => "blocked",
             Self::Await => "await",
+            Self::Parked => "parked",
             Self::Gaps => "gaps",
             Self::Breakpoints => "breakpoints",
         }
@@ -71,6 +75,7 @@ impl Activity {
             (Subject::Label(Label::Preempted), _) => Self::Preempted,
             (Subject::Label(Label::Blocked), _) => Self::Blocked,
             (Subject::Label(Label::Await), _) => Self::Await,
+            (Subject::Label(Label::Parked), _) => Self::Parked,
             (Subject::Label(Label::Fault), _) => Self::Faults,
             (Subject::Label(Label::SystemCall), _) => Self::SystemCalls,
             (Subject::Label(Label::Interrupt | Label::Untraced), _) => Self::Interrupts,
@@ -149,6 +154,39 @@ impl Breakdown {
             |counts: [Option<u64>; 2]| counts.into_iter().flatten().reduce(u64::saturating_add);
         own.instructions = sum([own.instructions, more.instructions]);
         own.cycles = sum([own.cycles, more.cycles]);
+    }
+
+    /// Adds what a stint, whose tree has callers, ran within this call. The trace may not show the
+    /// stint's outer frames, so those are taken from the `stack` that the call had before it.
+    pub fn graft(&mut self, stint: &Self, stack: &[Name], with_absences: bool) {
+        let (function, mut placed) = (self.tree.nodes[ROOT].key, vec![None]);
+        for node in &stint.tree.nodes[1..] {
+            let known = || stack.iter().position(|&name| name == node.key);
+            let id = match placed[node.parent] {
+                Some(parent) => Some(self.child(parent, node.key)),
+                None if node.key == function => Some(ROOT),
+                None => known().filter(|_| node.parent == ROOT).map(|depth| {
+                    stack[..=depth].iter().fold(ROOT, |parent, &name| self.child(parent, name))
+                }),
+            };
+            placed.push(id);
+            let Some(id) = id else { continue };
+            // A frame that was resumed is no new call.
+            let is_resumed = self.tree.nodes[id].own.calls > 0 && stack.contains(&node.key);
+            let calls = node.own.calls.saturating_sub(is_resumed.into());
+            self.tree.nodes[id].own += Cost { calls, ..node.own };
+            self.totals.times[self.activities[id] as usize] += node.own.time;
+            *self.totals.instructions.get_or_insert(0) += node.own.instructions;
+        }
+        let absences = stint.absences.iter().filter(|_| with_absences);
+        self.absences.extend(absences.filter_map(|(id, at)| Some((placed[*id]?, at.clone()))));
+    }
+
+    /// Counts the time that nothing else accounts for as parked.
+    pub fn fill_up_to(&mut self, duration: u64) {
+        let rest = duration.saturating_sub(self.totals.times.iter().sum());
+        self.tree.nodes[ROOT].own.time += rest;
+        self.totals.times[Activity::Parked as usize] += rest;
     }
 
     /// Adds time in which none of its code ran, at the end of this path from the root.

@@ -6,6 +6,7 @@ use super::classify::{self, ReturnAddress};
 use super::event::{CallStyle, Cause, Place};
 use super::instructions::{Decoded, InstructionReader};
 use super::terminator::Terminator;
+use crate::image::runtimes::borrows_stack;
 use crate::image::{Code, Images, Location, Role, SPECULATION_TRAP, ScopeId};
 use crate::pt::Mode;
 
@@ -114,7 +115,8 @@ impl Block {
         if terminator == Terminator::PushHandler {
             self.target = last.ip_rel_memory_address();
         } else if terminator == Terminator::LoadStack
-            && classify::ends_alloca_scope(last, images.file_code(self.start.function))
+            && (classify::ends_alloca_scope(last, images.file_code(self.start.function))
+                || borrows_stack(&images.function_name(self.start.function)))
         {
             self.terminator = Terminator::FallThrough;
         } else if terminator == Terminator::SystemCall {

@@ -25,7 +25,9 @@ impl Images {
     /// Why the trace ran into code of `image` that could not be read, and what to do about it.
     pub fn explain_missing(&self, image: ImageId) -> String {
         let for_jit = match self.is_self_contained {
-            true => "have the JIT write a jitdump",
+            true => {
+                "it was gone before the recorder could copy it; have the JIT write a jitdump or a perf map while it runs"
+            }
             false => {
                 "have the JIT write a jitdump, or record with `ptrace-rs record`, which saves such memory"
             }
@@ -33,7 +35,13 @@ impl Images {
         match self.image(image) {
             Image::Kernel | Image::Generated(_) => self.kernel.explain_missing(),
             Image::Jit => {
-                format!("JIT code ran that the recording has a name for, but no bytes; {for_jit}")
+                let for_jit = match self.is_self_contained {
+                    true => {
+                        "it was freed before the recorder could copy it; have the JIT write a jitdump, or take the snapshot before the program ends"
+                    }
+                    false => for_jit,
+                };
+                format!("JIT code ran that the recording has no bytes for; {for_jit}")
             }
             Image::Unmapped if self.is_raw => {
                 "code ran outside every image; add --image FILE@ADDRESS".into()

@@ -12,6 +12,7 @@ use super::elf::{ElfFile, ElfFunction};
 use super::ifunc::Implementations;
 use super::plt::Plt;
 use super::role::{Role, starts_like_a_thunk};
+use super::runtimes;
 use super::symbols::{Symbol, Symbols};
 use super::unwind::UnwindTable;
 use crate::recording::stable_hash;
@@ -196,7 +197,7 @@ impl Binary {
 
     fn named(&self, symbol: &Symbol, end: u64) -> Extent {
         let name = self.symbols().name(symbol);
-        let role = Role::of_user_function(name);
+        let role = runtimes::role_of(name).unwrap_or_else(|| Role::of_user_function(name));
         let parent = (role == Role::Fragment).then(|| self.symbols().parent(name));
         Extent { offsets: symbol.start..end, role, parent: parent.flatten() }
     }

@@ -203,8 +203,7 @@ impl Images {
             return Code { location, bytes: &[], limit: 0, patched: None };
         };
         if self.files[mapping.file.0 as usize].is_anonymous
-            && let Some(code) =
-                spaces.lineage(space).find_map(|pid| self.jit.code(pid, address, time))
+            && let Some(code) = self.jit.code(spaces.lineage(space), address, time)
         {
             return code;
         }
@@ -287,6 +286,15 @@ impl Images {
             _ => (None, offset),
         };
         name.unwrap_or_else(|| format!("{}+{address:#x}", self.file_name(image)))
+    }
+
+    /// Whether a JIT made the function from the user's code, or from a library's.
+    pub fn is_managed(&self, start: Location) -> bool {
+        start.image() == ImageId::JIT && self.jit.is_managed(start.offset())
+    }
+
+    pub fn has_managed_code(&self) -> bool {
+        self.jit.has_managed_code()
     }
 
     pub fn is_kernel(&self, image: ImageId) -> bool {

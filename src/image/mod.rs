@@ -21,6 +21,7 @@ mod plt;
 mod presence;
 pub mod query;
 mod role;
+pub mod runtimes;
 mod scopes;
 mod search;
 mod shared;

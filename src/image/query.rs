@@ -1,5 +1,6 @@
 //! Matches what a user types against demangled names.
 
+use super::runtimes::script_name;
 use crate::text::shortened;
 
 /// What GCC and LLVM append to the specialised copies of a function.
@@ -18,6 +19,9 @@ pub fn closeness(query: &str, name: &str) -> Option<Closeness> {
     if name == query || (query.contains('…') && shortened(name) == query) {
         return Some(Closeness::Exact);
     }
+    if name.starts_with("JS:") && script_name(query).is_some_and(|query| query == name) {
+        return Some(Closeness::Exact);
+    }
     let name = without_clone_mark(name);
     // In `libc.so.6+0x1f` and `parse.cold`, a dot parts no namespaces.
     let has_packages = !name.contains("+0x") && !name.contains(".cold");
@@ -31,6 +35,10 @@ pub fn closeness(query: &str, name: &str) -> Option<Closeness> {
     let path = script_function(name).map_or_else(|| plain_path(name), String::from);
     // Go writes a method as `(*Type).Method`.
     let method = name.contains(".(*").then(|| name.replace(".(*", ".").replace(").", "."));
+    // The JVM puts a method's result type first.
+    let after_type = path.split_once(' ').filter(|_| name.ends_with(')') && !name.contains("::"));
+    let method =
+        method.or(after_type.filter(|(_, rest)| rest.contains('.')).map(|(_, rest)| rest.into()));
     let spellings = [name, without_parameters(name).trim_end(), &path];
     spellings.into_iter().chain(method.as_deref()).filter_map(compare).min()
 }
@@ -148,6 +156,8 @@ mod tests {
             ("Server.Serve", "net/http.(*Server).Serve", true),
             ("http.(*Server).Serve", "net/http.(*Server).Serve", true),
             ("handle", "main.handle", true),
+            ("App.handle", "int App.handle(int)", true),
+            ("JS:*handle app.js:3:16", "JS:handle app.js:3:16", true),
             ("cold", "parse.cold", false),
         ] {
             assert_eq!(super::closeness(query, name).is_some(), matches, "{query} in {name}");

@@ -20,6 +20,17 @@ pub enum Role {
     FaultEntry,
     /// With FRED, all events enter here, and only the handler that follows tells them apart.
     EventEntry,
+    /// A JavaScript or Python function, in any of its tiers.
+    Script,
+    /// V8's way from one tier of a call to another.
+    ChangesTier,
+    /// V8's way into C++, which comes back to a handler if that has thrown.
+    LeavesScript,
+    /// Go's scheduler, which is entered with the goroutine that is to wait.
+    GivesUpGoroutine,
+    EndsGoroutine,
+    /// Go's jump from the system stack to a goroutine.
+    RunsGoroutine,
 }
 
 /// What a kernel function that FRED's entry code dispatches to deals with.

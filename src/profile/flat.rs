@@ -85,6 +85,10 @@ impl<'a> FlatFolder<'a> {
         let mut part = PartialFlat { times, ..PartialFlat::default() };
         let mut stack = Stack { now: times.map_or(0, |(first, _)| first), ..Stack::default() };
         workspace.rows.resize_with(workspace.rows.len().max(1), Row::default);
+        for call in run.parked_calls() {
+            let key = (thread, self.functions.id_of(call.function));
+            workspace.by_thread.entry(key).or_default().record(call.duration());
+        }
         let (mut next, work) = (0, run.work.as_deref().unwrap_or_default());
         while let Some(index) =
             self.pass_whole_calls(&run.events, work, next, &mut stack, workspace)

@@ -100,7 +100,11 @@ impl Consumer for TreeFolder<'_> {
     fn map(&self, run: &Run) -> Self::Part {
         let Track::Thread(thread) = run.track else { return Self::Part::default() };
         let thread = self.by_thread.then_some(thread);
-        (thread, self.observe(thread, |observer| PartialTree::of(run, observer)))
+        let fold = |observer: &mut ThreadTallies| {
+            run.parked_calls().for_each(|call| observer.timed(call.function, call.duration()));
+            PartialTree::of(run, observer)
+        };
+        (thread, self.observe(thread, fold))
     }
 
     fn join(&self, (thread, earlier): &mut Self::Part, later: Self::Part) {

@@ -25,11 +25,11 @@ pub(super) struct Inventory {
 }
 
 impl Inventory {
-    pub fn new(is_of_whole_machine: bool) -> io::Result<Self> {
+    pub fn new(is_of_whole_machine: bool, has_trace: bool) -> io::Result<Self> {
         Ok(Self {
             census: Census::default(),
             library: Library::new()?,
-            jit: JitSaver::default(),
+            jit: JitSaver::new(has_trace),
             kernel_records: Vec::new(),
             losses: Vec::new(),
             is_of_whole_machine,

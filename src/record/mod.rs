@@ -29,6 +29,7 @@ mod filter_watch;
 mod housekeeping;
 mod inventory;
 mod jit_saver;
+mod jit_shadow;
 mod kernel;
 mod layout;
 mod machine;

@@ -168,6 +168,11 @@ pub(crate) fn setting(path: impl AsRef<Path>) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
 }
 
+/// `None` for a process that has exited, or is another user's.
+pub(super) fn open_memory(pid: u32) -> Option<std::fs::File> {
+    std::fs::File::open(format!("/proc/{}/mem", live_thread(pid))).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -151,6 +151,7 @@ impl Session<'_> {
         descriptors.extend(self.tracker.descriptors());
         descriptors.extend(self.tracer.wakeups.iter().flat_map(Wakeups::descriptors));
         descriptors.extend(self.target.descriptors());
+        descriptors.extend(self.inventory.jit.descriptor());
         descriptors.extend(self.control.iter().map(Control::as_fd));
         descriptors.extend([self.signals.as_fd(), self.output.descriptor()]);
         let has_hung_up = sys::wait_for_any(&descriptors, timeouts.into_iter().flatten().min());
@@ -260,6 +261,7 @@ impl Session<'_> {
     fn follow_tasks(&mut self) -> Result<(), RecordError> {
         let mut changes =
             self.tracker.drain(&mut self.inventory, &mut self.summary, self.kernel.as_ref());
+        self.inventory.jit.follow_perf_maps();
         if let Some(triggers) = &mut self.triggers {
             if let Some(cgroup) = &self.cgroup {
                 let members = std::cell::LazyCell::new(|| cgroup.members());

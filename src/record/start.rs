@@ -91,7 +91,7 @@ pub(super) fn start<'a>(
     let rings_size = events.ring_size.0 * events.tracer.ring_count() as u64;
     let blueprint = Blueprint::new(options, &directory, preamble, rings_size)?;
     let all_pids = if layout.is_cpu_wide() { procfs::processes() } else { target.pids.clone() };
-    let mut inventory = take_inventory(&all_pids, layout.is_cpu_wide(), &target)
+    let mut inventory = take_inventory(&all_pids, layout.is_cpu_wide(), &target, options)
         .map_err(RecordError::while_trying_to("read the vDSO"))?;
     let mut summary = Summary::default();
     // What is in the rings by now is older than the mappings that the triggers are armed from.
@@ -284,8 +284,13 @@ fn describe(
     Ok(Preamble { events: descriptions, records, host: describe_host(online) })
 }
 
-fn take_inventory(pids: &[u32], is_cpu_wide: bool, target: &Target) -> io::Result<Inventory> {
-    let mut inventory = Inventory::new(is_cpu_wide)?;
+fn take_inventory(
+    pids: &[u32],
+    is_cpu_wide: bool,
+    target: &Target,
+    options: &Options,
+) -> io::Result<Inventory> {
+    let mut inventory = Inventory::new(is_cpu_wide, options.sampling.is_none())?;
     for &pid in pids {
         inventory.scan_threads(pid, 0);
         // The kernel reports a launched command's mappings from its exec on. What it runs before

@@ -5,7 +5,7 @@
 //! and gives its *filling* once no more can be learnt.
 
 use super::queued::Placement;
-use crate::calls::{FrameEvent, Remark, Steps, Track};
+use crate::calls::{FrameEvent, Remark, Steps, Stint, Track};
 
 /// A part of a run.
 pub(super) enum Piece {
@@ -16,6 +16,7 @@ pub(super) enum Piece {
     /// Any events among them are in the `Settled` piece that comes next.
     Steps(Steps),
     Remark(u64, Remark),
+    Stint(Stint),
 }
 
 pub(super) enum Entry {

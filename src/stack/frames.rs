@@ -16,6 +16,12 @@ pub enum Kind {
     Function,
     /// A function whose return leaves a [`Kind::Anchor`] behind.
     Setjmp,
+    /// A JavaScript or Python function.
+    Script,
+    /// These are functions of a runtime. [`Role`] describes them.
+    ChangesTier,
+    LeavesScript,
+    RunsGoroutine,
     /// A stub that has not reached the real callee yet, or a call within a function.
     Plumbing,
     /// A retpoline's inner call.
@@ -40,7 +46,15 @@ pub enum Kind {
 
 impl Kind {
     pub fn is_function(self) -> bool {
-        matches!(self, Self::Function | Self::Setjmp)
+        matches!(
+            self,
+            Self::Function
+                | Self::Setjmp
+                | Self::Script
+                | Self::ChangesTier
+                | Self::LeavesScript
+                | Self::RunsGoroutine
+        )
     }
 
     pub fn is_context(self) -> bool {
@@ -59,6 +73,10 @@ impl Kind {
         match role {
             Role::Stub | Role::LazyBinder => Self::Plumbing,
             Role::SavesContext => Self::Setjmp,
+            Role::Script => Self::Script,
+            Role::ChangesTier => Self::ChangesTier,
+            Role::LeavesScript => Self::LeavesScript,
+            Role::RunsGoroutine => Self::RunsGoroutine,
             _ => Self::Function,
         }
     }
@@ -160,7 +178,8 @@ impl Frames {
     pub fn expects_return_to(&self, address: u64) -> bool {
         self.0.last().is_some_and(|top| {
             top.return_to == address
-                && matches!(top.kind, Kind::Function | Kind::Plumbing)
+                && (top.kind.is_function() || top.kind == Kind::Plumbing)
+                && top.kind != Kind::Setjmp
                 && !top.has_switched
         })
     }
@@ -169,6 +188,11 @@ impl Frames {
     #[inline(always)]
     pub fn apply(&mut self, transfer: Transfer, canvas: &mut impl Canvas) -> Option<Transfer> {
         match transfer {
+            Transfer::Call { to, .. }
+                if matches!(to.role, Role::GivesUpGoroutine | Role::EndsGoroutine) =>
+            {
+                Some(transfer)
+            }
             Transfer::Call { to, return_to, style } => {
                 let frame = Frame::entering(to, return_to);
                 let kind = match style {
@@ -199,9 +223,12 @@ impl Frames {
             }
             Transfer::Jump(to) => self.jump(to, canvas),
             Transfer::IndirectJump { to, leaves_function } => match self.running() {
+                Some(frame) if frame.kind == Kind::ChangesTier && to.role == Role::Script => false,
                 Some(frame) if !frame.has_switched => {
-                    let is_plain =
-                        to.is_entry() || to.role.is_plumbing() || frame.kind == Kind::Plumbing;
+                    let is_plain = to.is_entry()
+                        || to.role == Role::Script
+                        || to.role.is_plumbing()
+                        || frame.kind == Kind::Plumbing;
                     !leaves_function
                         || ((is_plain || frame.name == to.function.into()) && self.jump(to, canvas))
                 }
@@ -231,7 +258,9 @@ impl Frames {
             frame.is_binding = true;
             return true;
         }
-        let is_homecoming = frame.name == to.function.into() && !to.is_entry();
+        // A script's function jumps to itself only to change its tier.
+        let is_homecoming =
+            frame.name == to.function.into() && (!to.is_entry() || to.role == Role::Script);
         if std::mem::take(&mut frame.is_binding)
             || to.role.is_plumbing()
             || is_homecoming

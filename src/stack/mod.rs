@@ -10,11 +10,15 @@ mod cut;
 mod frames;
 mod hindsight;
 mod joiner;
+mod lineage;
+#[cfg(test)]
+mod lineage_tests;
 mod merge;
 mod outline;
 mod parked;
 mod pending_run;
 mod queued;
+mod runtimes;
 mod sequencer;
 mod stepped;
 mod stitch;

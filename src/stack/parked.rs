@@ -130,6 +130,11 @@ impl Resumption {
             let left = if returned.return_to == UNKNOWN {
                 // An exception went past any number of frames.
                 below.iter().rposition(|frame| frame.name == caller.name).map(|index| index + 1)
+            } else if let [below @ .., signal] = below
+                && (top.return_to, signal.return_to) == (UNKNOWN, returned.return_to)
+            {
+                // It was a call that a signal's handler had planted, such as Go's preemption.
+                Some(without_landings(below))
             } else {
                 [returned.return_to, UNKNOWN]
                     .contains(&top.return_to)

@@ -65,6 +65,7 @@ impl PendingRun {
                 Piece::Work(instructions) => run.trailing_work += instructions,
                 Piece::Steps(steps) => run.push_steps(steps),
                 Piece::Remark(time, remark) => run.push_remark(time, remark),
+                Piece::Stint(stint) => run.stints.push(stint),
             }
         }
         run

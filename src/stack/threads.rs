@@ -49,11 +49,11 @@ impl<'a> Threads<'a> {
     }
 
     pub fn save(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_stdvec(&(&self.state, &self.common.parked))
+        postcard::to_stdvec(&(&self.state, &self.common.parked, &self.common.lineage))
     }
 
     pub fn restore(&mut self, saved: &[u8]) -> postcard::Result<()> {
-        (self.state, self.common.parked) = postcard::from_bytes(saved)?;
+        (self.state, self.common.parked, self.common.lineage) = postcard::from_bytes(saved)?;
         Ok(())
     }
 
@@ -234,4 +234,5 @@ fn continue_thread(mut thread: Thread, time: u64, event: Event) {
         }
         _ => {}
     }
+    thread.note_ended_frames();
 }

@@ -8,7 +8,7 @@ use super::joiner::Order;
 use super::outline::Outline;
 use super::pending_run::PendingRun;
 use super::queued::Placement;
-use crate::calls::{FrameEvent, Item, Label, Remark, Run, RunId, Steps, Subject, Track};
+use crate::calls::{FrameEvent, Item, Label, Remark, Run, RunId, Steps, Stint, Subject, Track};
 use crate::flow::{Cause, Note};
 use crate::image::ScopeId;
 use crate::parallel::Turns;
@@ -113,6 +113,17 @@ impl TrackWriter<'_> {
             Piece::Work(instructions) => self.state.early_work += instructions,
             Piece::Steps(steps) => self.state.early_steps.push(steps),
             Piece::Remark(time, remark) => self.add_remark(time, remark),
+            Piece::Stint(stint) => self.add_stint(stint),
+        }
+    }
+
+    /// It keeps the calls that lie wholly within the selected time.
+    fn add_stint(&mut self, mut stint: Stint) {
+        let times = &self.cut.times;
+        let at = Whereabouts { now: stint.times.start.max(*times.start()), ..self.state.at };
+        if stint.times.end >= *times.start() && self.cut.shows(self.track, &at) {
+            stint.returned.retain(|call| times.contains(&call.start) && times.contains(&call.end));
+            self.put(Piece::Stint(stint));
         }
     }
 

@@ -1,5 +1,7 @@
 //! What a library's or the kernel's function is for, going by its name.
 
+use crate::image::runtimes::is_runtimes_own;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WaitKind {
     Preempted,
@@ -111,7 +113,8 @@ const SYSTEM_FILES: &str = "libc.so libc- libpthread ld-linux ld-musl ld-2. libs
 const LIBRARY_PREFIXES: &str = "ptrace_rs_mark ptrace_rs_emulate \
     std:: core:: alloc:: __ _IO_ _int_ _start pthread_ sem_ parking_lot \
     lock_api:: crossbeam rayon_core:: tokio:: mio:: absl:: boost:: folly:: runtime. runtime/ sync. \
-    syscall. internal/ start_thread clone futex_ do_futex_ execute_native_thread_routine";
+    syscall. internal/ time. os. io. net. net/ fmt. bufio. sort. slices. context. \
+    start_thread clone futex_ do_futex_ execute_native_thread_routine";
 
 /// The C library's functions and the kernel's, without decorations.
 const FUNCTIONS: &[(WaitKind, Action, &str)] = &[
@@ -207,7 +210,9 @@ pub(super) fn read_name(name: &str, file: Option<&str>) -> (Owner, Purpose) {
     let owner = match file {
         None => Owner::Kernel,
         Some(file) if function.is_some() || starts(file, SYSTEM_FILES) => Owner::System,
-        Some(_) if starts(&path, LIBRARY_PREFIXES) => Owner::Library,
+        Some(file) if starts(&path, LIBRARY_PREFIXES) || is_runtimes_own(name, file) => {
+            Owner::Library
+        }
         Some(_) => return (Owner::User, Purpose::UNKNOWN),
     };
     if let Some(&(kind, action, _)) = function {

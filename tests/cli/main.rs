@@ -31,6 +31,7 @@ mod names;
 mod notes;
 mod outputs;
 mod packets;
+mod parked;
 mod reports;
 mod sample_losses;
 mod samples;

@@ -16,6 +16,7 @@ use super::binary::Extent;
 use super::code::Code;
 use super::location::{ImageId, Location};
 use super::role::Role;
+use super::runtimes::{is_v8s_own, role_of, script_name};
 use super::search::SearchPaths;
 use crate::recording::memory::{MemoryCopy, is_anonymous, jitdump_owner, perf_map_path};
 use crate::recording::under;
@@ -27,6 +28,8 @@ struct Region {
     /// Where it starts in the made-up image.
     offset: u64,
     name: Option<String>,
+    /// For a script's function: the offset of its first region, which stands for all its tiers.
+    first_tier: Option<u64>,
     /// A file, and where the code is in it.
     bytes: Option<(usize, Range<usize>)>,
 }
@@ -64,6 +67,8 @@ struct ProcessCode {
 pub struct Jit {
     processes: FxHashMap<u32, ProcessCode>,
     regions: Vec<Region>,
+    /// By name.
+    first_tiers: FxHashMap<String, u64>,
     files: Vec<Mmap>,
     /// Every file that was read.
     sources: Vec<(PathBuf, FileVersion)>,
@@ -106,6 +111,11 @@ impl Jit {
             region.addresses.end.min(region.addresses.start.saturating_add(MAX_SIZE));
         region.offset = self.regions.last().map_or(0, |last| last.offset + last.size() + 1);
         if region.offset + MAX_SIZE < Location::MAX_OFFSET {
+            if let Some(name) = region.name.as_deref().and_then(script_name) {
+                region.first_tier =
+                    Some(*self.first_tiers.entry(name.clone()).or_insert(region.offset));
+                region.name = Some(name);
+            }
             let series = series(self.processes.entry(pid).or_default());
             series.entries.push((stamp, self.regions.len()));
             series.places.push(region.addresses.clone());
@@ -129,6 +139,7 @@ impl Jit {
                 addresses,
                 offset: 0,
                 name: Some(load.name),
+                first_tier: None,
                 bytes: Some((self.files.len(), load.code)),
             };
             self.add(pid, |process| &mut process.loads, time, region);
@@ -144,7 +155,7 @@ impl Jit {
                 pid,
                 |process| &mut process.lines,
                 end,
-                Region { addresses, offset: 0, name: Some(name), bytes: None },
+                Region { addresses, offset: 0, name: Some(name), first_tier: None, bytes: None },
             );
         }
         starts.sort_unstable();
@@ -157,6 +168,7 @@ impl Jit {
             addresses,
             offset: 0,
             name: None,
+            first_tier: None,
             bytes: Some((self.files.len(), 0..file.len())),
         };
         self.add(copy.pid, |process| &mut process.copies, copy.time, region);
@@ -165,8 +177,31 @@ impl Jit {
     }
 
     /// The code comes from a jitdump if one has it. Otherwise the bytes are those of the first copy made after `time`,
-    /// under the names that the perf map had then.
-    pub fn code(&self, pid: u32, address: u64, time: u64) -> Option<Code<'_>> {
+    /// under the names that the perf map had then. `lineage` is a process and then those that it was forked from.
+    pub fn code(
+        &self,
+        mut lineage: impl Iterator<Item = u32>,
+        address: u64,
+        time: u64,
+    ) -> Option<Code<'_>> {
+        let (pid, code) = lineage.find_map(|pid| Some((pid, self.code_in(pid, address, time)?)))?;
+        let region = self.region_at(code.location.offset());
+        if !code.bytes.is_empty() || !region.is_python() {
+            return Some(code);
+        }
+        // Python copies one trampoline for every function, also in a child that was gone at once.
+        let twin_in = |pid| {
+            let lines = self.processes.get(&pid)?.lines.entries.iter();
+            let mut twins = lines.map(|&(_, twin)| &self.regions[twin]);
+            let twin = twins.find(|twin| twin.is_python() && twin.size() == region.size())?;
+            let address = twin.addresses.start + (address - region.addresses.start);
+            self.code_in(pid, address, time).filter(|twin| !twin.bytes.is_empty())
+        };
+        let twin = [pid].into_iter().chain(lineage).find_map(twin_in);
+        Some(Code { bytes: twin.map_or(&[], |twin| twin.bytes), ..code })
+    }
+
+    fn code_in(&self, pid: u32, address: u64, time: u64) -> Option<Code<'_>> {
         let process = self.processes.get(&pid)?;
         let ProcessCode { loads, lines, copies, .. } = process;
         if let Some(load) = loads.latest(address, time).or_else(|| loads.next(address, time)) {
@@ -196,6 +231,8 @@ impl Jit {
             let (file, range) = holder.bytes.clone()?;
             self.files[file][range].get((address - holder.addresses.start) as usize..)
         });
+        // A copy has zeros where the memory had been given back.
+        let bytes = bytes.filter(|bytes| !bytes.starts_with(&[0; 8]));
         Code {
             location: Location::new(ImageId::JIT, offset + (address - addresses.start)),
             bytes: bytes.unwrap_or_default(),
@@ -210,8 +247,21 @@ impl Jit {
 
     pub fn extent(&self, offset: u64) -> Extent {
         let region = self.region_at(offset);
-        let role = if region.name.is_some() { Role::Plain } else { Role::Unnamed };
-        Extent::new(region.offset..region.offset + region.size(), role)
+        let role = match &region.name {
+            _ if region.first_tier.is_some() => Role::Script,
+            Some(name) => role_of(name.as_bytes()).unwrap_or(Role::Plain),
+            None => Role::Unnamed,
+        };
+        let offsets = region.offset..region.offset + region.size();
+        Extent { parent: region.first_tier, ..Extent::new(offsets, role) }
+    }
+
+    pub fn is_managed(&self, offset: u64) -> bool {
+        self.region_at(offset).is_managed()
+    }
+
+    pub fn has_managed_code(&self) -> bool {
+        self.regions.iter().any(Region::is_managed)
     }
 
     pub fn names(&self) -> impl Iterator<Item = String> {
@@ -226,6 +276,14 @@ impl Jit {
 }
 
 impl Region {
+    fn is_python(&self) -> bool {
+        self.name.as_deref().is_some_and(|name| name.starts_with("py::"))
+    }
+
+    fn is_managed(&self) -> bool {
+        self.name.as_deref().is_some_and(|name| !is_v8s_own(name))
+    }
+
     fn size(&self) -> u64 {
         self.addresses.end - self.addresses.start
     }

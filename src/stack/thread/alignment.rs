@@ -1,7 +1,7 @@
 //! Bridges a gap: lines the frames that returns have revealed up with the stack from before it.
 
 use super::Thread;
-use super::state::Gap;
+use super::state::{Gap, Layer, Unknowing, UnknownCallers};
 use crate::calls::Label;
 use crate::stack::frames::Frame;
 
@@ -29,6 +29,23 @@ fn best_match(old: &[Frame], found: &[Frame]) -> Option<usize> {
 }
 
 impl Thread<'_, '_> {
+    /// After an exception, goes back to the old stack as soon as just one of its frames fits.
+    pub(super) fn find_catcher(&mut self) {
+        let Some(hole) = self.stack.hole.as_ref().filter(|it| it.cause == Unknowing::Thrown) else {
+            return;
+        };
+        let mut scores =
+            Vec::from_iter(self.stack.layers.iter().flat_map(|Layer { frames, .. }| {
+                (0..frames.len())
+                    .map(|outer| same_calls(frames, outer, &hole.found).take(MAX_COMPARED).count())
+                    .filter(|&score| score > 0)
+            }));
+        scores.sort_unstable();
+        if matches!(scores[..], [_]) || matches!(scores[..], [.., second, best] if second < best) {
+            self.bridge_gap();
+        }
+    }
+
     pub(super) fn bridge_gap(&mut self) {
         let stack = &mut *self.stack;
         let Some(hole) = stack.hole.as_mut().filter(|_| !stack.frames.0.is_empty()) else { return };
@@ -42,7 +59,9 @@ impl Thread<'_, '_> {
         // A frame that has returned since may be another call from the same place. It counts as
         // the same call only if it had already lasted longer than the lost trace did.
         let old = &stack.layers[index].frames;
-        let is_adjacent = index + 1 == stack.layers.len();
+        let is_throw = |hole: &UnknownCallers| hole.cause != Unknowing::Unseen;
+        let between = stack.layers[index + 1..].iter();
+        let is_adjacent = between.flat_map(|layer| &layer.hole).all(is_throw);
         let outlasts_gap = |frame: &Frame| match hole.gap {
             Some(Gap { label: Label::Gap(_), since }) => {
                 since.saturating_sub(frame.start) >= hole.time - since
@@ -56,6 +75,11 @@ impl Thread<'_, '_> {
         let (kept, kept_to) =
             same.fold((0, outer), |(count, _), (index, _)| (count + 1, index + 1));
         hole.found.truncate(hole.found.len() - kept);
+
+        let later = stack.layers[index + 1..].iter_mut().flat_map(|layer| &mut layer.hole);
+        for hole in later.chain([hole]).filter(|hole| is_adjacent && is_throw(hole)) {
+            hole.cause = Unknowing::Caught;
+        }
 
         let mut layer = stack.layers.remove(index);
         self.end_in_gap(index, &layer.frames[kept_to..]);

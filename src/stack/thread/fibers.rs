@@ -4,13 +4,24 @@
 //! that it returned to, only those are drawn that all the remaining stacks agree on.
 
 use super::Thread;
-use crate::calls::Category;
+use crate::calls::{Category, FrameEvent};
 use crate::flow::Place;
 use crate::stack::frames::{Frame, Kind, UNKNOWN};
 use crate::stack::parked::{ResumePoint, Resumption};
 
 /// How many places in one stack are remembered as ones that it could resume at.
 const MAX_RESUME_POINTS: usize = 4;
+
+/// Each with the number of frames that are left there. The top frame made the switch, whether or
+/// not that was recognised.
+fn resume_points(stack: &[Frame]) -> impl Iterator<Item = (u64, usize)> {
+    let points = stack.iter().enumerate().rev().filter_map(|(index, frame)| match frame.kind {
+        Kind::Anchor => Some((frame.return_to, index + 1)),
+        _ if frame.return_to == UNKNOWN => None,
+        _ => (frame.has_switched || index + 1 == stack.len()).then_some((frame.return_to, index)),
+    });
+    points.take(MAX_RESUME_POINTS)
+}
 
 impl Thread<'_, '_> {
     fn resume_point(&self, address: u64) -> ResumePoint {
@@ -21,19 +32,19 @@ impl Thread<'_, '_> {
         self.common.parked.has(self.resume_point(place.address))
     }
 
-    pub(super) fn start_fiber(&mut self, entry: Place) {
+    pub(in crate::stack) fn start_fiber(&mut self, entry: Place) {
         self.park();
         self.push(Frame::entering(entry, UNKNOWN), Category::Call);
     }
 
     /// A fiber from before the trace began, or a place that cannot be explained at all.
-    pub(super) fn enter_unknown_stack(&mut self, to: Place) {
+    pub(in crate::stack) fn enter_unknown_stack(&mut self, to: Place) {
         self.park();
         self.find(Frame::around(to));
     }
 
     /// Switches to a stack that waits at `to`, if there is one. It may be the current one.
-    pub(super) fn resume_fiber(&mut self, to: Place) -> bool {
+    pub(in crate::stack) fn resume_fiber(&mut self, to: Place) -> bool {
         let point = self.resume_point(to.address);
         let own = self
             .frames()
@@ -48,6 +59,8 @@ impl Thread<'_, '_> {
         let other = is_other.then(|| self.common.parked.resume(point, self.id));
         self.park();
         let resumption = other.unwrap_or_else(|| self.common.parked.resume(point, self.id));
+        self.stack.resumed_at = Some(self.now());
+        self.common.lineage.resume(self.id, point, self.now());
         self.find(Frame::around(to));
         if let Some(hole) = &mut self.stack.hole {
             hole.resumption = Some(resumption);
@@ -56,28 +69,48 @@ impl Thread<'_, '_> {
     }
 
     /// Ends every frame, and keeps the stack for when it resumes: each stack that it may be.
-    fn park(&mut self) {
-        let live = self.frames().to_vec();
+    pub(in crate::stack) fn park(&mut self) {
+        let live = self.frames().len();
         let resumption = self.resolve_fiber();
-        match resumption.filter(|resumption| resumption.is_ambiguous() && !live.is_empty()) {
-            Some(resumption) => {
-                for base in resumption.remainders() {
-                    let (return_to, below) = base
-                        .split_last()
-                        .map_or((UNKNOWN, base), |(bottom, below)| (bottom.return_to, below));
-                    self.park_stack(
-                        &[below, &[Frame { return_to, ..live[0] }], &live[1..]].concat(),
-                    );
-                }
-            }
-            None => {
-                self.bridge_gap();
-                let stack = self.frames().to_vec();
+        let ambiguous = resumption.filter(|resumption| resumption.is_ambiguous() && live > 0);
+        if ambiguous.is_none() {
+            self.bridge_gap();
+        }
+        let frames = std::mem::take(&mut self.stack.frames.0);
+        if let Some(resumption) = ambiguous {
+            let (live, mut stack) = (&frames[frames.len() - live..], Vec::new());
+            for base in resumption.remainders() {
+                let (return_to, below) = base
+                    .split_last()
+                    .map_or((UNKNOWN, base), |(bottom, below)| (bottom.return_to, below));
+                stack.clear();
+                stack.extend(
+                    below.iter().chain([&Frame { return_to, ..live[0] }]).chain(&live[1..]),
+                );
                 self.park_stack(&stack);
             }
+        } else {
+            self.park_stack(&frames);
         }
-        self.close_all();
-        self.stack.is_on_own_stack = false;
+        let points =
+            resume_points(&frames).map(|(address, left)| (self.resume_point(address), left));
+        let points = Vec::from_iter(points);
+        self.stack.frames.0 = frames;
+        self.end_stint(&points);
+        self.leave_stack(FrameEvent::park(self.now()));
+    }
+
+    /// Ends every frame of a stack that will never be resumed.
+    pub(in crate::stack) fn abandon_stack(&mut self) {
+        self.resolve();
+        self.truncate(0);
+        self.end_stint(&[]);
+        self.leave_stack(FrameEvent::end(self.now()));
+    }
+
+    fn leave_stack(&mut self, end: FrameEvent) {
+        self.end_all(end);
+        (self.stack.is_on_own_stack, self.stack.switched_at) = (false, self.now());
     }
 
     /// A `longjmp` is about to drop these frames. If they hold a `setjmp`, they may be a coroutine's,
@@ -93,17 +126,10 @@ impl Thread<'_, '_> {
         }
     }
 
-    /// The top frame made the switch, whether or not that was recognised.
     fn park_stack(&mut self, stack: &[Frame]) {
-        let points = stack.iter().enumerate().rev().filter_map(|(index, frame)| match frame.kind {
-            Kind::Anchor => Some((frame.return_to, &stack[..=index])),
-            _ if frame.return_to == UNKNOWN => None,
-            _ => (frame.has_switched || index + 1 == stack.len())
-                .then(|| (frame.return_to, &stack[..index])),
-        });
         let owner = self.stack.is_on_own_stack.then_some(self.id);
-        for (address, frames) in points.take(MAX_RESUME_POINTS) {
-            self.common.parked.add(self.resume_point(address), frames, owner);
+        for (address, left) in resume_points(stack) {
+            self.common.parked.add(self.resume_point(address), &stack[..left], owner);
         }
     }
 

@@ -4,7 +4,7 @@
 //! nanosecond for them: all that follows it is stamped later, so sorting by time finds their place.
 
 use super::Thread;
-use super::state::{Gap, Layer, Presence, UnknownCallers};
+use super::state::{Gap, Layer, Presence, Unknowing, UnknownCallers};
 use crate::calls::{Category, FrameEvent, Label, Track};
 use crate::flow::{Cause, Place, Runner};
 use crate::recording::History;
@@ -25,6 +25,10 @@ impl Thread<'_, '_> {
                 return;
             }
             _ => self.ensure_followed(),
+        }
+        self.end_stint(&[]);
+        if matches!(label, Label::Gap(_)) {
+            self.common.lineage.note_gap();
         }
         if label == Label::Gap(Cause::NotRecorded) {
             self.close_all();
@@ -67,9 +71,11 @@ impl Thread<'_, '_> {
     /// The thread is seen at `to`. True if its stack is known, and it is for the caller to say what
     /// going there means.
     pub fn arrive(&mut self, time: u64, runner: Runner, to: Place) -> bool {
-        let has_execed = !to.is_kernel()
-            && self.stack.space.replace(runner.space).is_some_and(|old| old != runner.space);
-        if has_execed {
+        let is_new_space = !to.is_kernel() && self.stack.space != Some(runner.space);
+        if is_new_space && self.common.images.is_entry_point(to.location) {
+            self.common.lineage.note_program_start(runner.space);
+        }
+        if is_new_space && self.stack.space.replace(runner.space).is_some() {
             self.advance(time);
             if self.is_lost() {
                 self.ensure_followed();
@@ -101,23 +107,39 @@ impl Thread<'_, '_> {
         match std::mem::replace(&mut self.stack.presence, Presence::Followed) {
             Presence::Followed => {}
             Presence::Unseen => self.open_hole(None),
-            Presence::Lost(gap) => {
-                self.resolve();
-                let stack = &mut *self.stack;
-                let frames = std::mem::take(&mut stack.frames.0);
-                stack.layers.push(Layer { frames, hole: stack.hole.take() });
-                self.open_hole(Some(gap));
-                if self.stack.layers.len() > MAX_LAYERS {
-                    self.give_up_layer(0);
-                }
-            }
+            Presence::Lost(gap) => self.set_stack_aside(Some(gap)),
+        }
+    }
+
+    /// An exception has been caught in some frame, and later returns will show which.
+    pub(in crate::stack) fn unwind_in_hindsight(&mut self) {
+        self.end_stint(&[]);
+        self.set_stack_aside(None);
+        self.stack.hole.iter_mut().for_each(|hole| hole.cause = Unknowing::Thrown);
+    }
+
+    fn set_stack_aside(&mut self, gap: Option<Gap>) {
+        self.resolve();
+        let stack = &mut *self.stack;
+        let frames = std::mem::take(&mut stack.frames.0);
+        stack.layers.push(Layer { frames, hole: stack.hole.take() });
+        self.open_hole(gap);
+        if self.stack.layers.len() > MAX_LAYERS {
+            self.give_up_layer(0);
         }
     }
 
     pub(super) fn open_hole(&mut self, gap: Option<Gap>) {
         let now = self.now();
-        self.stack.hole =
-            Some(UnknownCallers { time: now, gap, ended: 0, found: Vec::new(), resumption: None });
+        self.stack.seen_since = now;
+        self.stack.hole = Some(UnknownCallers {
+            time: now,
+            gap,
+            ended: 0,
+            cause: Unknowing::Unseen,
+            found: Vec::new(),
+            resumption: None,
+        });
         self.common.batch.add(
             Track::Thread(self.id),
             Entry::Hole { time: now, since: gap.map_or(now, |gap| gap.since) },
@@ -126,7 +148,7 @@ impl Thread<'_, '_> {
     }
 
     /// The outermost frame has returned to `to`.
-    pub(super) fn find_caller(&mut self, to: Place) {
+    pub(in crate::stack) fn find_caller(&mut self, to: Place) {
         self.note_return(to.address);
         self.find(Frame::around(to));
     }
@@ -135,16 +157,21 @@ impl Thread<'_, '_> {
         if let Some(returned) = self.stack.hole.as_mut().and_then(|hole| hole.found.last_mut()) {
             returned.return_to = address;
         }
+        if self.stack.resumed_at.is_some() {
+            self.common.lineage.note_return(self.id, address);
+        }
     }
 
     /// Ends every frame, and goes on in one that has been below them since the hole opened.
-    pub(super) fn find(&mut self, frame: Frame) {
+    pub(in crate::stack) fn find(&mut self, frame: Frame) {
         self.truncate(0);
+        self.note_ended_frames();
         if self.stack.hole.is_none() {
             self.open_hole(None);
         }
         self.find_below(frame);
         self.narrow_fiber();
+        self.find_catcher();
     }
 
     /// Puts a frame under the stack, as having been there since the hole opened.
@@ -153,6 +180,9 @@ impl Thread<'_, '_> {
         let frame = Frame { start: hole.time, ..frame };
         hole.found.push(frame);
         self.stack.frames.0.insert(0, frame);
+        if self.stack.resumed_at.is_some() && frame.kind.is_function() {
+            self.common.lineage.find(self.id, frame);
+        }
     }
 
     /// Fills in the frames below the outermost one, from what is known by now.
@@ -195,6 +225,10 @@ impl Thread<'_, '_> {
                 events.extend(self.off_cpu_events(since, hole.time));
             }
             events.push(FrameEvent::end(hole.time));
+        } else {
+            let end =
+                if hole.cause == Unknowing::Caught { FrameEvent::end } else { FrameEvent::cut };
+            events.resize(hole.ended, end(hole.time));
         }
         let found = hole.found.iter().rev().filter(|frame| frame.has_slice());
         events.extend(
@@ -208,8 +242,14 @@ impl Thread<'_, '_> {
     /// Ends every slice now, and writes what was held back.
     pub(super) fn close_all(&mut self) {
         self.resolve();
+        self.end_stint(&[]);
+        self.end_all(FrameEvent::cut(self.now()));
+    }
+
+    /// The same with any kind of end, for a stack that has been resolved.
+    pub(super) fn end_all(&mut self, end: FrameEvent) {
         for _ in self.stack.frames.0.drain(..).filter(|frame| frame.has_slice()) {
-            self.common.batch.push(Track::Thread(self.id), FrameEvent::cut(self.stack.now));
+            self.common.batch.push(Track::Thread(self.id), end);
         }
         while !self.stack.layers.is_empty() {
             self.give_up_layer(0);

@@ -11,6 +11,7 @@ use crate::image::{Images, Location};
 use crate::recording::{Capture, ThreadId};
 use crate::stack::batch::{Batch, Entry, Piece};
 use crate::stack::frames::{Canvas, Frame, Frames, Kind};
+use crate::stack::lineage::Lineage;
 use crate::stack::parked::Parked;
 use crate::stack::queued::QueuedChunk;
 
@@ -20,6 +21,7 @@ pub struct Common<'a> {
     pub images: &'a Images,
     pub batch: Batch,
     pub parked: Parked,
+    pub lineage: Lineage,
     /// The offsets of the calls whose exceptions land at each place that was asked about.
     pub(super) landing_pads: FxHashMap<Location, Vec<Range<u64>>>,
 }
@@ -31,6 +33,7 @@ impl<'a> Common<'a> {
             images,
             batch: Batch::default(),
             parked: Parked::default(),
+            lineage: Lineage::default(),
             landing_pads: FxHashMap::default(),
         }
     }
@@ -73,7 +76,7 @@ impl Thread<'_, '_> {
         (&mut self.stack.frames, canvas)
     }
 
-    pub(super) fn frames(&self) -> &[Frame] {
+    pub(in crate::stack) fn frames(&self) -> &[Frame] {
         &self.stack.frames.0
     }
 
@@ -81,7 +84,7 @@ impl Thread<'_, '_> {
         self.frames().last().map(|top| top.kind)
     }
 
-    pub(super) fn push(&mut self, frame: Frame, category: Category) {
+    pub(in crate::stack) fn push(&mut self, frame: Frame, category: Category) {
         let (frames, mut canvas) = self.draw();
         frames.push(frame, category, &mut canvas);
     }
@@ -91,11 +94,12 @@ impl Thread<'_, '_> {
     }
 
     /// Begins a frame that was not seen entered, now.
-    pub(super) fn reopen(&mut self, frame: Frame) {
+    pub(in crate::stack) fn reopen(&mut self, frame: Frame) {
+        self.stack.seen_since = self.now();
         self.push(frame, frame.unseen_category());
     }
 
-    pub(super) fn pop(&mut self) -> Option<Frame> {
+    pub(in crate::stack) fn pop(&mut self) -> Option<Frame> {
         let (frames, mut canvas) = self.draw();
         frames.pop(&mut canvas)
     }

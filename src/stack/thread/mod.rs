@@ -10,6 +10,7 @@ mod handle;
 mod kernel;
 mod signals;
 mod state;
+mod stints;
 mod transactions;
 mod transfers;
 mod unwind;

@@ -22,6 +22,17 @@ pub enum Presence {
     Lost(Gap),
 }
 
+/// Why a stack's callers are not known, and so how those slices end that turn out to be gone.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unknowing {
+    /// The trace did not show them. They are cut.
+    Unseen,
+    /// An exception has gone past some of them, and no return has shown which yet.
+    Thrown,
+    /// A return has shown it, so those calls truly ended.
+    Caught,
+}
+
 /// The frames that were open when the trace took up a stack in the middle. They are what the hole
 /// at `time` will be filled with.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +41,7 @@ pub struct UnknownCallers {
     pub gap: Option<Gap>,
     /// How many slices from before the gap are known to have ended in it.
     pub ended: usize,
+    pub cause: Unknowing,
     /// Innermost first, as far as returns have shown them. The last is at the bottom of the stack.
     pub found: Vec<Frame>,
     /// Set if the stack is a resumed fiber's.
@@ -66,6 +78,12 @@ pub struct ThreadStack {
     pub space: Option<SpaceId>,
     /// Known to be on the stack that it began on, and not on a fiber's.
     pub is_on_own_stack: bool,
+    /// When it resumed the fiber that it is on, if it did, and has been followed since.
+    pub resumed_at: Option<u64>,
+    /// When it last left a fiber.
+    pub switched_at: u64,
+    /// The frames that began after this time were seen entered, and have no gap in them.
+    pub seen_since: u64,
     pub transaction: Option<Transaction>,
     /// For a forked child that has not run yet: its parent's frames.
     pub inherited: Vec<Frame>,

@@ -10,10 +10,12 @@ impl Thread<'_, '_> {
         let (frames, mut canvas) = self.draw();
         match frames.apply(transfer, &mut canvas) {
             Some(Transfer::Return(to)) => self.return_to(to),
+            Some(Transfer::Call { to, return_to, .. }) => self.give_up_goroutine(to, return_to),
             Some(Transfer::Jump(to)) => self.jump(to),
             Some(Transfer::IndirectJump { to, leaves_function }) => {
                 let running = self.stack.frames.running().map(|frame| frame.has_switched);
-                if running == Some(true) || (leaves_function && !to.is_entry()) {
+                let changes_tier = self.top_kind() == Some(Kind::ChangesTier);
+                if running == Some(true) || (leaves_function && (!to.is_entry() || changes_tier)) {
                     self.leap(to, false);
                 } else if leaves_function {
                     self.jump(to);
@@ -23,7 +25,7 @@ impl Thread<'_, '_> {
         }
     }
 
-    pub(super) fn jump(&mut self, to: Place) {
+    pub(in crate::stack) fn jump(&mut self, to: Place) {
         let (frames, mut canvas) = self.draw();
         if !frames.jump(to, &mut canvas) {
             self.push(Frame::entering(to, UNKNOWN), Category::Tail);

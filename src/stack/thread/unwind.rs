@@ -19,6 +19,9 @@ impl Thread<'_, '_> {
     /// Control has gone to `to` by a return or an indirect jump that the top frame does not explain.
     pub(super) fn leap(&mut self, to: Place, is_return: bool) {
         let has_switched = self.stack.frames.running().is_some_and(|frame| frame.has_switched);
+        if self.run_goroutine(to) || self.follow_v8(to) {
+            return;
+        }
         if self.catch(to) || self.land(to) || self.resume_fiber(to) {
             return;
         }
@@ -41,7 +44,7 @@ impl Thread<'_, '_> {
         }
     }
 
-    fn unwind(&mut self, length: usize) {
+    pub(in crate::stack) fn unwind(&mut self, length: usize) {
         self.truncate(length);
         if let Some(frame) = self.stack.frames.running() {
             frame.has_switched = false;
@@ -100,7 +103,7 @@ impl Thread<'_, '_> {
     }
 
     /// Goes to the innermost frame that expects a return here, or else that is this function.
-    fn unwind_to_frame(&mut self, to: Place) -> bool {
+    pub(in crate::stack) fn unwind_to_frame(&mut self, to: Place) -> bool {
         let frames = self.frames();
         let callee = frames
             .iter()

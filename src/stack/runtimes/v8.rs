@@ -1,0 +1,60 @@
+//! V8. A JavaScript function has one name in all its tiers, so these rules compare names.
+//!
+//! - A throw jumps to a handler, which for bytecode is the same for every function. Only the next
+//!   return shows whose it was, so the thrown-through frames are ended in hindsight.
+//! - Tier-up, on-stack replacement and deoptimisation leave a function through a builtin, and come
+//!   back into other code of the same call.
+
+use crate::calls::Category;
+use crate::flow::Place;
+use crate::image::Role;
+use crate::stack::frames::{Frame, Kind, UNKNOWN};
+use crate::stack::thread::Thread;
+
+/// A function, its bytecode's handler, and a builtin that changes its tier.
+const FRAMES_OF_ONE_CALL: usize = 3;
+
+impl Thread<'_, '_> {
+    /// False unless the way to `to` is one of V8's.
+    pub(in crate::stack) fn follow_v8(&mut self, to: Place) -> bool {
+        let Some((top, below)) = self.frames().split_last() else { return false };
+        if top.kind == Kind::LeavesScript && top.has_switched {
+            self.throw(to);
+            return true;
+        }
+        let is_v8s = top.kind == Kind::ChangesTier
+            || matches!(to.role, Role::Script | Role::ChangesTier)
+            || below.last().is_some_and(|caller| caller.kind == Kind::Script);
+        if !is_v8s || top.has_switched || top.kind.is_context() {
+            return false;
+        }
+        let nearby = || below.iter().enumerate().rev().take(FRAMES_OF_ONE_CALL - 1);
+        let caller = nearby().find(|(_, frame)| frame.return_to == to.address);
+        let function = nearby().find(|(_, frame)| frame.kind == Kind::Script);
+        let own = function.filter(|(_, frame)| frame.name == to.function.into());
+        match caller.map(|(index, _)| index).or(own.map(|(index, _)| index + 1)) {
+            Some(length) => self.unwind(length),
+            None if below.is_empty() && to.role == Role::Script && self.stack.hole.is_some() => {
+                self.find_caller(to)
+            }
+            None if to.role == Role::Script => self.revive(to),
+            None => self.jump(to),
+        }
+        true
+    }
+
+    fn throw(&mut self, handler: Place) {
+        self.unwind_in_hindsight();
+        if handler.role == Role::ChangesTier {
+            self.push(Frame::entering(handler, UNKNOWN), Category::Call);
+        } else {
+            self.find(Frame::around(handler));
+        }
+    }
+
+    /// Deoptimisation has given a frame to a function that had been inlined.
+    fn revive(&mut self, to: Place) {
+        let return_to = self.pop().map_or(UNKNOWN, |top| top.return_to);
+        self.reopen(Frame { return_to, ..Frame::around(to) });
+    }
+}
