@@ -158,3 +158,37 @@ check_disk_fills() {
         done
     done
 }
+
+# The disk is filled after a random delay, and so often while a snapshot is being written.
+slow disk_fills_at_random
+record_disk_fills_at_random() {
+    mkdir -p /small && mount -t tmpfs -o size=8m none /small
+    for round in $(seq 10); do
+        start_target times=999 filler=20000+alpha=10+tell=told+await=go
+        start_recorder -p "$target" --keep 999 --snapshot-size 32K -o /small/perf.data
+        delay=$(($(od -An -N2 -tu2 /dev/urandom) * 3))
+        { usleep "$delay" && cat /dev/zero >/small/filler 2>/dev/null; } &
+        filler=$! finished=0
+        while go && read -r _ <told && [ "$(ask snapshot)" = ok ]; do finished=$((finished + 1)); done
+        wait "$filler" || true
+        echo "round $round: filled after $delay us, $finished snapshots finished"
+        cp -a /small/perf.data "round-$round-finished-$finished"
+        rm /small/filler
+        ask stop && with_status 1 wait "$recorder"
+        kill "$target"
+        rm -r /small/perf.data
+    done
+    umount /small
+}
+check_disk_fills_at_random() {
+    total=0
+    for recording in round-*-finished-*; do
+        finished=${recording##*-} total=$((total + finished))
+        for number in $(seq -f %06g "$finished"); do
+            ln -sfn "$recording/snapshots/$number" "snapshot-$number-of-$recording"
+            (look_at "snapshot-$number-of-$recording" && decodes && was_called alpha)
+        done
+    done
+    within "finished snapshots" "$total" 10 9999
+    echo "figure: $total finished snapshots are whole"
+}
