@@ -39,7 +39,7 @@ check_after() {
 # The recorder is stopped for 50 ms after the hit, while the program makes more trace than fits.
 record_freeze() {
     note_aux_action
-    steps="cpu=0 alpha=10 freeze-parent beta filler=50000 sleep-ms=50 signal-parent=18 idle"
+    steps="cpu=0 freeze-parent alpha=10 beta filler=50000 sleep-ms=50 signal-parent=18 idle"
     # shellcheck disable=SC2086 # the steps are separate arguments
     ptrace-rs record --trigger beta --snapshot-size 64K -- workload $steps
     [ -e has-aux-action ] || return 0
@@ -72,9 +72,10 @@ check_freeze() {
 # With a ring for each thread the trace is frozen and thawed each time. Otherwise it is not frozen.
 record_thaw() {
     note_aux_action
-    late="freeze-parent+beta+filler=50000+signal-parent=18+control=resume+spin-ms=1"
+    # The calls come after the wait for the recorder to stop, whose own trace can fill the ring.
+    late="beta+filler=50000+signal-parent=18+control=resume+spin-ms=1"
     [ ! -e has-aux-action ] || record --trigger beta --snapshots 3 --cooldown 0s --snapshot-size 64K --per-thread -- \
-        workload alpha=10 "$late" gamma=3 "$late" outer "$late" idle
+        workload freeze-parent alpha=10 "$late" freeze-parent gamma=3 "$late" freeze-parent outer "$late" idle
     record --trigger beta --snapshots 2 --cooldown 0s -o shared -- \
         workload beta control=resume gamma=3 beta idle
 }
