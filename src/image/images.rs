@@ -209,12 +209,14 @@ impl Images {
         }
         let offset = mapping.offset.wrapping_add(address - mapping.addresses.start);
         let location = Location::new(ImageId::of_file(mapping.file), offset);
-        Code {
-            location,
-            bytes: self.file_code(location),
-            limit: mapping.addresses.end - address,
-            patched: None,
+        let bytes = self.file_code(location);
+        // A stripped V8 has no symbols for its builtins, but names them like the code that it makes.
+        if let Some((builtin, within)) = self.jit.builtin(spaces.lineage(space), address, time)
+            && self.function(location, true).start.offset() != offset.wrapping_sub(within)
+        {
+            return Code { bytes, ..builtin };
         }
+        Code { location, bytes, limit: mapping.addresses.end - address, patched: None }
     }
 
     fn kernel_code(&self, address: u64, time: u64) -> Code<'_> {

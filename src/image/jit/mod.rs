@@ -201,6 +201,20 @@ impl Jit {
         Some(Code { bytes: twin.map_or(&[], |twin| twin.bytes), ..code })
     }
 
+    /// V8's own code, and how far into its function the address is.
+    pub fn builtin(
+        &self,
+        mut lineage: impl Iterator<Item = u32>,
+        address: u64,
+        time: u64,
+    ) -> Option<(Code<'_>, u64)> {
+        self.regions.first()?;
+        let code = lineage.find_map(|pid| self.code_in(pid, address, time))?;
+        let region = self.region_at(code.location.offset());
+        let is_builtin = region.name.as_deref().is_some_and(is_v8s_own);
+        is_builtin.then(|| (code, address - region.addresses.start))
+    }
+
     fn code_in(&self, pid: u32, address: u64, time: u64) -> Option<Code<'_>> {
         let process = self.processes.get(&pid)?;
         let ProcessCode { loads, lines, copies, .. } = process;

@@ -69,9 +69,13 @@ record_node() {
 }
 check_node() { has_the_orders; }
 
-prepare_node_perf_map() { copy_node "$1"; }
+# Debian's Node is stripped, and so is this one.
+prepare_node_perf_map() {
+    copy_node "$1"
+    strip "$1/node" -o "$1/stripped-node"
+}
 record_node_perf_map() {
-    ptrace-rs record --full -- node --perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining /job/shop.js
+    ptrace-rs record --full -- stripped-node --perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining /job/shop.js
 }
 check_node_perf_map() { has_the_orders; }
 
