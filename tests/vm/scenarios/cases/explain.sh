@@ -11,13 +11,14 @@ build_workload() {
     cp "$2/../workloads/$1/waits" "$2/$1"
 }
 
-# The chain of each call that the filter picks, as in causes.tsv, and then its evidence.
+# The chain of each call that the filter picks, as in causes.tsv, and then its evidence. The
+# recorder is left out, which now and then does take a holder's CPU.
 chains() {
     jq --raw-output 'def bare: sub(".*::"; "");
         (.function | bare) as $function | .slowest[] | select('"$1"') | [
             $function, .cause.kind, (.cause.function | bare),
-            ([.waits[] | "\(.thread):\(.stack[-2:] | map(bare) | join(";"))"] | join(" ") | sub("^$"; "-")),
-            ([.waits[].evidence] | unique | join(" "))
+            ([.waits[] | select(.thread != "ptrace-rs") | "\(.thread):\(.stack[-2:] | map(bare) | join(";"))"] | join(" ") | sub("^$"; "-")),
+            ([.waits[] | select(.thread != "ptrace-rs").evidence] | unique | join(" "))
         ] | @tsv'
 }
 
