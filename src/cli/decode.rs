@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Put instructions, cycles and IPC on each slice
     #[arg(long)]
     counts: bool,
+    /// Keep calls that share a timestamp at no length, which Perfetto draws as chevrons
+    #[arg(long)]
+    measured_times: bool,
     /// Then show it in Perfetto, as `view` does
     #[arg(long)]
     open: bool,
@@ -83,6 +86,7 @@ impl Arguments {
             max_slices: (self.max_slices > 0).then_some(self.max_slices),
             counts: self.counts,
             source: self.source,
+            spreads: !self.measured_times,
         }
     }
 }

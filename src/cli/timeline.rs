@@ -14,7 +14,7 @@ use crate::{DecodeOptions, Recording, Result, Stats};
 pub const DEFAULT_MAX_SLICES: u64 = 5_000_000;
 
 pub fn default_shape() -> Shape {
-    Shape { max_slices: Some(DEFAULT_MAX_SLICES), ..Shape::default() }
+    Shape { max_slices: Some(DEFAULT_MAX_SLICES), spreads: true, ..Shape::default() }
 }
 
 /// Refuses a place where a timeline would be of no use.

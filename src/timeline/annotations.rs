@@ -81,7 +81,8 @@ fn put_span(encoder: &mut Encoder, number: u64, span: &FiredSpan, shown: &RangeI
 }
 
 fn put_counter(encoder: &mut Encoder, time: u64, name: &str, unit: &str, value: f64) {
-    let arguments = &[(unit, Argument::Real(value))];
+    // Perfetto labels the track `name:argument:id`, but only as far as a NUL.
+    let (name, arguments) = (&format!("{name} ({unit})\0"), &[(unit, Argument::Real(value))]);
     encoder.put_event(&Event { phase: Phase::Counter, time, category: "", name, arguments });
 }
 

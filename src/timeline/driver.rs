@@ -71,6 +71,7 @@ pub fn write_timeline(
             }
             if collector.held_slices.load(Ordering::Relaxed) >= due_at {
                 let held = make_room(&collector, joiner, &mut writer)?;
+                check_order(&collector, &writer)?;
                 collector.held_slices.store(held, Ordering::Relaxed);
                 // What cannot be dropped must not be looked at again after every run.
                 let limit = shape.max_slices.map(|budget| collector.thinner.prunes_at(budget));
@@ -81,10 +82,7 @@ pub fn write_timeline(
         };
         let consumed = decoder.try_consume(&collector, is_retry, focus, &mut after_join)?;
         collector.filter.as_ref().map_or(Ok(()), CallFilter::check)?;
-        Ok(decoder
-            .stages
-            .join
-            .time(|| finish(&mut collector, consumed.parts, consumed.stats, writer))?)
+        decoder.stages.join.time(|| finish(&mut collector, consumed.parts, consumed.stats, writer))
     })?;
     output.commit()?;
     Ok(stats.updated(decoder))
@@ -102,6 +100,16 @@ fn choose_sketches(history: &History, has_focus: bool) -> Option<Extent> {
         () if has_focus => Some(Extent::WithCallers),
         () if needs_deduction || !wakeups.is_empty() => Some(Extent::WithFrames),
         () => Some(Extent::WithoutFrames),
+    }
+}
+
+/// Without a budget or the index, a hole's filling is written after what follows it.
+fn check_order(collector: &Collector, writer: &Writer) -> Result<(), Halt> {
+    let has_late_fillings = !collector.knows_callers && collector.shape.max_slices.is_none();
+    if has_late_fillings && writer.spreader.has_crossed_hole {
+        Err(Halt::NeedsCallers)
+    } else {
+        Ok(())
     }
 }
 
@@ -146,7 +154,7 @@ fn finish(
     mut tracks: BTreeMap<Track, Held>,
     mut stats: Stats,
     mut writer: Writer,
-) -> Result<Stats> {
+) -> Result<Stats, Halt> {
     fn lists(tracks: &mut BTreeMap<Track, Held>) -> Vec<&mut Vec<Piece>> {
         tracks.values_mut().map(|held| &mut held.pieces).collect()
     }
@@ -174,6 +182,7 @@ fn finish(
     let thinning = thinner.conclude(settled.iter().flatten());
     let min_loop = thinning.map_or(u64::MAX, |(_, min_loop)| min_loop);
     writer.write(tracks.keys().copied().zip(settled).collect(), min_loop)?;
+    check_order(collector, &writer)?;
     scheduling.write(&history.schedule, &mut writer)?;
     stats.waits_left_out = scheduling.left_out;
 

@@ -18,6 +18,7 @@ mod seams;
 mod shape;
 mod sieve;
 mod slices;
+mod spreading;
 mod thinning;
 mod writer;
 

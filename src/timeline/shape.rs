@@ -12,4 +12,6 @@ pub struct Shape {
     pub counts: bool,
     /// The file and line.
     pub source: bool,
+    /// Whether calls that share a timestamp are drawn with a length.
+    pub spreads: bool,
 }

@@ -7,6 +7,7 @@ use super::fxt::{self, Argument, Encoder, Event, Phase, StringTable};
 use super::loops::DroppedCalls;
 use super::piece::{Piece, in_groups};
 use super::shape::Shape;
+use super::spreading::{Spread, Spreader};
 use crate::calls::{FrameEvent, Name, Names, Track};
 use crate::engine::Decoder;
 use crate::error::Result;
@@ -21,6 +22,7 @@ pub struct Writer<'a, 'r> {
     has_counts: bool,
     /// Turns a count of cycles into real ones. Zero if the trace does not count them.
     cycles_per_count: f64,
+    pub spreader: Spreader,
     has_started: bool,
     common_strings: StringTable,
     slices: u64,
@@ -35,8 +37,8 @@ struct Round {
     min_loop: u64,
 }
 
-/// A piece, with its track if it is the first of that.
-type Placed = (Option<Track>, Piece);
+/// A piece, with its track if it is the first of that, and the spread at its start.
+type Placed = (Option<Track>, Spread, Piece);
 
 impl<'a, 'r> Writer<'a, 'r> {
     pub fn new(
@@ -55,6 +57,7 @@ impl<'a, 'r> Writer<'a, 'r> {
             has_source: shape.source,
             has_counts: shape.counts && !recording.capture.is_sampled(),
             cycles_per_count: if has_cycles { bus_gigahertz } else { 0.0 },
+            spreader: Spreader::new(shape.spreads),
             has_started: false,
             common_strings: StringTable::new(Vec::new()),
             slices: 0,
@@ -62,16 +65,18 @@ impl<'a, 'r> Writer<'a, 'r> {
         }
     }
 
-    /// Loops that are shorter than `min_loop` are left out.
+    /// A track comes once more for each unfilled hole in it. Loops that are shorter than `min_loop` are left out.
     pub fn write(&mut self, tracks: Vec<(Track, Vec<Piece>)>, min_loop: u64) -> Result<()> {
-        let place = |(track, pieces): (Track, Vec<Piece>)| {
+        let (mut pieces, mut previous) = (Vec::<Placed>::new(), None);
+        for (track, list) in tracks {
+            if previous.replace(track) == Some(track) {
+                self.spreader.note_hole(track);
+            }
             let mut first = Some(track);
-            pieces
-                .into_iter()
-                .filter(|piece| piece.events.len() > 0)
-                .map(move |piece| (first.take(), piece))
-        };
-        let pieces: Vec<Placed> = tracks.into_iter().flat_map(place).collect();
+            for piece in list.into_iter().filter(|piece| piece.events.len() > 0) {
+                pieces.push((first.take(), self.spreader.take(track, &piece.events), piece));
+            }
+        }
         let round = self.plan_round(&pieces, min_loop);
         let mut encoder = Encoder::new(Vec::new(), &round.strings, self.names);
         if !std::mem::replace(&mut self.has_started, true) {
@@ -80,13 +85,13 @@ impl<'a, 'r> Writer<'a, 'r> {
         encoder.put_strings();
         self.output.append(encoder.take_bytes())?;
 
-        self.output.expect(pieces.iter().map(|(_, piece)| least_bytes(piece)).sum());
+        self.output.expect(pieces.iter().map(|(.., piece)| least_bytes(piece)).sum());
 
         let (workers, mut turns) = (&self.decoder.workers, Turns::default());
         let (this, round) = (&*self, &round);
         self.slices += workers.scope(|scope| {
             let (mut queue, mut slices) = (workers.queue::<Result<u64>>(), 0);
-            for group in in_groups(pieces, |(_, piece)| piece.events.len()) {
+            for group in in_groups(pieces, |(.., piece)| piece.events.len()) {
                 if queue.is_full() {
                     slices += queue.pop().unwrap_or(Ok(0))?;
                 }
@@ -133,7 +138,7 @@ impl<'a, 'r> Writer<'a, 'r> {
             .concat();
 
         let mut loops = FxHashMap::<&[Name], (&DroppedCalls, u64)>::default();
-        let all_loops = pieces.iter().flat_map(|(_, piece)| &piece.loops);
+        let all_loops = pieces.iter().flat_map(|(.., piece)| &piece.loops);
         for calls in all_loops.filter(|calls| is_drawn(calls, min_loop)) {
             loops.entry(calls.functions()).or_insert((calls, 0)).1 += 1;
         }
@@ -153,7 +158,7 @@ impl<'a, 'r> Writer<'a, 'r> {
         const TASKS: usize = 16;
         let count = |pieces: &[Placed]| {
             let mut uses = FxHashMap::<Name, u64>::default();
-            for (_, Piece { events, .. }) in pieces {
+            for (.., Piece { events, .. }) in pieces {
                 let mut counts = vec![0; events.keys.len()];
                 if is_exact {
                     events.blocks(0..events.len()).flatten().for_each(|(_, key)| counts[key] += 1);
@@ -185,9 +190,9 @@ impl<'a, 'r> Writer<'a, 'r> {
     fn write_group(&self, round: &Round, group: Vec<Placed>, turn: Turn) -> Result<u64> {
         self.buffers.lend(|buffer| {
             let mut encoder = Encoder::new(std::mem::take(buffer), &round.strings, self.names);
-            let encode = |(track, piece): Placed| {
+            let encode = |(track, spread, piece): Placed| {
                 track.into_iter().for_each(|track| encoder.switch_to(track));
-                self.encode(round, &piece, &mut encoder)
+                self.encode(round, &piece, spread, &mut encoder)
             };
             let slices = self.decoder.stages.map.time(|| group.into_iter().map(encode).sum());
             let written = self
@@ -201,7 +206,7 @@ impl<'a, 'r> Writer<'a, 'r> {
     }
 
     /// Gives the number of slices.
-    fn encode(&self, round: &Round, piece: &Piece, encoder: &mut Encoder) -> u64 {
+    fn encode(&self, round: &Round, piece: &Piece, spread: Spread, encoder: &mut Encoder) -> u64 {
         let header = |&key: &u64| match (FrameEvent { time: 0, key }) {
             event if event.is_end() => (!self.has_counts).then_some(fxt::END_HEADER),
             event => {
@@ -212,29 +217,34 @@ impl<'a, 'r> Writer<'a, 'r> {
         let headers = Vec::from_iter(piece.events.keys.iter().map(header));
         // The payloads of the last two extras, which the next end or instant may need.
         let (mut payloads, mut loops, mut coming_loops) = ([0; 2], 0, piece.loops.iter());
-        encoder.put_slices(&piece.events, &headers, |encoder, event| match Extra::of(event.key) {
-            None if event.is_end() => self.put_counted_end(encoder, event.time, payloads),
-            None => self.put_begin(encoder, event),
-            Some(Extra::Count(count)) => payloads = [payloads[1], count],
-            Some(Extra::WrittenHigh(half)) => payloads[1] = half.into(),
-            Some(Extra::Written(half)) => {
-                let value = Argument::Word(payloads[1] << 32 | u64::from(half));
-                encoder.put_instant(event.time, "ptwrite", &[("value", value)]);
-            }
-            Some(Extra::Abort) => encoder.put_instant(event.time, "transaction abort", &[]),
-            Some(Extra::Sleep(state)) => {
-                encoder.put_instant(event.time, &format!("enter C{state}"), &[])
-            }
-            Some(Extra::Loop) => {
-                if let Some(calls) =
-                    coming_loops.next().filter(|calls| is_drawn(calls, round.min_loop))
-                {
-                    self.put_loop(encoder, calls);
-                    loops += 1;
+        encoder.put_slices(
+            &piece.events,
+            &headers,
+            spread,
+            |encoder, event, spread| match Extra::of(event.key) {
+                None if event.is_end() => self.put_counted_end(encoder, event.time, payloads),
+                None => self.put_begin(encoder, event),
+                Some(Extra::Count(count)) => payloads = [payloads[1], count],
+                Some(Extra::WrittenHigh(half)) => payloads[1] = half.into(),
+                Some(Extra::Written(half)) => {
+                    let value = Argument::Word(payloads[1] << 32 | u64::from(half));
+                    encoder.put_instant(event.time, "ptwrite", &[("value", value)]);
                 }
-            }
-            Some(Extra::Dropped { .. } | Extra::AwaitedCount(_)) => {}
-        });
+                Some(Extra::Abort) => encoder.put_instant(event.time, "transaction abort", &[]),
+                Some(Extra::Sleep(state)) => {
+                    encoder.put_instant(event.time, &format!("enter C{state}"), &[])
+                }
+                Some(Extra::Loop) => {
+                    if let Some(calls) =
+                        coming_loops.next().filter(|calls| is_drawn(calls, round.min_loop))
+                    {
+                        self.put_loop(encoder, calls, spread);
+                        loops += 1;
+                    }
+                }
+                Some(Extra::Dropped { .. } | Extra::AwaitedCount(_)) => {}
+            },
+        );
         piece.slices + loops
     }
 
@@ -264,17 +274,17 @@ impl<'a, 'r> Writer<'a, 'r> {
         encoder.put_end(time, if cycles > 0 { &all } else { &all[..1] });
     }
 
-    fn put_loop(&self, encoder: &mut Encoder, calls: &DroppedCalls) {
+    fn put_loop(&self, encoder: &mut Encoder, calls: &DroppedCalls, spread: Spread) {
         let (name, arguments) =
             (&self.loop_name(calls), &[("count", Argument::Count(calls.calls))]);
         encoder.put_event(&Event {
             phase: Phase::Begin,
-            time: calls.start,
+            time: spread.not_before_last(calls.start),
             category: "loop",
             name,
             arguments,
         });
-        encoder.put_end(calls.end, &[]);
+        encoder.put_end(spread.not_before_last(calls.end), &[]);
     }
 }
 

@@ -9,7 +9,7 @@ const ONE_CALL: &str = "main: call f; syscall\n f: ret";
 #[test]
 fn the_file_holds_the_slices_in_any_compression() {
     let sample = Sample::unpack("processes");
-    let timeline = sample.timeline("");
+    let timeline = sample.timeline("--measured-times");
     let mut expected: Vec<_> = sample
         .slices()
         .0
@@ -24,6 +24,7 @@ fn the_file_holds_the_slices_in_any_compression() {
         .into_iter()
         .map(|slice| (slice.tid, slice.start, slice.end, slice.depth, slice.name));
     assert!(written.eq(expected));
+    sample.run("decode").succeeds();
     sample.shell("ptrace-rs decode -o t.gz; gzip -dc t.gz | cmp - trace.fxt").succeeds();
     sample.shell("ptrace-rs decode -o t.zst; zstd -dc t.zst | cmp - trace.fxt").succeeds();
     sample.shell("ptrace-rs decode -o - | cmp - trace.fxt").succeeds();

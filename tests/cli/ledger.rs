@@ -20,7 +20,7 @@ fn on_every_sample_the_bytes_and_the_times_add_up() {
     assert!(names.len() > 10);
     for name in names {
         let sample = Sample::unpack(&name);
-        let timeline = sample.timeline("--strict --stats stats.json");
+        let timeline = sample.timeline("--measured-times --strict --stats stats.json");
         sample.run("report --strict --format json -o report.json").succeeds().says("no gaps");
         let ledger = &sample.json("stats.json")["ledger"];
         assert_eq!(ledger, &sample.json("report.json")["ledger"], "{name}");

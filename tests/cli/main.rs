@@ -37,6 +37,7 @@ mod sampling;
 mod selections;
 mod shaping;
 mod size;
+mod spreading;
 mod stacks;
 mod support;
 mod triggers;

@@ -41,7 +41,8 @@ fn assert_same(actual: &[Drawn], expected: &[Drawn], flags: &str) {
 
 /// The smallest chunks give a sample many checkpoints, and make a larger one's index worth caching.
 fn check_windows(name: &str, flags: &str, cached_indexes: usize) {
-    let sample = Sample::unpack(name);
+    let (sample, flags) = (Sample::unpack(name), format!("--measured-times {flags}"));
+    let flags = flags.trim_end();
     let whole = sample.timeline(flags);
     let count = std::env::var("WINDOWS").map_or(6, |count| number(&count));
     for seed in 0..count {

@@ -52,8 +52,8 @@ fn thinning_fills_the_budget_also_where_durations_are_equal() {
 #[test]
 fn thinning_keeps_every_slice_as_long_as_it_says() {
     let sample = Sample::unpack("exceptions");
-    let thinned = sample.timeline("--max-slices 3000 --stats stats.json");
-    let (stats, whole) = (sample.json("stats.json"), sample.timeline(""));
+    let thinned = sample.timeline("--measured-times --max-slices 3000 --stats stats.json");
+    let (stats, whole) = (sample.json("stats.json"), sample.timeline("--measured-times"));
     let least = stats["thinning"]["min_duration_ns"].as_u64().unwrap();
     let long = |timeline: &Timeline| {
         let calls = timeline.slices.iter().filter(|slice| slice.category != "loop");

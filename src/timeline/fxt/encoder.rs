@@ -10,6 +10,7 @@ use super::records::{
 use super::slices::SliceWriter;
 use super::strings::StringTable;
 use crate::calls::{Category, FrameEvent, Names, PackedEvents, Track};
+use crate::timeline::spreading::Spread;
 
 /// A record holds at most 32,760 bytes, so a name can take most, and an argument little.
 const MAX_NAME_BYTES: usize = 32_000;
@@ -223,21 +224,23 @@ impl<'a> Encoder<'a> {
         });
     }
 
-    /// `headers` is by key. An event that has none goes to `put_other`.
+    /// `headers` is by key. An event that has none goes to `put_other`, with its drawn time.
     pub fn put_slices(
         &mut self,
         events: &PackedEvents,
         headers: &[Option<NonZeroU64>],
-        mut put_other: impl FnMut(&mut Self, FrameEvent),
+        mut spread: Spread,
+        mut put_other: impl FnMut(&mut Self, FrameEvent, Spread),
     ) {
         let mut writer = SliceWriter::new(self.used);
         for mut block in events.blocks(0..events.len()) {
             loop {
                 self.reserve(2 * block.len());
-                let other = writer.put(&mut self.words, &mut block, headers);
+                let other = writer.put(&mut self.words, &mut block, headers, &mut spread);
                 self.used = writer.used;
                 let Some((time, key)) = other else { break };
-                put_other(self, FrameEvent { time, key: events.keys[key] });
+                let event = spread.pass(FrameEvent { time, key: events.keys[key] });
+                put_other(self, event, spread);
                 if self.used != writer.used {
                     writer = SliceWriter::new(self.used);
                 }

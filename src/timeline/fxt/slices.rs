@@ -11,6 +11,7 @@ use std::hint::select_unpredictable;
 use std::num::NonZeroU64;
 
 use super::records::{END_HEADER, Phase, event_header};
+use crate::timeline::spreading::Spread;
 
 const BEGIN_TO_COMPLETE: u64 = event_header(Phase::Complete, 3) - event_header(Phase::Begin, 2);
 
@@ -18,40 +19,45 @@ const BEGIN_TO_COMPLETE: u64 = event_header(Phase::Complete, 3) - event_header(P
 pub struct SliceWriter {
     /// The number of words in the buffer.
     pub used: usize,
-    /// The last record's place and header, and its time if it is a beginning.
-    last: usize,
-    last_header: u64,
-    leaf_start: u64,
+    /// Until it has written a record, the one before is not its own to complete.
+    has_written: bool,
 }
 
 impl SliceWriter {
     pub fn new(used: usize) -> Self {
-        Self { used, last: used, last_header: 0, leaf_start: u64::MAX }
+        Self { used, has_written: false }
     }
 
     /// Takes each event's time and key, up to one that has no header, which it gives back.
-    /// `words` must have room for two words each.
+    /// `words` must have room for two words each. It moves `spread` past the events that it takes.
     #[inline(never)]
     pub fn put(
         &mut self,
         words: &mut [u64],
         events: &mut impl Iterator<Item = (u64, usize)>,
         headers: &[Option<NonZeroU64>],
+        spread: &mut Spread,
     ) -> Option<(u64, usize)> {
-        let Self { mut used, mut last, mut last_header, mut leaf_start } = *self;
+        if !self.has_written {
+            let (time, key) = events.next()?;
+            let Some(header) = headers[key] else { return Some((time, key)) };
+            let (time, _) = spread.place(time, header == END_HEADER);
+            words[self.used..][..2].copy_from_slice(&[header.get(), time]);
+            *self = Self { used: self.used + 2, has_written: true };
+        }
+        // A beginning that is to be completed is the last two words.
+        let (mut behind, mut moving) = (self.used - 2, *spread);
         // Whether a slice is a leaf is hard to predict, so nothing here branches on it.
         let other = events.find(|&(time, key)| {
             let Some(header) = headers[key] else { return true };
-            let is_end = header == END_HEADER;
-            let completes = select_unpredictable(is_end, time, 0) > leaf_start;
-            words[last] = last_header + select_unpredictable(completes, BEGIN_TO_COMPLETE, 0);
-            (last, last_header) = (used, select_unpredictable(completes, time, header.get()));
-            (words[used + 1], words[used]) = (time, last_header);
-            used += 2 - usize::from(completes);
-            leaf_start = select_unpredictable(is_end, u64::MAX, time);
+            let (time, completes) = moving.place(time, header == END_HEADER);
+            let near = &mut words[behind..][..4];
+            near[0] += select_unpredictable(completes, BEGIN_TO_COMPLETE, 0);
+            (near[2], near[3]) = (select_unpredictable(completes, time, header.get()), time);
+            behind += 2 - usize::from(completes);
             false
         });
-        *self = Self { used, last, last_header, leaf_start };
+        (self.used, *spread) = (behind + 2, moving);
         other
     }
 }
