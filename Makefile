@@ -30,6 +30,7 @@ demo: build $(TARGET)/samples/demo
 
 build-tests: set-up
 	$(INSTALL) $(TEST_PACKAGES)
+	scripts/fetch-perfetto-ui $(TARGET)/tmp/perfetto-ui
 	$(BUILD_LIBIPT)
 	$(TEST) --no-run
 

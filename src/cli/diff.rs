@@ -192,7 +192,7 @@ fn load(path: &Path, reading: &Reading) -> Result<Run, Box<dyn Error>> {
     })?;
     trust::print(&profiled.stats);
     let report = Report::new(&profiled.profile, &profiled.profile.summary(), &[]);
-    let flaw = flaw(trust::is_whole(&profiled.stats), &profiled.stats.ledger);
+    let flaw = flaw(profiled.stats.is_whole(), &profiled.stats.ledger);
     Ok(Run { report, recording: Some(recording), flaw })
 }
 

@@ -1,13 +1,16 @@
 //! `ptrace-rs explain`.
 
+use std::error::Error;
 use std::fs::File;
 use std::io::Read;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use super::input::{DEFAULT_INPUT, Input, Naming};
 use super::outcome::{Outcome, deliver, unless_reader_left};
 use super::progress::with_progress;
+use super::serving::{Gaps, Serving};
 use super::timeline::{announce, check_output, default_shape};
 use super::trust;
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Recording};
@@ -18,7 +21,8 @@ use crate::explain::{
 };
 use crate::output::Destination;
 use crate::recording::file_kind::{FileKind, TELLING_BYTES};
-use crate::units::{parse_nanoseconds, split_names};
+use crate::units::parse_nanoseconds;
+use crate::view::{Address, Exploring};
 
 const DEFAULT_CALLS: usize = 3;
 const DEFAULT_FUNCTIONS: usize = 15;
@@ -26,7 +30,7 @@ const DEFAULT_FUNCTIONS: usize = 15;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ptrace-rs explain
-  ptrace-rs explain handle_order
+  ptrace-rs explain handle_order --open
   ptrace-rs explain read_order,send_reply --slower-than 50us --json
   ptrace-rs explain their.data Cart::add --top 10 -o slow.fxt")]
 pub struct Arguments {
@@ -50,11 +54,17 @@ pub struct Arguments {
     /// Write a timeline of just those calls, and of the threads that they waited for
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Then show the slowest call in the browser, as `view` does
+    #[arg(long)]
+    open: bool,
+    #[command(flatten)]
+    serving: Serving,
     #[command(flatten)]
     naming: Naming,
 }
 
 pub fn run(mut arguments: Arguments) -> Outcome {
+    arguments.serving.check(arguments.open)?;
     let Arguments { input, function, output, .. } = &mut arguments;
     // clap could skip INPUT itself, but would then take no flag between the two.
     if function.is_none() && !names_a_recording(&input.path, input.reading.raw) {
@@ -68,7 +78,7 @@ pub fn run(mut arguments: Arguments) -> Outcome {
         check_output(timeline, false)?;
         input.check_apart_from(timeline)?;
     }
-    let subject = function.as_deref().map(parse_subject).transpose()?;
+    let subject = function.as_deref().map(Subject::parse).transpose()?;
     let recording = input.open()?;
     refuse_samples(&recording)?;
     let (top, slower_than) = (arguments.top_or(DEFAULT_CALLS), arguments.slower_than);
@@ -77,10 +87,16 @@ pub fn run(mut arguments: Arguments) -> Outcome {
         None => Fired::in_selection(&recording, &arguments.options())?
             .map(|fired| Request::of_fired(fired, top, slower_than)),
     };
-    match request {
-        Some(request) => explain_calls(&recording, &request, &arguments),
-        None => list_functions(&recording, &arguments),
+    let (status, opening) = match request {
+        Some(request) => explain_calls(&recording, &request, &arguments)?,
+        None => (list_functions(&recording, &arguments)?, None),
+    };
+    if !arguments.open || status != ExitCode::SUCCESS {
+        return Ok(status);
     }
+    let exploring = Exploring { options: arguments.options(), shape: default_shape(), opening };
+    arguments.serving.is_stdout_taken = arguments.json;
+    arguments.serving.explore(recording, exploring, Gaps::AlreadyTold)
 }
 
 /// Whether a lone word is INPUT, and not the function. A program often has its function's name.
@@ -104,16 +120,6 @@ fn names_a_recording(word: &Path, is_raw: bool) -> bool {
     }
 }
 
-fn parse_subject(text: &str) -> Result<Subject, &'static str> {
-    match split_names(text)[..] {
-        [function] if !function.is_empty() => Ok(Subject::Function(function.into())),
-        [start, stop] if !start.is_empty() && !stop.is_empty() => {
-            Ok(Subject::Span(start.into(), stop.into()))
-        }
-        _ => Err("name one function, or the two ends of a span as START,STOP"),
-    }
-}
-
 impl Arguments {
     fn options(&self) -> DecodeOptions {
         DecodeOptions { inlines: self.inlines, ..self.input.options() }
@@ -128,8 +134,13 @@ fn print(recording: &Recording, words: &str) -> Result<()> {
     deliver(recording.create_output(Path::new("-"))?, words.as_bytes())
 }
 
-fn explain_calls(recording: &Recording, request: &Request, arguments: &Arguments) -> Outcome {
-    let (words, stats, written) = with_progress("decoding", |progress| -> Result<_> {
+/// Also gives the page's address for the slowest call.
+fn explain_calls(
+    recording: &Recording,
+    request: &Request,
+    arguments: &Arguments,
+) -> Result<(ExitCode, Option<Address>), Box<dyn Error>> {
+    let (words, stats, written, opening) = with_progress("decoding", |progress| -> Result<_> {
         let decoder = Decoder::new(recording, &arguments.options(), DEFAULT_CHUNK_SIZE, progress)?;
         let explanation = explain(&decoder, request)?;
         let write =
@@ -139,7 +150,9 @@ fn explain_calls(recording: &Recording, request: &Request, arguments: &Arguments
             true => format!("{:#}\n", explanation_json(&explanation)),
             false => explanation_text(&explanation, arguments.naming.style()),
         };
-        Ok((words, explanation.stats, written))
+        let address = |call| Address::of_call(recording, arguments.function.clone(), call);
+        let opening = explanation.slowest.first().map(|slow| address(&slow.call));
+        Ok((words, explanation.stats, written, opening))
     })?;
     print(recording, &words)?;
     if let Some((written, path)) = written
@@ -147,7 +160,7 @@ fn explain_calls(recording: &Recording, request: &Request, arguments: &Arguments
     {
         announce(&stats, path);
     }
-    trust::conclude(recording, &stats, &arguments.input)
+    Ok((trust::conclude(recording, &stats, &arguments.input)?, opening))
 }
 
 fn list_functions(recording: &Recording, arguments: &Arguments) -> Outcome {

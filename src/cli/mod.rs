@@ -16,6 +16,7 @@ mod progress;
 #[cfg_attr(not(recorder), path = "record_elsewhere.rs")]
 mod record;
 mod report;
+mod serving;
 mod timeline;
 mod trust;
 mod values;
@@ -51,7 +52,7 @@ enum Command {
     Annotate(annotate::Arguments),
     /// Show what changed between two recordings or JSON reports
     Diff(diff::Arguments),
-    /// Show a timeline or a recording in Perfetto, in the browser
+    /// Show a whole recording in the browser, and any part of it in Perfetto
     View(view::Arguments),
     /// List a recording's packets, instructions, branches, calls or samples
     Dump(dump::Arguments),

@@ -12,22 +12,26 @@ use crate::{Recording, Stats};
 const MAX_WARNINGS: usize = 12;
 
 pub fn print(stats: &Stats) {
-    for warning in stats.warnings.iter().take(MAX_WARNINGS) {
-        say(format_args!("warning: {warning}"));
-    }
+    lines(stats).into_iter().for_each(say);
+}
+
+/// The warnings and notes, and then the trust line.
+pub fn lines(stats: &Stats) -> Vec<String> {
+    let warnings = stats.warnings.iter().take(MAX_WARNINGS);
+    let mut lines = Vec::from_iter(warnings.map(|warning| format!("warning: {warning}")));
     if stats.warnings.len() > MAX_WARNINGS {
-        say(format_args!(
+        lines.push(format!(
             "warning: {} more; --stats FILE lists them all",
             stats.warnings.len() - MAX_WARNINGS
         ));
     }
     if stats.waits_left_out > 0 {
-        say(format_args!(
+        lines.push(format!(
             "note: to fit --max-slices, the {} shortest waits have no arrows, and their threads show as running",
             grouped(stats.waits_left_out)
         ));
     }
-    say(line(stats) + &stats.thinning.map_or(String::new(), |thinning| {
+    lines.push(line(stats) + &stats.thinning.map_or(String::new(), |thinning| {
         format!(
             "; to fit --max-slices, left out {} slices shorter than {} and folded {} loops (`report` still counts everything)",
             grouped(thinning.dropped_slices),
@@ -35,10 +39,7 @@ pub fn print(stats: &Stats) {
             grouped(thinning.folded_loops),
         )
     }));
-}
-
-pub fn is_whole(stats: &Stats) -> bool {
-    stats.gaps() == 0 && stats.warnings.is_empty()
+    lines
 }
 
 /// Prints the trust line, writes `--stats`, and gives the exit status.
@@ -47,7 +48,7 @@ pub fn conclude(recording: &Recording, stats: &Stats, input: &Input) -> Outcome 
     if let Some(path) = &input.stats {
         write_stats(recording, stats, path)?;
     }
-    if input.reading.strict && !is_whole(stats) {
+    if input.reading.strict && !stats.is_whole() {
         say("--strict: the trace is not whole");
         return Ok(NOT_MET.into());
     }

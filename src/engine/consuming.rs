@@ -125,16 +125,24 @@ impl Decoder<'_> {
             checkpoints: learnt.checkpoints,
         });
         if let Some(entry) = CacheEntry::of(self, &uncut.needed) {
-            entry.store(&index);
+            entry.store(&*index, index.plan.chunks.len());
         }
         *lock(&self.index) = Some(index.clone());
         Ok((walked, index))
     }
 
+    /// Reads the index from the cache, or else makes it, ahead of the passes that need it.
+    pub fn prepare_index(&self) -> Result<()> {
+        if self.recording.capture.is_sampled() {
+            return Ok(());
+        }
+        self.index().map(drop).map_err(Halt::into_error)
+    }
+
     fn index(&self) -> Result<Arc<Index>, Halt> {
         let mut uncut = self.selection.uncut();
         let known = lock(&self.index).clone();
-        let cached = || CacheEntry::of(self, &uncut.needed)?.load().map(Arc::new);
+        let cached = || CacheEntry::of(self, &uncut.needed)?.load::<Index>().map(Arc::new);
         if let Some(index) = known.or_else(cached) {
             return Ok(lock(&self.index).insert(index).clone());
         }

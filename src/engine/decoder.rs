@@ -11,9 +11,9 @@ use super::options::DecodeOptions;
 use super::plan::{Chunk, Plan};
 use super::recording::Recording;
 use super::selection::Selection;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::flow::{BlockCache, Detail, Graph, Tally, Trail};
-use crate::parallel::{Spares, Stopwatch, Workers, cores};
+use crate::parallel::{Spares, Stopwatch, Workers, cores, lock};
 use crate::recording::Sample;
 use crate::stack::MergeOrder;
 
@@ -26,6 +26,9 @@ const WAITING_TRACE: usize = 2 << 20;
 /// Told how many bytes of trace are done, and of how many.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
+/// Asked between chunks whether anybody still waits for the answer.
+type IsWanted<'a> = &'a (dyn Fn() -> bool + Sync);
+
 /// Where the CPU time goes. The first two are serial.
 #[derive(Default)]
 pub struct Stages {
@@ -36,6 +39,11 @@ pub struct Stages {
     pub write: Stopwatch,
 }
 
+type IndexBasis = (usize, Detail, Vec<bool>);
+
+/// A decoder's index, for later decoders of the same recording.
+pub struct SharedIndex(IndexBasis, Option<Arc<Index>>);
+
 pub struct Decoder<'r> {
     pub recording: &'r Recording,
     pub selection: Selection,
@@ -45,6 +53,7 @@ pub struct Decoder<'r> {
     pub(super) chunk_size: usize,
     pub(super) draws_cpus: bool,
     pub(super) progress: Progress<'r>,
+    is_wanted: IsWanted<'r>,
     /// Once a pass has made it, or it has been read from the cache.
     pub(super) index: Mutex<Option<Arc<Index>>>,
     /// What the chains of a sampled recording lack, once they have been worked out.
@@ -79,12 +88,39 @@ impl<'r> Decoder<'r> {
             chunk_size,
             draws_cpus: options.by_cpu,
             progress,
+            is_wanted: &|| true,
             index: Mutex::default(),
             sample_warnings: OnceLock::new(),
             started,
             blocks: BlockCache::new(capture, &recording.images, detail, workers),
             graphs: Spares::default(),
         })
+    }
+
+    /// All that an index depends on, besides the recording.
+    fn index_basis(&self) -> IndexBasis {
+        (self.chunk_size, self.detail, self.selection.uncut().needed)
+    }
+
+    pub fn shared_index(&self) -> SharedIndex {
+        SharedIndex(self.index_basis(), lock(&self.index).clone())
+    }
+
+    /// Takes the index of another decoder of this recording, if that is the one it would make.
+    pub fn with_index(self, SharedIndex(basis, index): &SharedIndex) -> Self {
+        if *basis == self.index_basis() {
+            lock(&self.index).clone_from(index);
+        }
+        self
+    }
+
+    /// Its passes fail as soon as `is_wanted` says no.
+    pub fn only_while(self, is_wanted: IsWanted<'r>) -> Self {
+        Self { is_wanted, ..self }
+    }
+
+    pub(super) fn check_wanted(&self) -> Result<()> {
+        (self.is_wanted)().then_some(()).ok_or_else(|| Error::Selection("abandoned".into()))
     }
 
     /// One for all threads and CPUs during the selected time, unless this is that already.
@@ -98,7 +134,10 @@ impl<'r> Decoder<'r> {
             inlines: self.detail.inlines,
             ..DecodeOptions::default()
         };
-        let widen = || Self::new(self.recording, &options, self.chunk_size, self.progress);
+        let widen = || {
+            let wide = Self::new(self.recording, &options, self.chunk_size, self.progress)?;
+            Ok(wide.with_index(&self.shared_index()).only_while(self.is_wanted))
+        };
         (!self.selection.has_all_threads()).then(widen).transpose()
     }
 

@@ -23,8 +23,9 @@ mod stats;
 mod time_account;
 mod verification;
 
+pub use cache::CacheEntry;
 pub use consuming::Consumed;
-pub use decoder::{DEFAULT_CHUNK_SIZE, Decoder, Progress};
+pub use decoder::{DEFAULT_CHUNK_SIZE, Decoder, Progress, SharedIndex};
 pub use ledger::{ABSENT, Ledger};
 pub use mapper::Halt;
 pub use options::{DecodeOptions, OpenOptions};

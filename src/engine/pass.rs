@@ -184,6 +184,7 @@ impl<'a, 'r> Pass<'a, 'r> {
         let mut resumed = leg.from.iter().flat_map(|from| &from.stitch.pending);
         let (mut walked, mut checkpoints) = (Tally::default(), Checkpoints::default());
         for (number, (chunk, counted)) in chunks {
+            self.decoder.check_wanted()?;
             walked += counted;
             let stream = self.plan.chunks[number].stream;
             if let Some(&(_, first_residue)) = resumed.next() {

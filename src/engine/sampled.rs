@@ -82,6 +82,7 @@ impl<'r> Decoder<'r> {
         self.visit_own_chains(&samples, |sample, chain| {
             painter.add(sample, chain, &mut batch);
             if batch.is_full() {
+                self.check_wanted()?;
                 deliver(sequencer.sequence(std::mem::take(&mut batch)))
             } else {
                 Ok(())

@@ -138,4 +138,10 @@ impl Stats {
     pub fn gaps(&self) -> u64 {
         self.ledger.gaps.values().sum()
     }
+
+    /// What `--strict` asks for.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_whole(&self) -> bool {
+        self.gaps() == 0 && self.warnings.is_empty()
+    }
 }

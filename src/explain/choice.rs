@@ -8,10 +8,12 @@ use super::call_finder::{CallFinder, FoundCalls};
 use super::fired::Fired;
 use super::model::Slowness;
 use super::ranking::{Keeper, Ranking};
+use super::scatter::{Grid, Scatter};
 use super::span_finder::{FoundSpans, SpanFinder};
 use crate::calls::{Histogram, Matcher, Names};
 use crate::engine::{Decoder, Stats};
 use crate::error::{Error, Result};
+use crate::units::split_names;
 
 /// Each slow call is decoded again, so no more than these are, unless the user says which are slow.
 const MAX_UNUSUAL: usize = 1000;
@@ -25,6 +27,16 @@ pub enum Subject {
 }
 
 impl Subject {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        match split_names(text)[..] {
+            [function] if !function.is_empty() => Ok(Self::Function(function.into())),
+            [start, stop] if !start.is_empty() && !stop.is_empty() => {
+                Ok(Self::Span(start.into(), stop.into()))
+            }
+            _ => Err("name one function, or the two ends of a span as START,STOP"),
+        }
+    }
+
     fn name(&self) -> String {
         match self {
             Self::Function(function) => function.clone(),
@@ -52,6 +64,7 @@ impl Request {
     }
 }
 
+#[derive(Clone)]
 pub struct Choice {
     pub subjects: BTreeSet<Arc<str>>,
     pub durations: Histogram,
@@ -67,6 +80,8 @@ pub struct Choice {
     pub slow_among_them: usize,
     /// How many are slow in all.
     pub slow_calls: u64,
+    /// Empty without a grid.
+    pub scatter: Scatter,
     pub stats: Stats,
 }
 
@@ -106,12 +121,14 @@ pub fn choose(
     names: &Names,
     request @ Request { subject, top, slower_than, .. }: &Request,
     resolution: Option<u64>,
+    grid: Option<Grid>,
 ) -> Result<Choice> {
     if let Some(fired) = &request.fired {
-        return choose_fired(decoder, names, request, fired);
+        return choose_fired(decoder, names, request, fired, grid);
     }
     let most = if slower_than.is_some() { MAX_CHOSEN } else { MAX_UNUSUAL }.max(*top);
-    let keeper = Keeper::new(most, slower_than.map_or(0, |time| time.saturating_add(1)), None);
+    let mut keeper = Keeper::new(most, slower_than.map_or(0, |time| time.saturating_add(1)), None);
+    keeper.grid = grid;
     let (mut ranking, stats, found) = rank(decoder, names, subject, &keeper)?;
     found?;
     let median = ranking.median(u64::MAX);
@@ -149,6 +166,7 @@ pub fn choose(
         calls,
         slow_among_them,
         slow_calls: if slow_among_them < most { kept } else { counted.max(kept) },
+        scatter: ranking.scatter,
         stats,
     })
 }
@@ -159,9 +177,11 @@ fn choose_fired(
     names: &Names,
     request: &Request,
     fired: &Fired,
+    grid: Option<Grid>,
 ) -> Result<Choice> {
     let has_fired = |call: &Call| fired.within(call).next().is_some();
-    let keeper = Keeper::new(MAX_CHOSEN, 0, Some(&has_fired));
+    let mut keeper = Keeper::new(MAX_CHOSEN, 0, Some(&has_fired));
+    keeper.grid = grid;
     let (mut ranking, stats, _) = rank(decoder, names, &request.subject, &keeper)?;
     let mut calls = std::mem::take(&mut ranking.slowest);
     fired.complete(&mut calls);
@@ -183,6 +203,7 @@ fn choose_fired(
         slow_among_them: calls.len(),
         slow_calls: calls.len() as u64,
         calls,
+        scatter: ranking.scatter,
         stats,
     })
 }

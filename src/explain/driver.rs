@@ -13,7 +13,7 @@ use super::model::{Explanation, SlowCall, Typical};
 use super::outline::{Branch, outline};
 use super::own_code::OwnCode;
 use super::time_breakdown::{Sideband, Totals};
-use crate::calls::{Name, Track};
+use crate::calls::{Name, Names, Track};
 use crate::engine::{Decoder, Recording};
 use crate::error::{Error, Result};
 use crate::waits::Waits;
@@ -40,9 +40,19 @@ pub fn refuse_samples(recording: &Recording) -> Result<()> {
 pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanation<'r>> {
     refuse_samples(decoder.recording)?;
     let (names, sideband) = (decoder.recording.names(), Sideband::new(decoder.recording));
+    let choice = choose(decoder, &names, request, sideband.resolution, None)?;
+    explain_choice(decoder, request, choice, (names, sideband))
+}
+
+/// `decoder` must have the selection in which the calls were found.
+pub fn explain_choice<'r>(
+    decoder: &Decoder<'r>,
+    request: &Request,
+    choice: Choice,
+    (names, sideband): (Names<'r>, Sideband),
+) -> Result<Explanation<'r>> {
     let own_code = OwnCode::new(&names, &decoder.recording.images);
     let is_own = |name| own_code.has(name);
-    let choice = choose(decoder, &names, request, sideband.resolution)?;
     let (typical, baseline) = baseline(decoder, &choice, &sideband)?.unzip();
     let typical_of = |call: &Call| {
         let typical = typical.as_ref().map(|typical| typical.call);

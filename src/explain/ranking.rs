@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::FxHashMap;
 
 use super::call::Call;
+use super::scatter::{Grid, Scatter};
 use crate::calls::{Histogram, Name, bucket_of};
 
 /// Up to this many calls, the median is exact. Beyond, it is the longest call in its bucket.
@@ -23,6 +24,8 @@ pub struct Keeper<'a> {
     is_picked: Option<&'a (dyn Fn(&Call) -> bool + Sync)>,
     /// The whole calls that have been joined so far on all tracks, recursive ones included.
     found: AtomicU64,
+    /// Set if the calls are to be plotted over time.
+    pub grid: Option<Grid>,
 }
 
 impl<'a> Keeper<'a> {
@@ -31,7 +34,7 @@ impl<'a> Keeper<'a> {
         least: u64,
         is_picked: Option<&'a (dyn Fn(&Call) -> bool + Sync)>,
     ) -> Self {
-        Self { most, least, is_picked, found: AtomicU64::new(0) }
+        Self { most, least, is_picked, found: AtomicU64::new(0), grid: None }
     }
 
     /// Counts the calls that are being joined. Once they are far too many for an exact median, each
@@ -69,6 +72,8 @@ pub struct Ranking {
     /// More than one if the name that was asked for fits several.
     pub functions: Vec<Name>,
     pub whole: u64,
+    /// Empty without a grid.
+    pub scatter: Scatter,
     /// No shorter call can be among the slowest any more.
     least: u64,
     /// The whole calls, or the last of them if they are too many.
@@ -83,6 +88,9 @@ impl Ranking {
         self.add_function(call.function);
         if !call.is_cut && quota.keeper.is_picked.is_none_or(|is_picked| is_picked(&call)) {
             self.consider_slowest(call, quota.keeper);
+        }
+        if let Some(grid) = quota.keeper.grid.filter(|_| !call.is_cut) {
+            self.scatter.add(grid, call);
         }
         if call.is_cut || call.has_gap {
             self.cut += 1;
@@ -147,12 +155,14 @@ impl Ranking {
         let calls = self.whole + self.cut;
         let kept = later.slowest.iter_mut().chain(&mut later.listed);
         kept.chain(later.longest_by_bucket.values_mut()).for_each(|call| call.number += calls);
+        later.scatter.renumber(calls);
         self.merge(later, quota);
     }
 
     /// Adds calls that are already numbered.
     fn merge(&mut self, other: Self, quota: Quota) {
         self.durations.merge(&other.durations);
+        self.scatter.merge(other.scatter);
         (self.whole, self.cut) = (self.whole + other.whole, self.cut + other.cut);
         other.functions.into_iter().for_each(|function| self.add_function(function));
         other.slowest.into_iter().for_each(|call| self.consider_slowest(call, quota.keeper));

@@ -29,7 +29,7 @@ fn noun(explanation: &Explanation) -> &'static str {
 pub fn explanation_text(explanation: &Explanation, style: NameStyle) -> String {
     let names = &Wording { names: &explanation.names, style };
     let calls = (1..).zip(&explanation.slowest);
-    let calls = calls.map(|(rank, slow)| slow_call(rank, slow, explanation, names));
+    let calls = calls.map(|(rank, slow)| slow_call(Some(rank), slow, explanation, names));
     let overview = [
         summary(explanation, style),
         histogram(&explanation.durations),
@@ -164,8 +164,8 @@ fn histogram(durations: &Histogram) -> Vec<String> {
     (first..=last).map(row).collect()
 }
 
-fn slow_call(
-    rank: usize,
+pub fn slow_call(
+    rank: Option<usize>,
     slow: &SlowCall,
     explanation: &Explanation,
     names: &Wording,
@@ -174,8 +174,9 @@ fn slow_call(
     let track = names.of_track(call.track);
     let number =
         call.events.map_or(String::new(), |_| format!("{noun} {} ", grouped(call.number + 1)));
+    let rank = rank.map_or(String::new(), |rank| format!("{rank}. "));
     let mut lines = vec![format!(
-        "{rank}. {}: {number}on {} {}, at {} s",
+        "{rank}{}: {number}on {} {}, at {} s",
         duration(call.duration),
         track.thread,
         track.tid,

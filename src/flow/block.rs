@@ -13,7 +13,7 @@ use crate::pt::Mode;
 const MAX_BLOCK_BYTES: u64 = 0xff00;
 
 /// How finely the walk divides the code into functions.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Detail {
     /// Stubs and fragments count as functions of their own.
     pub plumbing: bool,

@@ -50,7 +50,7 @@ pub use attr::Attr;
 pub use clocks::Clocks;
 pub use cursor::Cursor;
 pub use fired_span::{FiredSpan, SpanKind};
-pub use history::{History, KernelHistory, KernelSymbol, Patch, Resident};
+pub use history::{History, KernelHistory, KernelSymbol, Patch, Resident, Trigger};
 pub use input::InputFile;
 pub use intervals::Intervals;
 pub use limits::{GUESSED_CODE, GUESSED_THREAD};

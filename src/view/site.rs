@@ -1,21 +1,58 @@
-//! What the server has: a page, the timeline, and perhaps a copy of Perfetto's UI.
+//! What the server has: a page, a timeline or a recording, and perhaps a copy of Perfetto's UI.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
-use super::http::Resource;
+use serde_json::json;
+
+use super::explorer::Explorer;
+use super::http::{Answer, Refusal, Request, Resource};
+use super::ui::{Ui, media_type};
 use crate::recording::file_kind::{Compression, FileKind};
 
-const PERFETTO: &str = "https://ui.perfetto.dev/";
+macro_rules! files {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("page/", $name)))),*] };
+}
+
+const PAGE: &[(&str, &str)] = files![
+    "page.html",
+    "page.css",
+    "page.js",
+    "address.js",
+    "calls.js",
+    "canvas.js",
+    "controls.js",
+    "dom.js",
+    "explanation.js",
+    "functions.js",
+    "history.js",
+    "perfetto.js",
+    "scatter.js",
+    "server.js",
+    "slices.js",
+    "strips.js",
+    "units.js",
+    "window.js"
+];
+
+/// No script but the page's own can run, whatever a name from the recording holds.
+const POLICY: &str =
+    "default-src 'self'; frame-src *; connect-src *; img-src data:; base-uri 'none'";
+
+pub enum Content {
+    Timeline(File),
+    Recording(Arc<Explorer>),
+}
 
 pub struct Site {
     /// Every path starts with it, which keeps this machine's other users out.
     pub secret: String,
-    pub timeline: File,
+    pub content: Content,
     pub title: String,
-    pub ui_dir: Option<PathBuf>,
+    pub ui: Ui,
 }
 
 /// Reads a file that other requests are reading too.
@@ -28,53 +65,54 @@ impl Read for SharedReader<'_> {
 }
 
 impl Site {
-    pub fn get(&self, path: &str) -> Option<Resource<'_>> {
-        let text = |media_type, text: String| {
-            Some(Resource { media_type, body: Box::new(Cursor::new(text)) })
+    pub fn get(&self, request: &Request) -> Answer<'_> {
+        let unknown = || {
+            Refusal::not_found("no such page; open the whole address that `ptrace-rs view` printed")
         };
-        match path.strip_prefix('/')?.strip_prefix(&self.secret)?.strip_prefix('/')? {
-            "" => text("text/html; charset=utf-8", include_str!("page.html").into()),
-            "page.js" => text("text/javascript", include_str!("page.js").into()),
-            "settings" => {
-                let ui = if self.ui_dir.is_some() { "ui/" } else { PERFETTO };
-                text(
-                    "application/json",
-                    serde_json::json!({ "ui": ui, "title": self.title }).to_string(),
-                )
+        let path = self.below_secret(request.path).ok_or_else(unknown)?;
+        let name = if path.is_empty() { "page.html" } else { path };
+        if let Some((_, text)) = PAGE.iter().find(|(known, _)| *known == name) {
+            let file = Resource::new(media_type(Path::new(name)), text.as_bytes());
+            return Ok(file.with_header("Content-Security-Policy", POLICY));
+        }
+        if let Some(path) = path.strip_prefix("ui/") {
+            return self.ui.file(path).ok_or_else(unknown);
+        }
+        match (path, &self.content) {
+            ("settings", content) => {
+                let is_recording = matches!(content, Content::Recording(_));
+                Ok(Resource::json(
+                    &json!({ "ui": self.ui.url(), "title": self.title, "is_recording": is_recording }),
+                ))
             }
-            "trace" => Some(Resource {
-                media_type: "application/octet-stream",
-                body: self.timeline().ok()?,
-            }),
-            path => ui_file(self.ui_dir.as_ref()?, path.strip_prefix("ui/")?),
+            ("trace", Content::Timeline(file)) => timeline(file)
+                .map_err(|cause| crate::Error::reading(Path::new(&self.title))(cause).into()),
+            ("window", Content::Timeline(_)) => {
+                Err(Refusal::not_found("windows come from a recording, and this is a timeline"))
+            }
+            (_, Content::Timeline(_)) => Err(unknown()),
+            (_, Content::Recording(explorer)) => {
+                explorer.get(path, request).unwrap_or_else(|| Err(unknown()))
+            }
         }
     }
 
-    /// Perfetto unpacks gzip itself, but not zstd.
-    fn timeline(&self) -> io::Result<Box<dyn Read + '_>> {
-        let (mut magic, reader) = ([0; 4], SharedReader(&self.timeline, 0));
-        self.timeline.read_exact_at(&mut magic, 0)?;
-        Ok(if FileKind::of(&magic) == FileKind::Compressed(Compression::Zstd) {
-            Box::new(zstd::Decoder::new(reader)?)
-        } else {
-            Box::new(reader)
-        })
+    /// It takes as long however much of a guess is right.
+    fn below_secret<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let (guess, rest) = path.strip_prefix('/')?.split_once('/')?;
+        let pairs = guess.bytes().zip(self.secret.bytes());
+        let difference = pairs.fold(0, |difference, (one, other)| difference | (one ^ other));
+        (guess.len() == self.secret.len() && difference == 0).then_some(rest)
     }
 }
 
-/// `root` is canonical.
-fn ui_file(root: &Path, path: &str) -> Option<Resource<'static>> {
-    let path = root.join(if path.is_empty() { "index.html" } else { path }).canonicalize().ok();
-    let path = path.filter(|path| path.starts_with(root) && path.is_file())?;
-    let media_type = match path.extension().and_then(|extension| extension.to_str()) {
-        Some("html") => "text/html; charset=utf-8",
-        Some("js") => "text/javascript",
-        Some("css") => "text/css",
-        Some("json") => "application/json",
-        Some("wasm") => "application/wasm",
-        Some("svg") => "image/svg+xml",
-        Some("png") => "image/png",
-        _ => "application/octet-stream",
-    };
-    Some(Resource { media_type, body: Box::new(File::open(path).ok()?) })
+/// Perfetto unpacks gzip itself, but not zstd.
+fn timeline(file: &File) -> io::Result<Resource<'_>> {
+    let (mut magic, reader) = ([0; 4], SharedReader(file, 0));
+    file.read_exact_at(&mut magic, 0)?;
+    Ok(if FileKind::of(&magic) == FileKind::Compressed(Compression::Zstd) {
+        Resource::new("application/octet-stream", zstd::Decoder::new(reader)?)
+    } else {
+        Resource::new("application/octet-stream", reader)
+    })
 }

@@ -43,4 +43,6 @@ mod support;
 mod triggers;
 mod unfinished;
 mod verdicts;
+mod view;
+mod view_page;
 mod wakers;

@@ -1,5 +1,6 @@
 //! What the tests share: the binary, the samples, and a builder of small recordings.
 
+mod chromium;
 mod command;
 mod kernel;
 mod packets;
@@ -11,8 +12,10 @@ mod script;
 mod setup;
 mod stacks;
 mod timeline;
+mod viewer;
 
-pub use command::{Run, binary, ptrace_rs};
+pub use chromium::{CHROMIUM, Chromium};
+pub use command::{Run, ptrace_rs};
 pub use program::Program;
 pub use program::number;
 pub use records::{AUXTRACE, Record, Records};
@@ -20,3 +23,4 @@ pub use samples::Sample;
 pub use script::START_TIME;
 pub use stacks::{outline, visit_stacks};
 pub use timeline::{Event, State, Timeline};
+pub use viewer::{Reply, Viewer};

@@ -7,6 +7,7 @@ const TSC: u64 = 1 << 10;
 const PT_ID: u64 = 1;
 const SAMPLE_ID: u64 = 2;
 const WAKING_ID: u64 = 3;
+const TRIGGER_ID: u64 = 4;
 const WAKING_FORMAT: &str = "name: sched_waking\nID: 77\nformat:
 \tfield:unsigned char common_flags;\toffset:2;\tsize:1;\tsigned:0;
 \tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;
@@ -34,6 +35,7 @@ pub struct PerfFile {
     has_samples: bool,
     has_trace: bool,
     has_wakeups: bool,
+    has_triggers: bool,
 }
 
 pub fn words(words: &[u64]) -> Vec<u8> {
@@ -99,6 +101,14 @@ impl PerfFile {
         self.has_wakeups = true;
     }
 
+    /// The hit that ends a slow call, as docs/recording-format.md has it.
+    pub fn fired_call(&mut self, (name, address): (&str, u64), start: u64, stamp: Stamp) {
+        let head = [words(&[TRIGGER_ID, address]), words(&stamp.words()), words(&[1])].concat();
+        let raw = words(&[pair(44 + text(name).len() as u32, 2), start, address, 0, 0, 0]);
+        self.records.extend(record(9, 2, &[head, raw, text(name)].concat()));
+        self.has_triggers = true;
+    }
+
     pub fn trace(&mut self, bytes: &[u8], ring_offset: u64, stamp: Stamp) {
         let size = bytes.len().next_multiple_of(8);
         let (ring, tid) = stamp.cpu.map_or((stamp.tid, stamp.tid), |cpu| (cpu, u32::MAX));
@@ -114,7 +124,8 @@ impl PerfFile {
         const ATTR: u64 = 128;
         let attr = |pmu: u64, config, id_index: u64| {
             let sample_type = SAMPLE_TYPE | (id_index & self.setup.get("aux-sample")) << 20;
-            let sample_type = if pmu == 2 { SAMPLE_TYPE | 1 << 10 } else { sample_type };
+            let sample_type =
+                if pmu == 2 || pmu == 5 { SAMPLE_TYPE | 1 << 10 } else { sample_type };
             let mut attr = words(&[pmu | ATTR << 32, config, 1, sample_type, 0, 1 << 18]);
             attr.resize(ATTR as usize, 0);
             [attr, words(&[HEADER + 8 * id_index, 8])].concat()
@@ -125,6 +136,10 @@ impl PerfFile {
             attrs.extend(attr(2, 77, 2));
             ids.extend(words(&[WAKING_ID]));
             formats = tracing_data();
+        }
+        if self.has_triggers {
+            attrs.extend(attr(5, 0, ids.len() as u64 / 8));
+            ids.extend(words(&[TRIGGER_ID]));
         }
         // One tick is one nanosecond.
         let mut info = words(&[1, PT_PMU, 0, 1, 0, self.setup.get("stable-tsc"), TSC, 1 << 11]);

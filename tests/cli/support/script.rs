@@ -19,6 +19,7 @@
 //! | `guest [OFFSET]`; `host` | a PIP. The guest's TSC is that far ahead, or with `-` behind |
 //! | `start` | the record that names the thread with which a CPU's trace starts |
 //! | `wake TID [FLAGS]` | a sample of `sched_waking`. The flags are 8 in an interrupt, and 16 in a soft one |
+//! | `fired FUNCTION DURATION` | a trigger's hit, for a call that ends now |
 //! | `aux-sample PLACE` | a sample with the ring so far |
 
 use std::collections::BTreeMap;
@@ -125,6 +126,10 @@ impl Writer<'_> {
                 self.file.wakeup(id(tid), number(flags) as u8, self.stamp);
             }
             ["model", model] => self.file.cpu_model = model.into(),
+            ["fired", name, duration] => {
+                let start = self.stamp.time - number(duration);
+                self.file.fired_call((name, self.program.address(name)), start, self.stamp);
+            }
             ["sample", place] => self.run(&["sample", place, "1"]),
             ["sample", place, period] => {
                 let stamp = Stamp { time: self.stamp.time + 50, ..self.stamp };
