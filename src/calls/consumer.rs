@@ -17,6 +17,11 @@ pub trait Consumer: Sync {
         false
     }
 
+    /// Whether it reads [`Run::stints`], which slow the stitch down where there are fibers.
+    fn wants_stints(&self) -> bool {
+        false
+    }
+
     /// The functions for which it wants [`Run::steps`]. A pass with steps counts no [`Needs::work`].
     fn watch(&self) -> Option<&Arc<Watch>> {
         None

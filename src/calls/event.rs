@@ -83,6 +83,12 @@ impl FrameEvent {
         matches!(self.key, CUT | PARK)
     }
 
+    /// An end that is no cut.
+    #[inline(always)]
+    pub fn is_return(self) -> bool {
+        self.key == 0
+    }
+
     pub fn is_park(self) -> bool {
         self.key == PARK
     }

@@ -74,7 +74,7 @@ impl Decoder<'_> {
     ) -> Result<Consumed<C::Part>, Halt> {
         let (needs, workspaces) = (consumer.needs(), Spares::default());
         let work = if needs.work { Extra::Work } else { Extra::Nothing };
-        let extra = consumer.watch().map_or(work, Extra::Steps);
+        let extra = (consumer.watch().map_or(work, Extra::Steps), consumer.wants_stints());
         let pass = || {
             self.workers.scope(|scope| {
                 let (queue, joiner) = (self.workers.queue(), Joiner::default());
@@ -110,7 +110,7 @@ impl Decoder<'_> {
     fn first_pass(
         &self,
         selection: &Selection,
-        extra: Extra,
+        extra: (Extra, bool),
         deliver: Deliver,
     ) -> Result<(Tally, Arc<Index>), Halt> {
         let uncut = self.selection.uncut();
@@ -123,32 +123,42 @@ impl Decoder<'_> {
             hindsight: learnt.hindsight,
             times: walked.times,
             checkpoints: learnt.checkpoints,
+            lacks_lineage: learnt.lacks_lineage,
         });
         if let Some(entry) = CacheEntry::of(self, &uncut.needed) {
-            entry.store(&index);
+            entry.store(&*index, index.plan.chunks.len());
         }
         *lock(&self.index) = Some(index.clone());
         Ok((walked, index))
     }
 
-    fn index(&self) -> Result<Arc<Index>, Halt> {
+    /// Reads the index from the cache, or else makes it, ahead of the passes that need it.
+    pub fn prepare_index(&self) -> Result<()> {
+        if self.recording.capture.is_sampled() {
+            return Ok(());
+        }
+        self.index(true).map(drop).map_err(Halt::into_error)
+    }
+
+    fn index(&self, wants_stints: bool) -> Result<Arc<Index>, Halt> {
         let mut uncut = self.selection.uncut();
         let known = lock(&self.index).clone();
-        let cached = || CacheEntry::of(self, &uncut.needed)?.load().map(Arc::new);
-        if let Some(index) = known.or_else(cached) {
+        let serves = |index: &Arc<Index>| !(wants_stints && index.lacks_lineage);
+        let cached = || CacheEntry::of(self, &uncut.needed)?.load::<Index>().map(Arc::new);
+        if let Some(index) = known.filter(serves).or_else(|| cached().filter(serves)) {
             return Ok(lock(&self.index).insert(index).clone());
         }
         uncut.selected.threads.fill(false);
-        Ok(self.first_pass(&uncut, Extra::Nothing, &mut |_| Ok(()))?.1)
+        Ok(self.first_pass(&uncut, (Extra::Nothing, true), &mut |_| Ok(()))?.1)
     }
 
     fn pass_with_index(
         &self,
-        extra: Extra,
+        extra: (Extra, bool),
         focus: Option<&[RangeInclusive<u64>]>,
         deliver: Deliver,
     ) -> Result<Tally, Halt> {
-        let (index, window) = (self.index()?, &self.selection.selected.times);
+        let (index, window) = (self.index(extra.1)?, &self.selection.selected.times);
         let pass = Pass::new(self, (&index.plan, Some(&index)), &self.selection, extra);
         let mut walked = index.plan.tally_heads(&self.recording.capture, &self.selection);
         for leg in index.checkpoints.legs(focus.unwrap_or(std::slice::from_ref(window))) {

@@ -29,6 +29,8 @@ pub struct Index {
     /// The first and last times in the trace.
     pub times: Option<(u64, u64)>,
     pub checkpoints: Checkpoints,
+    /// There are fibers, and the checkpoints do not say which is which.
+    pub lacks_lineage: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]

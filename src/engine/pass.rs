@@ -22,6 +22,7 @@ use crate::stack::{
 pub struct Learnt {
     pub checkpoints: Checkpoints,
     pub hindsight: Hindsight,
+    pub lacks_lineage: bool,
 }
 
 /// What the walk reports besides frames.
@@ -38,6 +39,7 @@ pub struct Pass<'a, 'r> {
     index: Option<&'a Index>,
     selection: &'a Selection,
     extra: Extra<'a>,
+    wants_stints: bool,
     /// For the trace of CPUs that are not selected.
     nothing: Selected,
     cut: Cut,
@@ -53,12 +55,12 @@ impl<'a, 'r> Pass<'a, 'r> {
         decoder: &'a Decoder<'r>,
         (plan, index): (&'a Plan, Option<&'a Index>),
         selection: &'a Selection,
-        extra: Extra<'a>,
+        (extra, wants_stints): (Extra<'a>, bool),
     ) -> Self {
         let Selected { times, threads } = &selection.selected;
         let nothing = Selected { times: times.clone(), threads: vec![false; threads.len()] };
         let (cut, events_per_kib) = (selection.cut(), AtomicUsize::new(256));
-        Self { decoder, plan, index, selection, extra, nothing, cut, events_per_kib }
+        Self { decoder, plan, index, selection, extra, wants_stints, nothing, cut, events_per_kib }
     }
 
     fn walk(&self, number: usize, graph: &mut Graph<'r>) -> (QueuedChunk, Tally) {
@@ -169,7 +171,7 @@ impl<'a, 'r> Pass<'a, 'r> {
                 format!("its index is unusable ({cause}); please report this"),
             )
         };
-        let mut stitch = Stitch::new(capture, images, &self.plan.coverage);
+        let mut stitch = Stitch::new(capture, images, &self.plan.coverage, self.wants_stints);
         let mut sequencer = Sequencer::new(&self.cut, self.index.map(|index| &index.hindsight));
         if let (Some(from), Some(index)) = (leg.from, self.index) {
             stitch.restore(&from.stitch).map_err(unusable)?;
@@ -184,6 +186,7 @@ impl<'a, 'r> Pass<'a, 'r> {
         let mut resumed = leg.from.iter().flat_map(|from| &from.stitch.pending);
         let (mut walked, mut checkpoints) = (Tally::default(), Checkpoints::default());
         for (number, (chunk, counted)) in chunks {
+            self.decoder.check_wanted()?;
             walked += counted;
             let stream = self.plan.chunks[number].stream;
             if let Some(&(_, first_residue)) = resumed.next() {
@@ -215,6 +218,13 @@ impl<'a, 'r> Pass<'a, 'r> {
         {
             *walked.gaps.entry(cause).or_default() += 1;
         }
-        Ok((walked, Learnt { checkpoints, hindsight: sequencer.into_hindsight() }))
+        Ok((
+            walked,
+            Learnt {
+                checkpoints,
+                hindsight: sequencer.into_hindsight(),
+                lacks_lineage: stitch.lacks_lineage(),
+            },
+        ))
     }
 }

@@ -90,7 +90,10 @@ impl TimeAccount {
     /// Charges the time up to `first`, and moves on to `last`.
     fn advance(&mut self, (first, last): (u64, u64)) {
         let (start, now) = self.times.unwrap_or((first, first));
-        self.charge_top(first.saturating_sub(now));
+        // A switch of fibers ends and begins many slices at one time.
+        if first > now {
+            self.charge_top(first - now);
+        }
         self.times = Some((start, now.max(last)));
     }
 

@@ -105,6 +105,10 @@ impl Consumer for CallFinder<'_> {
         Needs::default()
     }
 
+    fn wants_stints(&self) -> bool {
+        true
+    }
+
     fn map(&self, run: &Run) -> FoundCalls {
         let (mut found, quota) = (FoundCalls::default(), self.keeper.quota(0));
         if matches!(run.track, Track::Cpu(_)) {

@@ -9,11 +9,13 @@ use super::fired::Fired;
 use super::model::Slowness;
 use super::ranking::{Keeper, ParkedCounts, Ranking};
 use super::requests::requests_named;
+use super::scatter::{Grid, Scatter};
 use super::span_finder::{FoundSpans, SpanFinder};
 use crate::calls::{Histogram, Matcher, Name, Names};
 use crate::engine::{Decoder, Stats};
 use crate::error::{Error, Result};
 use crate::requests;
+use crate::units::split_names;
 
 /// Each slow call is decoded again, so no more than these are, unless the user says which are slow.
 const MAX_UNUSUAL: usize = 1000;
@@ -27,6 +29,16 @@ pub enum Subject {
 }
 
 impl Subject {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        match split_names(text)[..] {
+            [function] if !function.is_empty() => Ok(Self::Function(function.into())),
+            [start, stop] if !start.is_empty() && !stop.is_empty() => {
+                Ok(Self::Span(start.into(), stop.into()))
+            }
+            _ => Err("name one function, or the two ends of a span as START,STOP"),
+        }
+    }
+
     fn name(&self) -> String {
         match self {
             Self::Function(function) => function.clone(),
@@ -54,6 +66,7 @@ impl Request {
     }
 }
 
+#[derive(Clone)]
 pub struct Choice {
     pub subjects: BTreeSet<Arc<str>>,
     pub durations: Histogram,
@@ -72,6 +85,8 @@ pub struct Choice {
     pub slow_calls: u64,
     /// If the calls are tasks or marked requests, all of those.
     pub requests: Arc<[requests::Request]>,
+    /// Empty without a grid.
+    pub scatter: Scatter,
     pub stats: Stats,
 }
 
@@ -129,12 +144,14 @@ pub fn choose(
     names: &Names,
     request @ Request { subject, top, slower_than, .. }: &Request,
     resolution: Option<u64>,
+    grid: Option<Grid>,
 ) -> Result<Choice> {
     if let Some(fired) = &request.fired {
-        return choose_fired(decoder, names, request, fired);
+        return choose_fired(decoder, names, request, fired, grid);
     }
     let most = if slower_than.is_some() { MAX_CHOSEN } else { MAX_UNUSUAL }.max(*top);
-    let keeper = Keeper::new(most, slower_than.map_or(0, |time| time.saturating_add(1)), None);
+    let mut keeper = Keeper::new(most, slower_than.map_or(0, |time| time.saturating_add(1)), None);
+    keeper.grid = grid;
     let (mut ranking, mut stats, found) = rank(decoder, names, subject, &keeper)?;
     let requests = match subject {
         Subject::Function(name) => requests_named(decoder, names, (name, found), &mut stats)?,
@@ -180,6 +197,7 @@ pub fn choose(
         slow_among_them,
         slow_calls: if slow_among_them < most { kept } else { counted.max(kept) },
         requests: requests.into(),
+        scatter: ranking.scatter,
         stats,
     })
 }
@@ -190,9 +208,11 @@ fn choose_fired(
     names: &Names,
     request: &Request,
     fired: &Fired,
+    grid: Option<Grid>,
 ) -> Result<Choice> {
     let has_fired = |call: &Call| fired.within(call).next().is_some();
-    let keeper = Keeper::new(MAX_CHOSEN, 0, Some(&has_fired));
+    let mut keeper = Keeper::new(MAX_CHOSEN, 0, Some(&has_fired));
+    keeper.grid = grid;
     let (mut ranking, stats, _) = rank(decoder, names, &request.subject, &keeper)?;
     let mut calls = std::mem::take(&mut ranking.slowest);
     fired.complete(&mut calls);
@@ -216,6 +236,7 @@ fn choose_fired(
         slow_calls: calls.len() as u64,
         requests: Arc::default(),
         calls,
+        scatter: ranking.scatter,
         stats,
     })
 }

@@ -13,7 +13,7 @@ use super::outline::{Branch, outline};
 use super::own_code::OwnCode;
 use super::requests::{is_poll, judge_calls, main_waiter, place_await};
 use super::time_breakdown::{Sideband, Totals};
-use crate::calls::{Name, Track};
+use crate::calls::{Name, Names, Track};
 use crate::engine::{Decoder, Recording};
 use crate::error::{Error, Result};
 use crate::waits::Waits;
@@ -42,9 +42,19 @@ pub fn refuse_samples(recording: &Recording) -> Result<()> {
 pub fn explain<'r>(decoder: &Decoder<'r>, request: &Request) -> Result<Explanation<'r>> {
     refuse_samples(decoder.recording)?;
     let (names, sideband) = (decoder.recording.names(), Sideband::new(decoder.recording));
+    let choice = choose(decoder, &names, request, sideband.resolution, None)?;
+    explain_choice(decoder, request, choice, (names, sideband))
+}
+
+/// `decoder` must have the selection in which the calls were found.
+pub fn explain_choice<'r>(
+    decoder: &Decoder<'r>,
+    request: &Request,
+    choice: Choice,
+    (names, sideband): (Names<'r>, Sideband),
+) -> Result<Explanation<'r>> {
     let own_code = OwnCode::new(&names, &decoder.recording.images);
     let is_own = |name| own_code.has(name);
-    let choice = choose(decoder, &names, request, sideband.resolution)?;
     // A request's pieces may lie on threads that were not selected.
     let widened = if choice.requests.is_empty() { None } else { decoder.widened()? };
     let decoder = widened.as_ref().unwrap_or(decoder);

@@ -38,6 +38,10 @@ impl Consumer for ParkingFinder {
         Needs::default()
     }
 
+    fn wants_stints(&self) -> bool {
+        true
+    }
+
     fn map(&self, run: &Run) -> Vec<Parking> {
         let parkings = run.stints.iter().filter_map(|stint| {
             let next = self.0.get(self.0.partition_point(|times| times.end < stint.times.end));

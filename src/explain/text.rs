@@ -26,7 +26,7 @@ fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<String>>) -> String {
 pub fn explanation_text(explanation: &Explanation, style: NameStyle) -> String {
     let names = &Wording { names: &explanation.names, style };
     let calls = (1..).zip(&explanation.slowest);
-    let calls = calls.map(|(rank, slow)| slow_call(rank, slow, explanation, names));
+    let calls = calls.map(|(rank, slow)| slow_call(Some(rank), slow, explanation, names));
     let overview = [
         summary(explanation, style),
         histogram(&explanation.durations),
@@ -173,8 +173,8 @@ fn histogram(durations: &Histogram) -> Vec<String> {
     (first..=last).map(row).collect()
 }
 
-fn slow_call(
-    rank: usize,
+pub fn slow_call(
+    rank: Option<usize>,
     slow: &SlowCall,
     explanation: &Explanation,
     names: &Wording,
@@ -183,15 +183,14 @@ fn slow_call(
     let track = names.of_track(call.track);
     let number =
         call.events.map_or(String::new(), |_| format!("{noun} {} ", grouped(call.number + 1)));
+    let rank = rank.map_or(String::new(), |rank| format!("{rank}. "));
     let request = call.request_in(&explanation.requests);
     let title = match request {
         Some(request) => request_title(request, names),
         None => format!("{number}on {} {}", track.thread, track.tid),
     };
     let mut lines =
-        vec![
-            format!("{rank}. {}: {title}, at {} s", duration(call.duration), seconds(call.start),),
-        ];
+        vec![format!("{rank}{}: {title}, at {} s", duration(call.duration), seconds(call.start))];
     let is_usual = !slow.is_compared && call.is_traced() && explanation.typical.is_some();
     let caveat = if is_usual { "it is no slower than the median; most of it: " } else { "" };
     lines.push(format!("   cause: {caveat}{}", headline(slow, names)));

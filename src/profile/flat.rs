@@ -153,7 +153,7 @@ impl<'a> FlatFolder<'a> {
                 }
                 if stack.open.len() < stack.gapped {
                     stack.gapped = stack.open.len();
-                } else if begin.is_seen_entry() & !event.is_cut() {
+                } else if begin.is_seen_entry() & event.is_return() {
                     row.durations.record(total.time);
                 }
                 top = caller_row as usize;
@@ -225,6 +225,10 @@ impl Consumer for FlatFolder<'_> {
 
     fn needs(&self) -> Needs {
         Needs { callers: false, work: true }
+    }
+
+    fn wants_stints(&self) -> bool {
+        true
     }
 
     fn map(&self, run: &Run) -> Self::Part {

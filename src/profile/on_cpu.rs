@@ -62,6 +62,10 @@ impl<C: Consumer> Consumer for OnCpu<'_, C> {
         self.1.needs()
     }
 
+    fn wants_stints(&self) -> bool {
+        self.0.0.is_empty() && self.1.wants_stints()
+    }
+
     fn map(&self, run: &Run) -> C::Part {
         match self.0.0.get(&run.track) {
             Some(stops) => self.1.map(&OnCpuClocks::retime(run, stops)),

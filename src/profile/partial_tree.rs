@@ -118,7 +118,7 @@ impl PartialTree {
         let Some(frame) = self.open.pop() else { return self.end_level(event) };
         if self.open.len() < self.gapped {
             self.gapped = self.open.len();
-        } else if frame.is_timed && !event.is_cut() {
+        } else if frame.is_timed && event.is_return() {
             observer.timed(frame.name, event.time.saturating_sub(frame.start));
         }
         self.ended = Some(frame.node);

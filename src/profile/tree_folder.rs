@@ -97,6 +97,10 @@ impl Consumer for TreeFolder<'_> {
         Needs { callers: false, work: true }
     }
 
+    fn wants_stints(&self) -> bool {
+        true
+    }
+
     fn map(&self, run: &Run) -> Self::Part {
         let Track::Thread(thread) = run.track else { return Self::Part::default() };
         let thread = self.by_thread.then_some(thread);

@@ -43,7 +43,7 @@ pub struct Batch {
     /// The stitch has got past the selected time, and stops here.
     pub(super) ends_cut: bool,
     settled_events: usize,
-    /// How many of the entries are work or steps.
+    /// How many of the entries are work, steps or stints, which not every pass has.
     work_entries: usize,
 }
 
@@ -77,6 +77,11 @@ impl Batch {
     pub(super) fn add_steps(&mut self, track: Track, steps: Steps) {
         self.work_entries += 1;
         self.add_piece(track, Piece::Steps(steps));
+    }
+
+    pub(super) fn add_stint(&mut self, track: Track, stint: Stint) {
+        self.work_entries += 1;
+        self.add_piece(track, Piece::Stint(stint));
     }
 
     pub(super) fn add(&mut self, track: Track, entry: Entry) {

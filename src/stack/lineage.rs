@@ -123,9 +123,15 @@ fn fit(held: &[Held], found: &[Found], mut pair: impl FnMut(usize, usize)) -> bo
 impl Queue {
     /// The number of frames that the oldest fiber is left with, if it may be the resumed one.
     fn offer(&self, resumed: &Resumed) -> Option<usize> {
+        let (frames, depth) = self.oldest(resumed)?;
+        fit(&frames[..depth], &resumed.found, |_, _| {}).then_some(depth)
+    }
+
+    /// The oldest fiber's frames, and how many of them are left where `resumed` began.
+    fn oldest(&self, resumed: &Resumed) -> Option<(&[Held], usize)> {
         let oldest = self.fibers.front().filter(|fiber| fiber.parked_at <= resumed.time)?;
         let &(_, depth) = self.points.iter().find(|(point, _)| *point == resumed.point)?;
-        fit(&oldest.frames[..depth], &resumed.found, |_, _| {}).then_some(depth)
+        Some((&oldest.frames, depth))
     }
 }
 
@@ -343,12 +349,10 @@ impl Lineage {
     /// the resumed fiber up to some function, and another from there on, they change callers.
     fn swap_callers(&mut self, resumed: &Resumed) -> Option<()> {
         let partial_fit = |&key: &u64| {
-            let queue = &self.queues[&key];
-            let oldest = queue.fibers.front().filter(|fiber| fiber.parked_at <= resumed.time)?;
-            let &(_, depth) = queue.points.iter().find(|(point, _)| *point == resumed.point)?;
+            let (frames, depth) = self.queues[&key].oldest(resumed)?;
             let mut last = None;
-            fit(&oldest.frames[..depth], &resumed.found, |index, at| last = Some((index, at)));
-            last.filter(|&(_, at)| oldest.frames[at].is_guess).map(|(index, at)| (index, key, at))
+            fit(&frames[..depth], &resumed.found, |index, at| last = Some((index, at)));
+            last.filter(|&(_, at)| frames[at].is_guess).map(|(index, at)| (index, key, at))
         };
         let keys = self.by_point.get(&resumed.point)?;
         let (index, inner, at) = keys.iter().filter_map(partial_fit).max()?;

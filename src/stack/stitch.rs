@@ -32,9 +32,20 @@ pub struct SavedStitch {
 }
 
 impl<'a> Stitch<'a> {
-    pub fn new(capture: &'a Capture, images: &'a Images, coverage: &'a Coverage) -> Self {
-        let threads = Threads::new(capture, images, coverage);
+    pub fn new(
+        capture: &'a Capture,
+        images: &'a Images,
+        coverage: &'a Coverage,
+        wants_stints: bool,
+    ) -> Self {
+        let mut threads = Threads::new(capture, images, coverage);
+        threads.common.wants_stints = wants_stints;
         Self { queue: Merge::new(capture.streams.len()), threads, seen_until: 0 }
+    }
+
+    /// Whether it has met fibers, and was not asked to tell them apart.
+    pub fn lacks_lineage(&self) -> bool {
+        self.threads.common.lacks_lineage
     }
 
     /// `limit` is that of the last [`Self::advance`].

@@ -128,7 +128,9 @@ impl TrackWriter<'_> {
     }
 
     pub fn add_event(&mut self, event: FrameEvent) {
-        self.cross_edges(event.time);
+        if self.cut.next_edge(&self.state.at) <= event.time {
+            self.cross_edges(event.time);
+        }
         if self.is_shown() {
             let time = event.time.max(*self.cut.times.start());
             self.put(Piece::Event(FrameEvent { time, ..event }));

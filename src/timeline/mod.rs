@@ -19,6 +19,7 @@ mod seams;
 mod shape;
 mod sieve;
 mod slices;
+mod spreading;
 mod thinning;
 mod writer;
 

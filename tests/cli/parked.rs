@@ -63,6 +63,9 @@ fn reports_time_parked_calls_however_the_work_is_divided() {
     let row = whole.as_array().unwrap().iter().find(|row| row["name"] == "main.yieldAt").unwrap();
     assert_eq!(row["durations"]["count"], 60);
     assert_eq!(whole, functions("--chunk-size 1K --threads 3"));
+    // A timeline leaves an index that does not tell the fibers apart.
+    sample.run("decode --chunk-size 1K").succeeds();
+    assert_eq!(whole, functions("--chunk-size 1K --time 0,1000"));
     sample.run("explain main.yielder -o yielder.fxt --inlines").succeeds();
     sample.run("report --frames managed").fails(1, "names no JIT code");
 }

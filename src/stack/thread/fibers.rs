@@ -59,8 +59,10 @@ impl Thread<'_, '_> {
         let other = is_other.then(|| self.common.parked.resume(point, self.id));
         self.park();
         let resumption = other.unwrap_or_else(|| self.common.parked.resume(point, self.id));
-        self.stack.resumed_at = Some(self.now());
-        self.common.lineage.resume(self.id, point, self.now());
+        if self.common.wants_stints {
+            self.stack.resumed_at = Some(self.now());
+            self.common.lineage.resume(self.id, point, self.now());
+        }
         self.find(Frame::around(to));
         if let Some(hole) = &mut self.stack.hole {
             hole.resumption = Some(resumption);
@@ -92,11 +94,13 @@ impl Thread<'_, '_> {
         } else {
             self.park_stack(&frames);
         }
-        let points =
-            resume_points(&frames).map(|(address, left)| (self.resume_point(address), left));
-        let points = Vec::from_iter(points);
+        let mut points = Vec::new();
+        if self.common.wants_stints {
+            points.extend(resume_points(&frames).map(|(at, left)| (self.resume_point(at), left)));
+        }
+        self.common.lacks_lineage = !self.common.wants_stints;
         self.stack.frames.0 = frames;
-        self.end_stint(&points);
+        self.end_stint(&mut points);
         self.leave_stack(FrameEvent::park(self.now()));
     }
 
@@ -104,7 +108,7 @@ impl Thread<'_, '_> {
     pub(in crate::stack) fn abandon_stack(&mut self) {
         self.resolve();
         self.truncate(0);
-        self.end_stint(&[]);
+        self.end_stint(&mut []);
         self.leave_stack(FrameEvent::end(self.now()));
     }
 

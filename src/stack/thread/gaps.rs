@@ -26,7 +26,7 @@ impl Thread<'_, '_> {
             }
             _ => self.ensure_followed(),
         }
-        self.end_stint(&[]);
+        self.end_stint(&mut []);
         if matches!(label, Label::Gap(_)) {
             self.common.lineage.note_gap();
         }
@@ -113,7 +113,7 @@ impl Thread<'_, '_> {
 
     /// An exception has been caught in some frame, and later returns will show which.
     pub(in crate::stack) fn unwind_in_hindsight(&mut self) {
-        self.end_stint(&[]);
+        self.end_stint(&mut []);
         self.set_stack_aside(None);
         self.stack.hole.iter_mut().for_each(|hole| hole.cause = Unknowing::Thrown);
     }
@@ -242,7 +242,7 @@ impl Thread<'_, '_> {
     /// Ends every slice now, and writes what was held back.
     pub(super) fn close_all(&mut self) {
         self.resolve();
-        self.end_stint(&[]);
+        self.end_stint(&mut []);
         self.end_all(FrameEvent::cut(self.now()));
     }
 

@@ -22,6 +22,9 @@ pub struct Common<'a> {
     pub batch: Batch,
     pub parked: Parked,
     pub lineage: Lineage,
+    pub wants_stints: bool,
+    /// A fiber was parked while no stints were wanted.
+    pub lacks_lineage: bool,
     /// The offsets of the calls whose exceptions land at each place that was asked about.
     pub(super) landing_pads: FxHashMap<Location, Vec<Range<u64>>>,
 }
@@ -34,6 +37,8 @@ impl<'a> Common<'a> {
             batch: Batch::default(),
             parked: Parked::default(),
             lineage: Lineage::default(),
+            wants_stints: false,
+            lacks_lineage: false,
             landing_pads: FxHashMap::default(),
         }
     }

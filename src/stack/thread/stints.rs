@@ -2,7 +2,6 @@
 
 use super::Thread;
 use crate::calls::Track;
-use crate::stack::batch::Piece;
 use crate::stack::frames::Frame;
 use crate::stack::lineage::Departure;
 use crate::stack::parked::ResumePoint;
@@ -24,7 +23,7 @@ impl Thread<'_, '_> {
     }
 
     /// The fiber may resume at `points`. Each has the number of frames that are then left.
-    pub(super) fn end_stint(&mut self, points: &[(ResumePoint, usize)]) {
+    pub(super) fn end_stint(&mut self, points: &mut [(ResumePoint, usize)]) {
         let is_on_fiber = self.stack.resumed_at.is_some() || !points.is_empty();
         if !is_on_fiber {
             return;
@@ -33,15 +32,15 @@ impl Thread<'_, '_> {
         let (old, frames) = (self.resumed_frames().len(), &self.stack.frames.0);
         let functions_above =
             |left: usize| frames[left..].iter().filter(|frame| frame.kind.is_function()).count();
-        let points = Vec::from_iter(points.iter().map(|&(at, left)| (at, functions_above(left))));
+        points.iter_mut().for_each(|(_, left)| *left = functions_above(*left));
         let stint = self.common.lineage.depart(Departure {
             thread: self.id,
             times: self.stack.resumed_at.take().unwrap_or(self.stack.switched_at)..self.stack.now,
             frames: &frames[old..],
             seen_since: self.stack.seen_since,
-            points: &points,
+            points,
         });
         self.stack.switched_at = self.stack.now;
-        self.common.batch.add_piece(Track::Thread(self.id), Piece::Stint(stint));
+        self.common.batch.add_stint(Track::Thread(self.id), stint);
     }
 }
