@@ -22,7 +22,7 @@ import { counted, duration, grouped, seconds } from "./units.js";
 function figures({ calls, cut_calls, percentiles }) {
   const [p50, p99, max] = percentiles.map((time) => duration(time ?? 0));
   if (calls === 0) return "No call was seen whole";
-  const cut = cut_calls > 0 ? `; ${grouped(cut_calls)} more cut by a gap or the trace's edge` : "";
+  const cut = cut_calls > 0 ? `; ${grouped(cut_calls)} more not seen whole` : "";
   return `${counted(calls, "call")}, p50 ${p50}, p99 ${p99}, max ${max}${cut}`;
 }
 
