@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::call_tree::is_inlined;
-use super::choice::NOISE_NS;
 use super::comparison::{Baseline, Comparison};
 use super::sites::SlowLine;
 use super::time_breakdown::{Activity, Breakdown};
@@ -11,6 +10,9 @@ use crate::calls::{Label, Name};
 use crate::image::SourceLine;
 use crate::profile::{Cost, NodeId, ROOT};
 use crate::requests::Await;
+
+/// Even with cycles counted, time moves only at a packet, which may come some dozens of instructions late.
+pub const NOISE_NS: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

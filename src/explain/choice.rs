@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::call::Call;
 use super::call_finder::{CallFinder, FoundCalls};
+use super::cause::NOISE_NS;
 use super::fired::Fired;
 use super::model::Slowness;
 use super::ranking::{Keeper, ParkedCounts, Ranking};
@@ -130,9 +131,6 @@ fn rank_requests(requests: &[requests::Request], keeper: &Keeper) -> Result<Rank
     }
     Ok(keeper.merge([ranking].into_iter()))
 }
-
-/// Even with cycles counted, time moves only at a packet, which may come some dozens of instructions late.
-pub const NOISE_NS: u64 = 100;
 
 /// A call is unusual if it takes over twice the median, and the clock cannot be why.
 pub fn unusual_above(median: u64, resolution: Option<u64>) -> u64 {

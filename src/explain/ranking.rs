@@ -54,10 +54,7 @@ impl<'a> Keeper<'a> {
         let mut all = Ranking::default();
         tracks.for_each(|track| all.merge(track, self.whole_quota()));
         let ParkedCounts { first_pieces, last_pieces, whole, .. } = all.parked;
-        // Where a first piece and a last one are left over, they are most likely of one call.
-        let (entries, returns) =
-            (first_pieces.saturating_sub(whole), all.cut.saturating_sub(last_pieces));
-        all.cut = entries.max(returns);
+        all.cut = all.cut.saturating_sub(last_pieces) + first_pieces.saturating_sub(whole);
         all.slowest.sort_unstable_by_key(Call::slowness);
         all.slowest.truncate(self.most);
         all

@@ -29,7 +29,7 @@ fn a_goroutines_call_is_one_call_through_channels_yields_and_stack_growth() {
 #[test]
 fn a_parked_call_lasts_from_its_entry_to_its_return() {
     let sample = Sample::unpack("goroutines");
-    let timeline = sample.timeline("");
+    let timeline = sample.timeline("--measured-times");
     // There is one producer, so its calls of `send` follow each other, and each ends with a marker.
     let mut markers = Vec::from_iter(timeline.named("main.markSent").map(|slice| slice.end));
     markers.sort();

@@ -27,7 +27,7 @@ build_go() {
         CGO_ENABLED=0 GOCACHE=$cache/go "$1" build -o "$2-$program" "$here/runtimes/$program.go"
     done
 }
-record_goroutines() {
+take_go_recordings() {
     ptrace-rs record --full -o workers -- "$1-workers"
     ptrace-rs record --full -o bank -- "$1-bank"
 }
@@ -43,11 +43,11 @@ has_the_goroutines() {
 }
 
 prepare_go() { install_packages golang-go && build_go go "$1/go"; }
-record_go() { record_goroutines go; }
+record_go() { take_go_recordings go; }
 check_go() { has_the_goroutines; }
 
 prepare_current_go() { build_go "$(from_conda go-nocgo)/bin/go" "$1/current"; }
-record_current_go() { record_goroutines current; }
+record_current_go() { take_go_recordings current; }
 check_current_go() { has_the_goroutines; }
 
 copy_node() {
