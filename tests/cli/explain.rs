@@ -59,10 +59,10 @@ fn the_export_has_just_the_slow_calls() {
 
 #[test]
 fn a_tail_call_belongs_to_the_call_and_a_cut_call_to_no_figure() {
-    let code = "main: call f; jmp main\n f: jz g; ret\n g: ret";
+    let code = "main: call f\n @again: jmp main\n f: jz g; ret\n g: ret";
     let sample = Sample::build(
         code,
-        "psb; pge f; tnt 0; tip main; tnt 01; tnt 01; tnt 1; wait 9000; tnt 1; tnt 0",
+        "psb; pge f; tnt 0; tip @again; tnt 01; tnt 01; tnt 1; wait 9000; tnt 1; tnt 0",
     );
     let text = sample.run("explain f -n 1").succeeds().stdout;
     assert!(
