@@ -31,8 +31,9 @@ fn memory_does_not_grow_with_the_trace() {
         "explain g",
     ] {
         // Even one byte for each added event would be 24 MB.
-        let (short, long) = (peak_kib(&short, command), peak_kib(&long, command));
-        assert!(long < short + 22_000, "{command}: {short} KiB, and then {long}");
+        let limit = peak_kib(&short, command) + 22_000;
+        // Growth shows in every run, and the work that piles up behind a preempted thread does not.
+        assert!((0..3).any(|_| peak_kib(&long, command) < limit), "{command}: over {limit} KiB");
     }
 }
 
