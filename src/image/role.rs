@@ -29,6 +29,8 @@ pub enum Role {
     /// Go's scheduler, which is entered with the goroutine that is to wait.
     GivesUpGoroutine,
     EndsGoroutine,
+    /// A call that Go's signal handler plants, and that returns to the interrupted instruction.
+    Preempts,
     /// Go's jump from the system stack to a goroutine.
     RunsGoroutine,
 }

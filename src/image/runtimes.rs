@@ -25,6 +25,7 @@ fn go_runtime_function(name: &[u8]) -> Option<&[u8]> {
 fn role_in_go(function: &[u8]) -> Option<Role> {
     match function {
         b"gogo" => Some(Role::RunsGoroutine),
+        b"asyncPreempt" => Some(Role::Preempts),
         b"goexit0" => Some(Role::EndsGoroutine),
         b"park_m" | b"goschedImpl" | b"goyield_m" | b"preemptPark" | b"exitsyscall0"
         | b"exitsyscallNoP" | b"coroswitch_m" | b"schedule" => Some(Role::GivesUpGoroutine),

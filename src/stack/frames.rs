@@ -22,6 +22,7 @@ pub enum Kind {
     ChangesTier,
     LeavesScript,
     RunsGoroutine,
+    Preempts,
     /// A stub that has not reached the real callee yet, or a call within a function.
     Plumbing,
     /// A retpoline's inner call.
@@ -54,6 +55,7 @@ impl Kind {
                 | Self::ChangesTier
                 | Self::LeavesScript
                 | Self::RunsGoroutine
+                | Self::Preempts
         )
     }
 
@@ -76,6 +78,7 @@ impl Kind {
             Role::Script => Self::Script,
             Role::ChangesTier => Self::ChangesTier,
             Role::LeavesScript => Self::LeavesScript,
+            Role::Preempts => Self::Preempts,
             Role::RunsGoroutine => Self::RunsGoroutine,
             _ => Self::Function,
         }

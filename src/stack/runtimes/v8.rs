@@ -32,9 +32,10 @@ impl Thread<'_, '_> {
         let caller = nearby().find(|(_, frame)| frame.return_to == to.address);
         let function = nearby().find(|(_, frame)| frame.kind == Kind::Script);
         let own = function.filter(|(_, frame)| frame.name == to.function.into());
+        let has_unknown_caller = below.len() < FRAMES_OF_ONE_CALL && self.stack.hole.is_some();
         match caller.map(|(index, _)| index).or(own.map(|(index, _)| index + 1)) {
             Some(length) => self.unwind(length),
-            None if below.is_empty() && to.role == Role::Script && self.stack.hole.is_some() => {
+            None if to.role == Role::Script && function.is_none() && has_unknown_caller => {
                 self.find_caller(to)
             }
             None if to.role == Role::Script => self.revive(to),

@@ -3,6 +3,7 @@
 use super::Thread;
 use crate::calls::{Category, Label};
 use crate::flow::{Place, TrapKind};
+use crate::image::Role;
 use crate::stack::frames::{Frame, Kind, UNKNOWN};
 
 /// The kernel restarts an interrupted system call by stepping back over its instruction.
@@ -36,7 +37,7 @@ impl Thread<'_, '_> {
 
         if interrupted.resumes_at(to) {
             // It goes on where it was.
-        } else if to.is_entry() && is_signal_return && at_entry {
+        } else if to.is_entry() && is_signal_return && at_entry && to.role != Role::Preempts {
             // The handler has sent a call that could not start to another function.
             self.jump(to);
         } else if to.is_entry() {

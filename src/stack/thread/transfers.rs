@@ -46,7 +46,9 @@ impl Thread<'_, '_> {
         } else if to.is_kernel() && to.is_entry() {
             // A new thread's first return, or one that a tracer has hooked.
             self.jump(to);
-        } else if top.return_to != UNKNOWN || (index == 0 && to.is_entry()) {
+        } else if top.return_to != UNKNOWN
+            || (index == 0 && to.is_entry() && top.kind != Kind::Preempts)
+        {
             self.leap(to, true);
         } else if index == 0 {
             self.find_caller(to);

@@ -81,7 +81,7 @@ check_node_perf_map() { has_the_orders; }
 
 prepare_node_handle() { copy_node "$1"; }
 record_node_handle() {
-    ptrace-rs record --full -- node --perf-prof --interpreted-frames-native-stack /job/app.js
+    ptrace-rs record --full -- node --perf-prof --interpreted-frames-native-stack --no-turbo-inlining /job/app.js
     rm jit-*.dump
 }
 check_node_handle() {
