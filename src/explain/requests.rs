@@ -4,14 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::call::Call;
 use super::call_trees::judge_trees;
 use super::cause::{Cause, Kind};
 use super::parked_calls::judge_plain_calls;
 use super::time_breakdown::{Breakdown, Sideband};
-use crate::calls::{Label, Name, Names, Subject, Track};
+use crate::calls::{Label, Matcher, Name, Names, Subject, Track};
 use crate::engine::{Decoder, Recording, Stats};
 use crate::error::{Error, Result};
 use crate::flow;
@@ -41,10 +39,8 @@ pub fn requests_named(
         let lines = [error.to_string()].into_iter().chain(marked).chain(warnings);
         return Err(Error::Selection(Vec::from_iter(lines).join("\n")));
     } else {
-        let mut verdicts = FxHashMap::default();
-        let mut is_named =
-            |name| *verdicts.entry(name).or_insert_with(|| names.is_named(query, name));
-        list.retain(|request| request.function.is_some_and(&mut is_named));
+        let matcher = Matcher::new(query, names);
+        list.retain(|request| request.function.is_some_and(|name| matcher.matches(name)));
     }
     stats.warnings.extend(warnings);
     Ok(list)

@@ -139,6 +139,10 @@ impl Breakdown {
         id
     }
 
+    fn node_at(&mut self, path: impl Iterator<Item = Name>) -> NodeId {
+        path.fold(ROOT, |parent, name| self.child(parent, name))
+    }
+
     /// Adds another piece of the same request.
     pub fn absorb(&mut self, piece: &Self) {
         let mut placed = Vec::<NodeId>::new();
@@ -165,9 +169,9 @@ impl Breakdown {
             let id = match placed[node.parent] {
                 Some(parent) => Some(self.child(parent, node.key)),
                 None if node.key == function => Some(ROOT),
-                None => known().filter(|_| node.parent == ROOT).map(|depth| {
-                    stack[..=depth].iter().fold(ROOT, |parent, &name| self.child(parent, name))
-                }),
+                None => known()
+                    .filter(|_| node.parent == ROOT)
+                    .map(|depth| self.node_at(stack[..=depth].iter().copied())),
             };
             placed.push(id);
             let Some(id) = id else { continue };
@@ -191,7 +195,7 @@ impl Breakdown {
 
     /// Adds time in which none of its code ran, at the end of this path from the root.
     pub fn add_time(&mut self, path: impl Iterator<Item = Name>, time: u64) {
-        let id = path.fold(ROOT, |parent, name| self.child(parent, name));
+        let id = self.node_at(path);
         self.tree.nodes[id].own += Cost { time, calls: 1, ..Cost::default() };
         self.totals.times[self.activities[id] as usize] += time;
     }

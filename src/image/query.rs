@@ -1,6 +1,6 @@
 //! Matches what a user types against demangled names.
 
-use super::runtimes::script_name;
+use super::runtimes::{FUNCTION_KINDS, script_name, without_marks};
 use crate::text::shortened;
 
 /// What GCC and LLVM append to the specialised copies of a function.
@@ -53,9 +53,7 @@ fn script_function(name: &str) -> Option<&str> {
     if let Some(rest) = name.strip_prefix("py::") {
         return rest.split_once(':').map(|(function, _)| function).filter(|_| !rest.contains("::"));
     }
-    let kinds = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:"];
-    let rest = kinds.iter().find_map(|kind| name.strip_prefix(kind))?;
-    let function = rest.trim_start_matches(['*', '~', '^', '+', '\'']).split(' ').next()?;
+    let function = without_marks(name, &FUNCTION_KINDS)?.split(' ').next()?;
     Some(function).filter(|function| !function.starts_with(':'))
 }
 

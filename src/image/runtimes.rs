@@ -3,8 +3,9 @@
 use super::role::Role;
 
 /// The marks that V8 puts before a name: for the kind of event, and then for the tier.
-const SCRIPT_KINDS: [&str; 6] =
-    ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
+pub(super) const FUNCTION_KINDS: [&str; 4] =
+    ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:"];
+const TOP_LEVEL_KINDS: [&str; 2] = ["Script:", "Eval:"];
 const TIER_MARKS: [char; 5] = ['*', '~', '^', '+', '\''];
 const V8_CODE_KINDS: [&str; 5] = ["Builtin:", "BytecodeHandler:", "Handler:", "Stub:", "RegExp:"];
 
@@ -73,8 +74,13 @@ pub(super) fn script_name(name: &str) -> Option<String> {
     if name.starts_with("py::") {
         return Some(name.into());
     }
-    let rest = SCRIPT_KINDS.iter().find_map(|kind| name.strip_prefix(kind))?;
-    Some(format!("JS:{}", rest.trim_start_matches(TIER_MARKS)))
+    let rest = without_marks(name, &FUNCTION_KINDS).or(without_marks(name, &TOP_LEVEL_KINDS))?;
+    Some(format!("JS:{rest}"))
+}
+
+/// `None` unless the name has one of these `kinds`.
+pub(super) fn without_marks<'a>(name: &'a str, kinds: &[&str]) -> Option<&'a str> {
+    Some(kinds.iter().find_map(|kind| name.strip_prefix(kind))?.trim_start_matches(TIER_MARKS))
 }
 
 /// Whether it belongs to an interpreter or to its standard library. `file` has no directory.
