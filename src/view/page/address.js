@@ -52,7 +52,9 @@ export function current() {
   };
   const [from, to] = ["from", "to"].map((name) => read(name, /^(\d+)$/)?.[0]);
   if (Boolean(from) !== Boolean(to)) throw new Error("it has only one end of a window");
+  if (from && to && BigInt(to) <= BigInt(from)) throw new Error("its window must end after it starts");
   const [call, slices] = [read("call", /^(\d+)-(\d+)-(\d+)$/), read("slices", /^(\d+)$/)];
+  if (call && BigInt(call[2]) < BigInt(call[1])) throw new Error("its call ends before it starts");
   return {
     window: from && to ? { from: BigInt(from), to: BigInt(to) } : undefined,
     function: fields.get("function") || undefined,

@@ -33,7 +33,6 @@ export class Calls {
     this.scatter = new Scatter(whole);
     this.finding = new Task("calls-notice", "No calls to show");
     this.explaining = new Task("explanation-notice", "No explanation");
-    this.found = Promise.resolve();
     addArrowKeys(byId("slowest"), byId("search"));
   }
 
@@ -44,7 +43,9 @@ export class Calls {
     this.scatter.address = address;
     this.markCurrent();
     if (key !== this.finding.key) {
-      this.found = this.finding.start(key, async (signal) => {
+      // If this is a second try, the first left the call unexplained.
+      this.explaining.key = undefined;
+      this.finding.start(key, async (signal) => {
         byId("calls").hidden = true;
         if (!key) return;
         this.finding.showProgress("Timing its calls", "calls");
@@ -53,7 +54,7 @@ export class Calls {
     }
     this.explaining.start(`${key} ${callText(call)}`, async (signal) => {
       byId("explanation").hidden = true;
-      await this.found;
+      await this.finding.ended;
       if (!call || byId("calls").hidden || signal.aborted) return;
       this.explaining.showProgress("Explaining this call", "calls");
       showExplanation(await askJson("explanation", { ...topic, ...call }, signal));
@@ -78,6 +79,7 @@ export class Calls {
     byId("figures").textContent = figures(study) + (hasFired ? ". Listed: those that fired the trigger." : "");
     byId("slowest").replaceChildren(...study.slowest.map(item));
     byId("calls").hidden = false;
+    byId("slowest").scrollTop = 0;
     this.scatter.dots = study.dots.map(({ call, calls }) => ({ call: parseCall(call), calls }));
     this.markCurrent();
   }
@@ -87,6 +89,7 @@ export class Calls {
       if (entry.value === callText(this.scatter.address.call)) entry.setAttribute("aria-current", "true");
       else entry.removeAttribute("aria-current");
     }
+    byId("slowest").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
     this.scatter.draw();
   }
 }

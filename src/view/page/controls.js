@@ -77,7 +77,7 @@ export class Controls {
     this.addPointer();
     this.addKeys();
     this.addTimes();
-    this.addTriggers();
+    this.addMenu();
     new ResizeObserver(() => this.drawRuler()).observe(byId("ruler"));
   }
 
@@ -85,6 +85,8 @@ export class Controls {
   show(window) {
     clearTimeout(this.timer);
     this.window = window;
+    // So that the same entry can be chosen again.
+    typed("triggers", HTMLSelectElement).selectedIndex = 0;
     this.preview(window);
     this.drawRuler();
   }
@@ -122,7 +124,7 @@ export class Controls {
       const reach = (Number(wholeLength) * MARK_PX) / lane("axis").clientWidth;
       const [trigger, snapshot] = [triggers.map(({ end }) => end), snapshots].map((marks) => nearest(marks, time, reach));
       if (trigger >= 0) this.openTrigger(triggers[trigger]);
-      else if (snapshot >= 0) openWindow(stretchUntil(this.overview, BigInt(snapshots[snapshot]), BigInt(snapshots[snapshot - 1] ?? -1)));
+      else if (snapshot >= 0) this.openSnapshot(snapshot);
       else centre(time);
     };
     const move = (/** @type {Range} */ range) => this.preview(range);
@@ -171,27 +173,47 @@ export class Controls {
       event.preventDefault();
       const ends = typed("window", HTMLInputElement).value.split(/,|\.\.| to /);
       const [from, to] = ends.map((text, index) => (text.trim() ? parseTime(text) : [this.whole.from, this.whole.to][index]));
-      if (ends.length === 2 && from !== undefined && to !== undefined) return openWindow({ from, to });
-      notify("address-notice", "error", `A window is FROM,TO in seconds, such as ${seconds(this.whole.from, 6)},${seconds(this.whole.to, 6)}.`);
+      const [start, end] = [this.whole.from, this.whole.to];
+      if (ends.length === 2 && from !== undefined && to !== undefined) {
+        const window = { from: clamp(from, start, end), to: clamp(to, start, end) };
+        if (window.from < window.to) return openWindow(window);
+      }
+      notify("address-notice", "error", `A window is FROM,TO in seconds, with FROM before TO, within ${seconds(start)},${seconds(end)}.`);
     });
   }
 
-  addTriggers() {
-    const [menu, { triggers }] = [typed("triggers", HTMLSelectElement), this.overview];
+  addMenu() {
+    const [menu, { triggers, snapshots }] = [typed("triggers", HTMLSelectElement), this.overview];
     const options = triggers.map((trigger) => {
       const { start, end } = parseCall(trigger);
       return create("option", `${trigger.name ? `${duration(end - start)} in ${trigger.name}` : "hit"}, at ${seconds(end, 6)} s`);
     });
-    menu.append(create("option", counted(triggers.length, "trigger")), ...options);
-    menu.hidden = triggers.length === 0;
-    menu.addEventListener("change", () => menu.selectedIndex > 0 && this.openTrigger(triggers[menu.selectedIndex - 1]));
+    options.push(...snapshots.map((end) => create("option", `snapshot, until ${seconds(BigInt(end), 6)} s`)));
+    const heading = triggers.length > 0 ? counted(triggers.length, "trigger") : counted(snapshots.length, "snapshot");
+    menu.append(create("option", heading), ...options);
+    menu.hidden = options.length === 0;
+    menu.addEventListener("change", () => {
+      const index = menu.selectedIndex - 1;
+      if (index >= triggers.length) this.openSnapshot(index - triggers.length);
+      else if (index >= 0) this.openTrigger(triggers[index]);
+      // The arrow keys go on from here.
+      menu.selectedIndex = index + 1;
+    });
+  }
+
+  /** @param {number} index */
+  openSnapshot(index) {
+    const { snapshots } = this.overview;
+    openWindow(stretchUntil(this.overview, BigInt(snapshots[index]), BigInt(snapshots[index - 1] ?? -1)));
   }
 
   /** @param {import("./strips.js").Trigger} trigger */
   openTrigger(trigger) {
     const call = parseCall(trigger);
-    if (!trigger.name) return openWindow(around(call, this.whole));
-    openCall(call, this.whole, topicOfTrigger(this.overview, trigger));
+    if (trigger.name) return openCall(call, this.whole, topicOfTrigger(this.overview, trigger));
+    const near = around(call, this.whole);
+    // The microseconds around a hit seldom hold a sample.
+    openWindow(this.overview.is_sampled ? stretchUntil(this.overview, near.to) : near);
   }
 }
 

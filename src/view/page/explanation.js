@@ -25,4 +25,5 @@ export function showExplanation(lines) {
   const elements = blocks.map((block) => (isRow(block[0]) ? create("pre", squeezed(block).join("\n")) : create("p", block[0])));
   byId("explanation").replaceChildren(...elements);
   byId("explanation").hidden = false;
+  byId("explanation").scrollTo(0, 0);
 }

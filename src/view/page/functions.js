@@ -19,31 +19,39 @@ function choose(name) {
 function refresh() {
   const search = box.value.trim();
   const isHidden = hasTopic && !search;
-  return task.start(JSON.stringify([search, isHidden]), async (signal) => {
+  task.start(JSON.stringify([search, isHidden]), async (signal) => {
     list.hidden = isHidden;
     if (isHidden) return;
+    const asked = askJson("functions", { search }, signal);
+    // The last search's matches must not pass for this one's.
+    asked.catch(() => signal.aborted || list.replaceChildren());
     /** @type {{ count: number, functions: { name: string, short_name: string, calls: number }[] }} */
-    const { count, functions } = await askJson("functions", { search }, signal);
+    const { count, functions } = await asked;
     const item = (/** @type {typeof functions[0]} */ { name, short_name, calls }) => {
       const entry = button(() => choose(name), create("span", short_name), create("small", counted(calls, "call")));
       entry.title = name;
       return create("li", entry);
     };
     list.replaceChildren(...functions.map(item));
+    list.scrollTop = 0;
     const shown = functions.length < count ? `${functions.length} of ${grouped(count)} functions` : counted(count, "function");
     notify(task.notice, "", search ? `${shown} with that name.` : `${shown}, worst outliers first.`);
   });
 }
 
 export function addSearch() {
-  let refreshed = Promise.resolve();
-  box.addEventListener("input", () => (refreshed = refresh()));
+  box.addEventListener("input", refresh);
   box.addEventListener("keydown", async (event) => {
-    if (event.key === "ArrowDown") list.querySelector("button")?.focus();
-    if (event.key !== "Enter" || !box.value.trim()) return;
-    await refreshed;
+    if (event.isComposing || !["ArrowDown", "Enter"].includes(event.key)) return;
+    event.preventDefault();
+    // Until the answer is there, the list is that of earlier words.
+    const search = box.value.trim();
+    await task.ended;
+    if (search !== box.value.trim()) return;
+    const first = (list.hidden ? byId("slowest") : list).querySelector("button");
+    if (event.key === "ArrowDown") first?.focus();
     // What matches no name may be a span, or else gets the server's suggestions.
-    choose(list.querySelector("button")?.title ?? box.value.trim());
+    else if (search) choose(first?.title ?? search);
   });
   addArrowKeys(list, box);
   addEventListener("keydown", (event) => {

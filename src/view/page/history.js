@@ -23,6 +23,10 @@ function prevent(frame) {
  * @param {AbortSignal} signal
  */
 function undo(signal) {
+  // Perfetto's step leaves the length as it is if the history is full, or has just one step ahead. With two ahead, it shrinks.
+  history.pushState(null, "");
+  history.pushState(null, "");
+  history.go(-2);
   let { length } = history;
   const noteOwnStep = () => (length = history.length);
   const stop = () => {
@@ -33,9 +37,7 @@ function undo(signal) {
   const timer = setInterval(() => {
     if (history.length === length) return;
     stop();
-    // With just one step left ahead, Perfetto's step after a reload would replace it and leave the length as it is.
-    history.pushState(null, "");
-    history.go(-2);
+    history.back();
   }, 50);
   addEventListener("hashchange", noteOwnStep);
   addEventListener("pagehide", stop);

@@ -4,7 +4,7 @@ import { Calls } from "./calls.js";
 import { Controls, topicOfTrigger } from "./controls.js";
 import { byId, notify } from "./dom.js";
 import { addSearch, showSearch } from "./functions.js";
-import { showInPerfetto } from "./perfetto.js";
+import { passOnKeys, showInPerfetto } from "./perfetto.js";
 import { Task, ask, askJson, watchServer } from "./server.js";
 import { showStrips, stretchUntil, wholeOf } from "./strips.js";
 import { showWindow } from "./window.js";
@@ -44,6 +44,7 @@ function explore(overview, settings) {
   // Samples do not show single calls.
   byId("functions-panel").hidden = overview.is_sampled;
   addSearch();
+  passOnKeys();
   const [controls, calls] = [new Controls(overview), new Calls(wholeOf(overview))];
   const show = () => {
     /** @type {Address} */
@@ -59,7 +60,7 @@ function explore(overview, settings) {
       history.replaceState(null, "", hashOf(address));
     }
     controls.show(address.window ?? wholeOf(overview));
-    showWindow(address, settings, overview.max_slices);
+    showWindow(address, settings, overview);
     if (overview.is_sampled) return;
     showSearch(address);
     calls.show(address);

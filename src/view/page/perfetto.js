@@ -73,3 +73,11 @@ export async function showInPerfetto(ui, timeline, parameters, signal) {
   frame.contentWindow?.postMessage({ perfetto: timeline }, url.origin, [timeline.buffer]);
   return frame;
 }
+
+/** Perfetto hears its keys only once it has the focus. A key that is held down repeats there. */
+export function passOnKeys() {
+  addEventListener("keydown", ({ code, target, ctrlKey, metaKey, altKey }) => {
+    const isTyped = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+    if (/^Key[WASD]$/.test(code) && !isTyped && !ctrlKey && !metaKey && !altKey) document.querySelector("iframe")?.focus();
+  });
+}

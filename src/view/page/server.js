@@ -4,6 +4,8 @@ import { byId, create, notify } from "./dom.js";
 /** @typedef {Record<string, string | number | bigint | undefined>} Fields */
 
 const STOPPED = "ptrace-rs has stopped, so nothing more can be loaded. Run it again, and open the new address that it prints.";
+const SILENT = "ptrace-rs does not answer. It may be suspended, or the connection to it may have broken.";
+const SILENT_MS = 10000;
 
 /** @param {Fields} fields */
 export function encode(fields) {
@@ -45,6 +47,8 @@ export class Task {
     this.controller = new AbortController();
     /** @type {string | undefined} */
     this.key = undefined;
+    /** Resolves when the last work has ended, however it did. */
+    this.ended = Promise.resolve();
   }
 
   /**
@@ -52,19 +56,17 @@ export class Task {
    * @param {string} key
    * @param {(signal: AbortSignal) => Promise<void>} work
    */
-  async start(key, work) {
+  start(key, work) {
     if (key === this.key) return;
     this.controller.abort();
     const { signal } = (this.controller = new AbortController());
     this.key = key;
     notify(this.notice);
-    try {
-      await work(signal);
-    } catch (error) {
+    this.ended = work(signal).catch((error) => {
       if (signal.aborted) return;
       this.key = undefined;
       notify(this.notice, "error", `${this.failure}: ${error instanceof Error ? error.message : error}`);
-    }
+    });
   }
 
   /**
@@ -78,15 +80,18 @@ export class Task {
   }
 }
 
+export const hasStopped = () => byId("stopped").textContent === STOPPED;
+
 /** Moves the progress bars along, and says so if the server goes away. */
 export async function watchServer() {
   for (let idle = 0; ; idle += 1) {
     await new Promise((resolve) => setTimeout(resolve, 200));
     if (!document.querySelector("progress") && idle % 10 > 0) continue;
+    const timer = setTimeout(notify, SILENT_MS, "stopped", "warning", SILENT);
     const shares = await askJson("progress").catch(() => undefined);
-    if (Boolean(shares) === Boolean(byId("stopped").textContent)) {
-      notify("stopped", "error", ...(shares ? [] : [STOPPED]));
-    }
+    clearTimeout(timer);
+    if (shares) notify("stopped");
+    else if (!hasStopped()) notify("stopped", "error", STOPPED);
     for (const bar of document.querySelectorAll("progress")) {
       const share = shares?.[bar.dataset.lane ?? ""];
       if (share) bar.value = share;

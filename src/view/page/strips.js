@@ -81,7 +81,8 @@ function drawThreads(overview) {
   });
   pen.fillStyle = colour("trigger");
   for (const { tid, start, end } of overview.triggers) {
-    const row = overview.threads.findIndex((thread) => thread.tid === tid);
+    // The last strip has no id if it is that of all other threads.
+    const row = overview.threads.findIndex((thread) => thread.tid === tid || thread.tid === null);
     const [from, to] = [start, end].map((time) => shareOf(whole, BigInt(time)) * (width - 2));
     pen.fillRect(from, row * (height + 2), to - from + 2, 3);
     pen.fillRect(to, row * (height + 2), 2, height + 2);

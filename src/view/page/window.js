@@ -3,7 +3,7 @@ import { callText, go } from "./address.js";
 import { button, byId, notify } from "./dom.js";
 import { keepOutOfHistory } from "./history.js";
 import { showInPerfetto } from "./perfetto.js";
-import { Task, ask, encode } from "./server.js";
+import { Task, ask, encode, hasStopped } from "./server.js";
 import { locate } from "./slices.js";
 import { clamp, counted, duration, grouped } from "./units.js";
 
@@ -29,11 +29,12 @@ const task = new Task("window-notice", "This window did not load");
  * Perfetto ignores a zoom that reaches outside the timeline.
  * @param {ArrayBuffer} buffer
  * @param {import("./address.js").Call} call
+ * @param {string} name
  */
-function zoomTo(buffer, call) {
-  const { drawn, from, to } = locate(buffer, call);
-  const margin = (call.end - call.start) / 10n + 2n;
-  const [visStart, visEnd] = [call.start - margin, call.end + margin].map((time) => clamp(time, from, to));
+function zoomTo(buffer, call, name) {
+  const { drawn, from, to } = locate(buffer, call, name);
+  const margin = (drawn.end - drawn.start) / 10n + 2n;
+  const [visStart, visEnd] = [drawn.start - margin, drawn.end + margin].map((time) => clamp(time, from, to));
   return { ts: drawn.start, dur: drawn.end - drawn.start, visStart, visEnd };
 }
 
@@ -56,18 +57,20 @@ function describe({ slices, gaps, waits_left_out, thinning }, budget, most) {
 /**
  * @param {import("./address.js").Address} address
  * @param {{ ui: string, title: string }} settings
- * @param {number | null} limit the server's budget
+ * @param {import("./strips.js").Overview} overview
  */
-export function showWindow({ window, call, slices }, { ui, title }, limit) {
+export function showWindow({ window, call, slices, function: chosen }, { ui, title }, { max_slices: limit, triggers }) {
+  const name = chosen ?? triggers[0]?.name ?? "";
   const budget = Math.min(slices ?? USUAL_BUDGET, limit ?? Infinity);
   const fields = { ...window, slices: budget };
   task.start(encode({ ...fields, call: callText(call) }), async (signal) => {
+    if (hasStopped() && byId("perfetto").firstChild) throw new Error("ptrace-rs has stopped, so Perfetto keeps the last one");
     byId("perfetto").replaceChildren();
     task.showProgress("Decoding this window", "window");
     const response = await ask("window", fields, signal);
     const buffer = await response.arrayBuffer();
     describe(JSON.parse(response.headers.get("Timeline-Summary") ?? ""), budget, limit ?? budget * 5);
-    const parameters = { mode: "embedded", startupCommands: JSON.stringify(SHOW_THREADS), ...(call && zoomTo(buffer, call)) };
+    const parameters = { mode: "embedded", startupCommands: JSON.stringify(SHOW_THREADS), ...(call && zoomTo(buffer, call, name)) };
     keepOutOfHistory(await showInPerfetto(ui, { buffer, title }, parameters, signal), signal);
   });
 }
