@@ -47,8 +47,9 @@ decodes_like_perf() {
     local kallsyms=()
     [ ! -e perf.data/kcore_dir ] || kallsyms=(--kallsyms perf.data/kcore_dir/kallsyms)
     ptrace-rs dump --instructions --fields ip | awk "$histogram" | sort >ours
+    # Samples of other events are left out. An unfinished recording does not even name those.
     stock_perf script -f --symfs perf.data/symfs "${kallsyms[@]}" --itrace=i1ie -F event,ip |
-        sed -E -e '/^ *(trigger|(sched|timer):[a-z_]+):/d' -e 's/^ *instructions[:uk]*//' |
+        sed -nE -e '/trace error/p' -e 's/^ *instructions[:uk]*//p' |
         awk "$histogram" | sort >perfs
     [ -s ours ] || fail "nothing was decoded"
     diff ours perfs >difference || fail "perf differs: $(head -n 8 difference)"
