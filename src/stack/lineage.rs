@@ -68,8 +68,16 @@ struct Resumed {
     time: u64,
     /// Innermost first.
     found: Vec<Found>,
-    /// With the number of its frames that the resumption left.
-    claimed: Option<(Fiber, usize)>,
+}
+
+/// A queue whose oldest fiber may be the resumed one.
+#[derive(Clone, Copy)]
+struct Offer {
+    key: u64,
+    /// The number of its frames that the resumption left.
+    depth: usize,
+    /// Another fiber may be the one.
+    has_rivals: bool,
 }
 
 /// How a thread leaves a fiber.
@@ -145,8 +153,7 @@ impl Lineage {
     }
 
     pub fn resume(&mut self, thread: ThreadId, point: ResumePoint, time: u64) {
-        self.resumed
-            .insert(thread, Resumed { point, time, found: Vec::with_capacity(8), claimed: None });
+        self.resumed.insert(thread, Resumed { point, time, found: Vec::with_capacity(8) });
     }
 
     /// The thread's fiber has turned out to have this function below those found so far.
@@ -245,12 +252,8 @@ impl Lineage {
     }
 
     /// Gives the resumed fiber with the frames that it still has, and adds the calls that returned.
-    fn carry_on(&mut self, mut resumed: Resumed, returned: &mut Vec<ParkedCall>) -> Fiber {
-        if resumed.claimed.is_none() {
-            self.let_earlier_stints_claim(&resumed);
-        }
-        let claimed = resumed.claimed.take().or_else(|| self.claim(&resumed));
-        let (mut fiber, depth) = claimed.unwrap_or((Fiber::UNKNOWN, 0));
+    fn carry_on(&mut self, resumed: Resumed, returned: &mut Vec<ParkedCall>) -> Fiber {
+        let (mut fiber, depth) = self.claim(&resumed).unwrap_or((Fiber::UNKNOWN, 0));
         let (frames, mut left, mut paired) = (&fiber.frames, fiber.frames.len(), 0);
         let mut end_down_to = |length: usize, end: u64| {
             for index in (length..std::mem::replace(&mut left, length)).rev() {
@@ -292,49 +295,70 @@ impl Lineage {
         fiber
     }
 
-    /// Fibers are claimed when their stints end, but were resumed in the order in which those began.
-    fn let_earlier_stints_claim(&mut self, later: &Resumed) {
-        let is_rival = |it: &Resumed| {
-            it.claimed.is_none()
-                && it.time < later.time
-                && self.offers(it).any(|(key, _)| self.queues[&key].offer(later).is_some())
-        };
-        let rivals = self.resumed.iter().filter(|(_, it)| is_rival(it));
-        let mut rivals = Vec::from_iter(rivals.map(|(&thread, it)| (it.time, thread)));
-        rivals.sort_unstable();
-        for (_, thread) in rivals {
-            let Some(mut rival) = self.resumed.remove(&thread) else { continue };
-            rival.claimed = self.claim(&rival);
-            self.resumed.insert(thread, rival);
-        }
-    }
-
     /// The queues whose oldest fiber may be the resumed one, each with the frames that are left.
     fn offers<'a>(&'a self, resumed: &'a Resumed) -> impl Iterator<Item = (u64, usize)> + 'a {
         let keys = self.by_point.get(&resumed.point).into_iter().flatten();
         keys.filter_map(|&key| Some((key, self.queues[&key].offer(resumed)?)))
     }
 
-    fn claim(&mut self, resumed: &Resumed) -> Option<(Fiber, usize)> {
-        let mut offers = Vec::from_iter(self.offers(resumed));
-        if offers.is_empty() && self.swap_callers(resumed).is_some() {
-            offers.extend(self.offers(resumed));
+    /// Of those whose fiber `rival` may have too, the one that has waited longest.
+    fn best_offer(&self, resumed: &Resumed, rival: Option<&Resumed>) -> Option<Offer> {
+        let is_shared = |key: &u64| rival.is_none_or(|it| self.queues[key].offer(it).is_some());
+        let offers = self.offers(resumed).filter(|(key, _)| is_shared(key));
+        let (key, depth) = offers.min_by_key(|(key, _)| self.queues[key].fibers[0].parked_at)?;
+        let has_rivals = self.offers(resumed).nth(1).is_some()
+            || self.queues[&key].fibers.get(1).is_some_and(|next| next.parked_at <= resumed.time);
+        Some(Offer { key, depth, has_rivals })
+    }
+
+    /// Fibers are claimed when their stints end, but were resumed in the order in which those began.
+    /// So this takes out a fiber for each earlier stint that is still going on. It is only lent,
+    /// because that stint's returns may yet show that it has another.
+    fn reserve_for_earlier_stints(&mut self, later: &Resumed) -> Vec<(Offer, Fiber)> {
+        let rivals = self.resumed.iter().filter(|(_, it)| it.time < later.time);
+        let mut rivals = Vec::from_iter(rivals.map(|(&thread, it)| (it.time, thread)));
+        rivals.sort_unstable();
+        let reserve = |(_, thread)| {
+            let offer = self.best_offer(&self.resumed[&thread], Some(later))?;
+            Some((offer, self.queues.get_mut(&offer.key)?.fibers.pop_front()?))
+        };
+        rivals.into_iter().filter_map(reserve).collect()
+    }
+
+    fn give_back(&mut self, reserved: Vec<(Offer, Fiber)>) {
+        for (offer, fiber) in reserved.into_iter().rev() {
+            self.queues.entry(offer.key).and_modify(|queue| queue.fibers.push_front(fiber));
         }
-        let parked_at = |key: &u64| self.queues[key].fibers[0].parked_at;
-        let &(key, depth) = offers.iter().min_by_key(|(key, _)| parked_at(key))?;
-        let mut fiber = self.take_oldest(key)?;
-        let queue = &self.queues[&key];
-        let has_rivals = offers.len() > 1
-            || queue.fibers.front().is_some_and(|next| next.parked_at <= resumed.time);
+    }
+
+    /// Gives the resumed fiber, with the number of its frames that the resumption left.
+    fn claim(&mut self, resumed: &Resumed) -> Option<(Fiber, usize)> {
+        let mut reserved = self.reserve_for_earlier_stints(resumed);
+        let mut offer = self.best_offer(resumed, None);
+        if offer.is_none() {
+            self.give_back(std::mem::take(&mut reserved));
+            offer = self.best_offer(resumed, None).or_else(|| {
+                self.swap_callers(resumed)?;
+                self.best_offer(resumed, None)
+            });
+        }
+        let Offer { key, depth, has_rivals } = offer?;
+        let has_rivals = has_rivals || reserved.iter().any(|(offer, _)| offer.has_rivals);
+        if has_rivals {
+            let keys = self.offers(resumed).map(|(key, _)| key);
+            for key in Vec::from_iter(keys.chain(reserved.iter().map(|(offer, _)| offer.key))) {
+                self.queues.entry(key).and_modify(|queue| {
+                    queue.doubted_until = queue.doubted_until.max(resumed.time + 1)
+                });
+            }
+        }
+        let fiber = self.take_oldest(key);
+        self.give_back(reserved);
+        let mut fiber = fiber?;
         let has_strangers = self.has_lost_track
             || resumed.point.0.is_none_or(|space| !self.whole_spaces.contains(&space));
-        if has_rivals || has_strangers || fiber.parked_at < queue.doubted_until {
+        if has_strangers || fiber.parked_at < self.queues[&key].doubted_until {
             fiber.frames.iter_mut().for_each(|frame| frame.is_guess = true);
-        }
-        for (key, _) in offers.iter().filter(|_| has_rivals) {
-            self.queues.entry(*key).and_modify(|queue| {
-                queue.doubted_until = queue.doubted_until.max(resumed.time + 1)
-            });
         }
         Some((fiber, depth))
     }

@@ -86,6 +86,31 @@ fn the_stint_that_began_first_gets_the_oldest_fiber() {
 }
 
 #[test]
+fn a_stint_that_has_shown_little_takes_no_fiber_from_one_that_has_shown_more() {
+    let mut lineage = whole_program();
+    park(&mut lineage, 0, 10, &[('m', 'a', 1), ('a', 'w', 2)]);
+    park(&mut lineage, 0, 20, &[('m', 'b', 11), ('b', 'w', 12)]);
+    resume(&mut lineage, 1, 30, "w");
+    resume(&mut lineage, 2, 40, "wa");
+    assert_eq!(entries(park(&mut lineage, 2, 50, &[])), [(2, false)]);
+    resume(&mut lineage, 1, 30, "wb");
+    assert_eq!(entries(park(&mut lineage, 1, 60, &[])), [(12, false)]);
+}
+
+#[test]
+fn a_stalled_stint_is_left_a_fiber_from_before_it_began() {
+    let mut lineage = whole_program();
+    park(&mut lineage, 0, 5, &[('m', 'b', 3), ('b', 'w', 4)]);
+    park(&mut lineage, 0, 10, &[('m', 'a', 6), ('a', 'w', 7)]);
+    resume(&mut lineage, 1, 20, "w");
+    park(&mut lineage, 0, 30, &[('m', 'a', 21), ('a', 'w', 22)]);
+    resume(&mut lineage, 2, 40, "wa");
+    assert_eq!(entries(park(&mut lineage, 2, 50, &[])), [(22, true)]);
+    resume(&mut lineage, 1, 20, "wa");
+    assert_eq!(entries(park(&mut lineage, 1, 60, &[])), [(7, true)]);
+}
+
+#[test]
 fn a_trace_that_began_late_may_have_missed_a_fiber() {
     let mut lineage = Lineage::default();
     park(&mut lineage, 0, 10, &[('m', 'f', 1), ('f', 'w', 2)]);
