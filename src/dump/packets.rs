@@ -3,7 +3,7 @@
 use super::line::{Field, Format, Lines, Value};
 use crate::flow::{Cause, Tally, Trail};
 use crate::pt::{Packet, PacketError, Packets, Segment};
-use crate::recording::Source;
+use crate::recording::{Source, SpanEnd};
 
 fn payload(packet: Packet, ip: Option<u64>) -> Option<String> {
     let fup = |has_fup: bool| if has_fup { " fup" } else { "" };
@@ -64,15 +64,15 @@ pub fn dump_packets(
     let mut clock = trail.segments.clock();
     let mut packets = Packets::new(&segment.bytes, trail.segments.errata);
     let mut last_ip = 0;
-    loop {
+    let is_selected = |time: u64| {
+        trail.selected.times.contains(&time)
+            && trail.selected.threads[trail.thread_at(time).0 as usize]
+    };
+    let error = loop {
         let offset = packets.offset;
         let packet = match packets.read() {
             Ok(packet) => packet,
-            Err(PacketError::End) => break,
-            Err(PacketError::Invalid) => {
-                *tally.gaps.entry(Cause::Damage).or_default() += 1;
-                break;
-            }
+            Err(error) => break error,
         };
         clock.apply(packet);
         if packets.offset == segment.start.psb.size {
@@ -82,15 +82,14 @@ pub fn dump_packets(
             now = now.max(timing.estimate(&clock, offset));
         }
         let ip = packet.follow_ip(&mut last_ip);
+        if !is_selected(now) {
+            continue;
+        }
         if packet == Packet::Ovf {
             *tally.gaps.entry(Cause::Overflow).or_default() += 1;
         }
-        let thread = trail.thread_at(now);
-        if !trail.selected.times.contains(&now) || !trail.selected.threads[thread.0 as usize] {
-            continue;
-        }
         tally.cover((now, now));
-        let thread = &capture.history.tasks[thread];
+        let thread = &capture.history.tasks[trail.thread_at(now)];
         lines.push(format, now, |field, cell| match (field, trail.source, payload(packet, ip)) {
             (Field::Comm, ..) => cell.put(Value::Text(&thread.name)),
             (Field::Pid, ..) => cell.put(Value::Number((thread.pid as i32).into())),
@@ -104,6 +103,21 @@ pub fn dump_packets(
             (Field::Payload, _, Some(payload)) => cell.put(Value::Text(&payload)),
             _ => cell.put(Value::Absent),
         });
+    };
+
+    // A span may stop in the middle of a packet, but a PSB never starts in one.
+    let is_broken = error == PacketError::Invalid || segment.next.is_some();
+    let read = if is_broken { packets.offset } else { segment.bytes.len() };
+    let damaged = segment.bytes.len() - read.min(segment.intact_bytes().len());
+    tally.trace_bytes += segment.bytes.len() as u64;
+    tally.decoded_bytes += segment.bytes.len() as u64;
+    if damaged > 0 {
+        tally.lose_bytes(Cause::Damage, damaged);
     }
-    tally.decoded_bytes += packets.offset as u64;
+    let is_truncated = segment.next.is_none() && trail.segments.span.ending == SpanEnd::Truncated;
+    for (cause, has_gap) in [(Cause::Damage, damaged > 0), (Cause::LostData, is_truncated)] {
+        if has_gap && is_selected(now) {
+            *tally.gaps.entry(cause).or_default() += 1;
+        }
+    }
 }

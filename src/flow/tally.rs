@@ -52,7 +52,7 @@ pub struct Tally {
 
 impl Tally {
     /// Takes back bytes that were counted as decoded.
-    pub(super) fn lose_bytes(&mut self, cause: Cause, bytes: usize) {
+    pub fn lose_bytes(&mut self, cause: Cause, bytes: usize) {
         self.decoded_bytes -= bytes as u64;
         *self.undecoded_bytes.entry(cause).or_default() += bytes as u64;
     }

@@ -25,6 +25,13 @@ fn on_every_sample_the_bytes_and_the_times_add_up() {
         let ledger = &sample.json("stats.json")["ledger"];
         assert_eq!(ledger, &sample.json("report.json")["ledger"], "{name}");
 
+        sample
+            .run("dump --packets -F offset -o /dev/null --strict --stats packets.json")
+            .succeeds();
+        let (of_packets, of_flow) = (sample.json("packets.json"), sample.json("stats.json"));
+        assert_eq!(of_packets["trace_bytes"], of_flow["trace_bytes"], "{name}");
+        assert_eq!(of_packets["ledger"]["bytes"], ledger["bytes"], "{name}");
+
         let records = Records::parse(&sample.read("perf.data/data"));
         let in_file: u64 = records.list.iter().map(|record| record.trace.len() as u64).sum();
         assert_eq!(ledger["recorded_bytes"], in_file, "{name}");
@@ -59,6 +66,17 @@ fn each_kind_of_time_has_its_account() {
     assert_eq!(times["off_cpu"], 7100);
     assert!((3000..=3200).contains(&times["overflow"]), "{times:?}");
     assert_eq!(amounts(&ledger["gaps"]), [("overflow", 1)].into());
+}
+
+#[test]
+fn a_list_of_packets_counts_the_gaps_in_its_window() {
+    let script =
+        "psb; pge main; tnt 11; ovf; fup main; tnt 11; at 2000000; psb main; tnt 11; tnt 11
+        at 3000000; psb main; tnt 11; bytes 0x02 0xff; tnt 11; psb main; tnt 10; pgd";
+    let sample = Sample::build(LOOP, script);
+    let dump = |window: &str| sample.run(&format!("dump --packets --strict {window}"));
+    dump("").fails(3, "1 damaged trace, 1 overflow");
+    dump("--time 0.002,0.0025").succeeds().says("decoded 100.0%").says("no gaps");
 }
 
 #[test]
