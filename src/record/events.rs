@@ -58,8 +58,8 @@ impl EventPlan<'_> {
         let usual =
             (SAMPLES_IN_ALL / self.ring_counts().trace.max(1) as u64).clamp(4 << 20, 64 << 20);
         let usual = usual.min(self.largest_default_ring());
-        let sample_limit =
-            options.ring_size.filter(|_| options.is_mainly_samples()).map_or(usual, |size| size.0);
+        let asked = options.ring_size.filter(|_| options.is_mainly_samples());
+        let sample_limit = asked.map_or(usual, |size| size.0.max(options.largest_sample()));
         // Samples travel in the ring of records, so that is then the large one.
         let swapped = RingSizes {
             records: sizes.trace.max(sizes.records),

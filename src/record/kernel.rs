@@ -51,14 +51,15 @@ impl<'a> KernelSymbols<'a> {
 
 pub(super) struct RunningKernel {
     proc: PathBuf,
-    kcore: File,
+    /// Samples can do without it.
+    kcore: Option<File>,
     /// Addresses, and where they start in `kcore`.
     segments: Vec<(Range<u64>, u64)>,
 }
 
 impl RunningKernel {
-    pub fn open() -> Result<Self, Obstacle> {
-        Self::open_in(Path::new("/proc"))
+    pub fn open(needs_code: bool) -> Result<Self, Obstacle> {
+        Self::open_in(Path::new("/proc"), needs_code)
     }
 
     pub fn check_symbols_visible() -> Result<(), Obstacle> {
@@ -69,8 +70,12 @@ impl RunningKernel {
         read_segments(Path::new("/proc")).map(drop).map_err(Obstacle::KcoreHidden)
     }
 
-    fn open_in(proc: &Path) -> Result<Self, Obstacle> {
-        let kernel = read_segments(proc).map_err(Obstacle::KcoreHidden)?;
+    fn open_in(proc: &Path, needs_code: bool) -> Result<Self, Obstacle> {
+        let kernel = match read_segments(proc) {
+            Ok(kernel) => kernel,
+            Err(error) if needs_code => return Err(Obstacle::KcoreHidden(error)),
+            Err(_) => Self { proc: proc.to_owned(), kcore: None, segments: Vec::new() },
+        };
         check_symbols_visible(proc)?;
         Ok(kernel)
     }
@@ -81,7 +86,7 @@ impl RunningKernel {
         let (range, offset) = self.segments.iter().find(holds)?;
         let mut bytes = vec![0; length as usize];
         let position = offset + (address - range.start);
-        self.kcore.read_exact_at(&mut bytes, position).ok()?;
+        self.kcore.as_ref()?.read_exact_at(&mut bytes, position).ok()?;
         Some(bytes)
     }
 
@@ -109,12 +114,13 @@ impl RunningKernel {
         let modules = fs::read_to_string(self.proc.join("modules")).unwrap_or_default();
         let symbols = KernelSymbols::parse(&kallsyms);
         let text = symbols.between("_text", "_etext").ok_or(Obstacle::KallsymsHidden)?;
-        let code = self.read_code(&symbols, &text)?;
+        let code = self.kcore.as_ref().map(|_| self.read_code(&symbols, &text)).transpose()?;
 
         let write = || {
             directory.create_file("kcore_dir/kallsyms")?.write_all(&kallsyms)?;
             directory.create_file("kcore_dir/modules")?.write_all(modules.as_bytes())?;
-            write_kcore(directory.create_file("kcore_dir/kcore")?, &code)
+            code.iter()
+                .try_for_each(|code| write_kcore(directory.create_file("kcore_dir/kcore")?, code))
         };
         write().map_err(RecordError::Write)?;
         let (start, length) = (text.start, text.end.saturating_sub(text.start));
@@ -206,7 +212,7 @@ fn read_segments(proc: &Path) -> io::Result<RunningKernel> {
         let end = start.saturating_add(load.p_filesz(LittleEndian));
         (start..end, load.p_offset(LittleEndian))
     });
-    Ok(RunningKernel { proc: proc.to_owned(), segments: segments.collect(), kcore })
+    Ok(RunningKernel { proc: proc.to_owned(), segments: segments.collect(), kcore: Some(kcore) })
 }
 
 /// Reads only as far as the first function, since the whole file takes a while.
@@ -267,7 +273,7 @@ mod tests {
                 (15, "t ftrace_trampoline\t[__builtin__ftrace]"),
             ],
         );
-        let kernel = RunningKernel::open_in(proc.path()).unwrap();
+        let kernel = RunningKernel::open_in(proc.path(), true).unwrap();
         let module_data = format!("{:x} d table\t[module]\n", BASE + 7 * PAGE);
         let kallsyms = [kernel.kallsyms().unwrap(), module_data.into_bytes()].concat();
         let symbols = KernelSymbols::parse(&kallsyms);
@@ -299,7 +305,7 @@ mod tests {
             [(BASE, text), (THUNKS, thunks)].map(|(address, bytes)| CodeSegment { address, bytes });
         write_kcore(File::create(proc.path().join("kcore")).unwrap(), &memory).unwrap();
 
-        let kernel = RunningKernel::open_in(proc.path()).unwrap();
+        let kernel = RunningKernel::open_in(proc.path(), true).unwrap();
         let kallsyms = kernel.kallsyms().unwrap();
         let copied =
             kernel.read_code(&KernelSymbols::parse(&kallsyms), &(BASE..BASE + PAGE)).unwrap();
@@ -311,8 +317,10 @@ mod tests {
     fn a_hidden_kernel_is_explained() {
         let proc = fake_proc(b"T", &[]);
         fs::write(proc.path().join("kallsyms"), "0000000000000000 T _text\n").unwrap();
-        assert!(matches!(RunningKernel::open_in(proc.path()), Err(Obstacle::KallsymsHidden)));
+        assert!(matches!(RunningKernel::open_in(proc.path(), true), Err(Obstacle::KallsymsHidden)));
         fs::write(proc.path().join("kcore"), "").unwrap();
-        assert!(matches!(RunningKernel::open_in(proc.path()), Err(Obstacle::KcoreHidden(_))));
+        assert!(matches!(RunningKernel::open_in(proc.path(), true), Err(Obstacle::KcoreHidden(_))));
+        fs::write(proc.path().join("kallsyms"), "ffffffff81000000 T _text\n").unwrap();
+        assert!(RunningKernel::open_in(proc.path(), false).is_ok());
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::sampled_event::SampledEvent;
-use super::sampling::Sampling;
+use super::sampling::{CallGraph, Sampling};
 use super::{ByteSize, CodeQuery, FilterQuery, TriggerSpan};
 
 /// The program whose life bounds the recording, and in which triggers are looked up.
@@ -107,6 +107,17 @@ impl Options {
     /// Whether samples are the bulk of the recording.
     pub fn is_mainly_samples(&self) -> bool {
         self.sampling.is_some() || self.aux_sample.is_some()
+    }
+
+    /// A history with less room could hold no sample at all.
+    pub(super) fn largest_sample(&self) -> u64 {
+        /// Its ids, registers and chain of addresses.
+        const WITHOUT_PAYLOAD: u64 = 2 << 10;
+        let stack = match self.sampling.map(|sampling| sampling.call_graph) {
+            Some(CallGraph::Dwarf(size)) => size,
+            _ => 0,
+        };
+        WITHOUT_PAYLOAD + u64::from(self.aux_sample.unwrap_or(stack))
     }
 
     /// Whether each snapshot is a recording of its own.

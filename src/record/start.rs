@@ -41,7 +41,8 @@ pub(super) fn start<'a>(
 ) -> Result<Session<'a>, RecordError> {
     let online = online_cpus().map_err(RecordError::while_trying_to("list the CPUs"))?;
     check_privileges(options, online[0])?;
-    let kernel = options.traces_kernel().then(RunningKernel::open).transpose()?;
+    let open_kernel = || RunningKernel::open(options.sampling.is_none());
+    let kernel = options.traces_kernel().then(open_kernel).transpose()?;
     let cgroup = options.cgroup.as_deref().map(Cgroup::find).transpose()?;
     let open_control = |fifo| Control::open(fifo, options.ack_fifo.as_deref());
     let control = options.control_fifo.as_deref().map(open_control).transpose()?;

@@ -72,8 +72,14 @@ impl Kernel {
         history: &KernelHistory,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let text = if let Some(directory) =
-            paths.kcore_dir.as_ref().filter(|directory| directory.exists())
+        // A recording of samples may have only the names.
+        let has_only_names = |directory: &Path| {
+            directory.join("kallsyms").exists() && !directory.join("kcore").exists()
+        };
+        let text = if let Some(directory) = paths
+            .kcore_dir
+            .as_ref()
+            .filter(|directory| directory.exists() && !has_only_names(directory))
         {
             let path = directory.join("kcore");
             match ElfFile::open(&path) {
@@ -146,19 +152,19 @@ impl Kernel {
 
     /// For want of the kernel's code, looks for the names of the same build, best of the same boot.
     pub fn find_names(&mut self, paths: &SearchPaths, history: &KernelHistory) {
-        let (Text::Absent, Some(id), Some((name, address))) =
-            (&self.text, &history.build_id, &history.reference)
-        else {
+        let (Text::Absent, Some((name, address))) = (&self.text, &history.reference) else {
             return;
         };
+        let id = history.build_id.as_ref();
         let has = |bytes: &[u8], part: &[u8]| memchr::memmem::find(bytes, part).is_some();
-        let cached = paths.build_id_dirs.iter().filter_map(|cache| {
-            map_file(&super::search::build_id_link(cache, id).join("kallsyms")).ok()
-        });
+        let caches = paths.build_id_dirs.iter();
+        let folders = caches.filter_map(|cache| Some(super::search::build_id_link(cache, id?)));
+        let folders = paths.kcore_dir.iter().cloned().chain(folders);
+        let cached = folders.filter_map(|folder| map_file(&folder.join("kallsyms")).ok());
         let running = || {
             std::fs::read("/sys/kernel/notes")
                 .ok()
-                .filter(|notes| has(notes, id))
+                .filter(|notes| id.is_some_and(|id| has(notes, id)))
                 .and_then(|_| std::fs::read("/proc/kallsyms").ok())
         };
         let copies =
