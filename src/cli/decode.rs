@@ -7,8 +7,9 @@ use std::process::ExitCode;
 use super::input::{FrameChoice, Input, NOWHERE};
 use super::outcome::{Outcome, say, unless_reader_left};
 use super::progress::with_progress;
+use super::serving::Serving;
 use super::timeline::{DEFAULT_MAX_SLICES, announce, check_output, decode, default_shape};
-use super::{trust, view};
+use super::trust;
 use crate::calls::Subjects;
 use crate::timeline::Shape;
 use crate::units::{grouped, parse_count, parse_nanoseconds, split_names};
@@ -68,6 +69,8 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = parse_count::<u64>, default_value_t = DEFAULT_MAX_SLICES, help_heading = LESS)]
     max_slices: u64,
     #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
     input: Input,
 }
 
@@ -95,8 +98,19 @@ impl Arguments {
 
 pub fn run(arguments: Arguments) -> Outcome {
     let shape = arguments.shape();
-    let Arguments { output, show_plumbing, by_cpu, inlines, frames, open, verify, input, .. } =
-        arguments;
+    let Arguments {
+        output,
+        show_plumbing,
+        by_cpu,
+        inlines,
+        frames,
+        open,
+        verify,
+        serving,
+        input,
+        ..
+    } = arguments;
+    serving.check(open)?;
     check_output(&output, open)?;
     input.check_apart_from(&output)?;
     let recording = input.open()?;
@@ -114,7 +128,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         None => ExitCode::SUCCESS,
     };
     if open {
-        view::show(&output)?;
+        serving.show(&output)?;
     }
     Ok(verdict.map(|()| status)?)
 }

@@ -131,7 +131,14 @@ pub fn run(arguments: Arguments) -> Outcome {
     let text = match (arguments.json, arguments.markdown) {
         (true, _) => format!(
             "{}\n",
-            json!({"total": comparison.total, "changes": findings, "functions": rows})
+            json!({
+                "format": "ptrace-rs-diff",
+                "version": 1,
+                "total": comparison.total,
+                "changes": findings,
+                "functions": rows,
+                "flaws": Vec::from_iter(flaws.clone()),
+            })
         ),
         (_, true) => summary.markdown(&Vec::from_iter(
             flaws.clone().chain(failures.iter().take(MAX_ALERTS).cloned()),

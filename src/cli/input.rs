@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
+use super::outcome::say;
 use crate::engine::RawImage;
 use crate::output::Destination;
 use crate::recording::file_kind::FileKind;
@@ -235,7 +236,12 @@ impl Reading {
                 tsc_per_crystal: self.tsc_art_ratio.unwrap_or_default(),
                 nominal_ratio: self.max_nonturbo_ratio.unwrap_or(0),
             };
-            return Recording::open_raw(path, &self.image, self.cpu_model, ratios);
+            let recording = Recording::open_raw(path, &self.image, self.cpu_model, ratios)?;
+            let unit = recording.capture.parameters.time_scale.map_or("byte", |_| "TSC tick");
+            say(format_args!(
+                "note: bare packets have no clock rate, so each {unit} counts as 1 ns"
+            ));
+            return Ok(recording);
         }
         Recording::open(path, &self.code.options())
     }

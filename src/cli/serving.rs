@@ -17,7 +17,7 @@ use crate::view::{Content, Explorer, Exploring, Server, Ui};
 
 const BROWSER: &str = "In the browser";
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct Serving {
     /// A local copy of Perfetto's UI: the directory with its index.html
     #[arg(long, value_name = "DIR", help_heading = BROWSER)]
@@ -67,8 +67,9 @@ impl Serving {
     }
 
     /// Serves a timeline until the process is ended.
-    pub fn show(&self, timeline: File, source: &Path) -> Outcome {
-        wait_for(self.start(Content::Timeline(timeline), source)?)
+    pub fn show(&self, path: &Path) -> Outcome {
+        let timeline = File::open(path).map_err(crate::Error::reading(path))?;
+        wait_for(self.start(Content::Timeline(timeline), path)?)
     }
 
     /// Serves a recording until the process is ended.

@@ -1,7 +1,5 @@
 //! `ptrace-rs view`.
 
-use std::error::Error;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::input::{DEFAULT_INPUT, Reading};
@@ -56,7 +54,7 @@ pub fn run(arguments: Arguments) -> Outcome {
             let path = path.display();
             return Err(format!("{path} is a timeline, and is drawn already; --inlines, --source, --counts and --max-slices need its recording").into());
         }
-        return serving.show(open(&path)?, &path);
+        return serving.show(&path);
     }
     let max_slices = (max_slices > 0).then_some(max_slices);
     let exploring = Exploring {
@@ -66,15 +64,6 @@ pub fn run(arguments: Arguments) -> Outcome {
     };
     let gaps = if reading.strict { Gaps::Refuse } else { Gaps::Tell };
     serving.explore(reading.open(&path)?, exploring, gaps)
-}
-
-/// Serves a timeline until the process is ended.
-pub fn show(path: &Path) -> Result<(), Box<dyn Error>> {
-    Serving::default().show(open(path)?, path).map(drop)
-}
-
-fn open(path: &Path) -> crate::Result<File> {
-    File::open(path).map_err(crate::Error::reading(path))
 }
 
 fn is_timeline(path: &Path) -> bool {

@@ -248,6 +248,9 @@ fn a_timeline_is_served_as_it_is() {
         let viewer = Viewer::start(&sample, &format!("view {file}"));
         assert_eq!(viewer.get("trace").succeeds().body, sample.read("trace.fxt"));
     }
+    let viewer = Viewer::start(&sample, "decode --open -o opened.fxt");
+    assert_eq!(viewer.get("trace").succeeds().body, sample.read("trace.fxt"));
+    sample.run("decode --port 8000").fails(1, "need --open");
     Viewer::start(&sample, "view t.zst").get("window?from=1&to=2").fails(404, "is a timeline");
     sample.run("view trace.fxt --inlines").fails(1, "need its recording");
 }

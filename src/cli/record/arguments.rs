@@ -8,6 +8,7 @@ use clap::{ArgGroup, ValueEnum, ValueHint};
 
 use super::hook_command::HookCommand;
 use crate::cli::input::{DEFAULT_INPUT, recording_directory};
+use crate::cli::serving::Serving;
 use crate::record::{
     self, ByteSize, CallGraph, CodeQuery, EventList, FilterQuery, MAX_TRACE_RING, Options,
     Sampling, TargetChoice, TraceMode, TriggerSpan, parse_cpu_list, parse_frequency, parse_payload,
@@ -97,7 +98,7 @@ pub struct Arguments {
     /// Trace only FUNCTION, FIRST,LAST and all between them, or @FILE. May be repeated
     #[arg(long, value_name = "CODE", help_heading = TARGET)]
     filter: Vec<FilterQuery>,
-    /// Trace a thread only from one place until it reaches the other. Needs Linux 6.13
+    /// Trace a thread only from one place until it reaches the other. Needs Linux 6.13, or a backport
     #[arg(long, value_name = "START,STOP", conflicts_with_all = ["whole_cpus", "cgroup"], help_heading = TARGET)]
     only_between: Option<TriggerSpan>,
     /// Note which task each poll of this async function or C++ coroutine is for. May be repeated
@@ -192,6 +193,9 @@ pub struct Arguments {
     /// Trace nothing until the first `resume`
     #[arg(long, requires = "control", help_heading = SCRIPTS)]
     start_paused: bool,
+
+    #[command(flatten)]
+    pub serving: Serving,
 }
 
 fn parse_ring_size(text: &str) -> Result<ByteSize, String> {

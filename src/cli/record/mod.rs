@@ -8,9 +8,9 @@ mod trigger_messages;
 
 use std::process::ExitCode;
 
+use super::decode;
 use super::outcome::{Outcome, say};
 use super::timeline::check_output;
-use super::{decode, view};
 use crate::record::{
     self, CodeQuery, Options, RecordError, Sampling, TargetChoice, adopt_descriptor,
 };
@@ -35,6 +35,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     if !options.tasks.is_empty() && matches!(options.scope, record::PrivilegeLevels::Kernel) {
         return refuse("--task needs the program's own trace\nUse --scope both.", USAGE_ERROR);
     }
+    arguments.serving.check(arguments.open)?;
     let timeline = arguments.timeline();
     timeline.iter().try_for_each(|path| check_output(path, arguments.open))?;
     if let (None, Err(reason)) = (options.sampling, record::require_intel_pt()) {
@@ -94,7 +95,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     timeline
         .iter()
         .filter(|_| arguments.open && has_timeline)
-        .try_for_each(|path| view::show(path))?;
+        .try_for_each(|path| arguments.serving.show(path).map(drop))?;
     outcome
 }
 
