@@ -24,6 +24,8 @@ pub enum Role {
     Script,
     /// V8's way from one tier of a call to another.
     ChangesTier,
+    /// The last step of that from optimised code, after which inlined functions have frames.
+    EndsDeoptimisation,
     /// V8's way into C++, which comes back to a handler if that has thrown.
     LeavesScript,
     /// Go's scheduler, which is entered with the goroutine that is to wait.

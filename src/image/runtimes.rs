@@ -46,11 +46,12 @@ fn role_in_v8(builtin: &[u8]) -> Option<Role> {
         "InterpreterEnterAt",
         "BaselineOutOfLinePrologue",
         "DeoptimizationEntry",
-        "NotifyDeoptimized",
         "ContinueTo",
     ];
     if builtin.starts_with(b"CEntry_") {
         Some(Role::LeavesScript)
+    } else if builtin == b"NotifyDeoptimized" {
+        Some(Role::EndsDeoptimisation)
     } else if changes_tier.into_iter().any(has) {
         Some(Role::ChangesTier)
     } else {

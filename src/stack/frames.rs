@@ -76,7 +76,7 @@ impl Kind {
             Role::Stub | Role::LazyBinder => Self::Plumbing,
             Role::SavesContext => Self::Setjmp,
             Role::Script => Self::Script,
-            Role::ChangesTier => Self::ChangesTier,
+            Role::ChangesTier | Role::EndsDeoptimisation => Self::ChangesTier,
             Role::LeavesScript => Self::LeavesScript,
             Role::Preempts => Self::Preempts,
             Role::RunsGoroutine => Self::RunsGoroutine,

@@ -11,7 +11,7 @@ use super::hindsight::{Hindsight, Straggler};
 use super::joiner::Order;
 use super::pending_run::PendingRun;
 use super::track_writer::{Output, TrackState, TrackWriter};
-use crate::calls::{FrameEvent, Track};
+use crate::calls::{FrameEvent, RunId, Track};
 use crate::flow::Cause;
 use crate::image::ScopeId;
 
@@ -22,6 +22,8 @@ pub struct Sequencer<'a> {
     learnt: Hindsight,
     tracks: BTreeMap<Track, TrackState>,
     output: Output,
+    /// The id that each unfilled hole's run has in a pass that knows its filling.
+    hole_ids: FxHashMap<(Track, u64), RunId>,
     /// What is earlier than this is a straggler.
     checkpoint_time: u64,
     /// A late filling may end inlined functions, so the runs after its hole could be wrong.
@@ -36,6 +38,7 @@ impl<'a> Sequencer<'a> {
             learnt: Hindsight::default(),
             tracks: BTreeMap::new(),
             output: Output::default(),
+            hole_ids: FxHashMap::default(),
             checkpoint_time: 0,
             needs_hindsight: false,
         }
@@ -102,6 +105,7 @@ impl<'a> Sequencer<'a> {
             known.filling(track, hole).iter().for_each(|&event| writer.add_event(event));
             return writer.break_run();
         }
+        let id = writer.run_id();
         writer.break_run();
         let is_in_inlined_function = writer.state.outline.is_in_inlined_function();
         writer.state.outline.push_hole(hole);
@@ -109,6 +113,7 @@ impl<'a> Sequencer<'a> {
         if writer.cut.has_track(track) {
             writer.ensure_run(Order::AfterHole(hole));
             self.needs_hindsight |= is_in_inlined_function;
+            self.hole_ids.insert((track, hole), id);
         }
     }
 
@@ -116,10 +121,11 @@ impl<'a> Sequencer<'a> {
         if self.known.is_some() {
             return;
         }
+        let id = self.hole_ids.remove(&(track, hole));
         let mut writer = self.writer(track);
         let stack = writer.state.outline.fill(hole, &events);
-        if writer.cut.has_track(track) {
-            let index = writer.start_run(Order::FillsHole(hole), stack);
+        if let Some(id) = id {
+            let index = writer.start_run(id, Order::FillsHole(hole), stack);
             events.iter().for_each(|&event| writer.output.runs[index].push(Piece::Event(event)));
         }
         self.learnt.fillings.insert((track, hole), events);

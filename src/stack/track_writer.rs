@@ -67,6 +67,10 @@ impl TrackWriter<'_> {
         &mut self.state.current
     }
 
+    pub fn run_id(&mut self) -> RunId {
+        self.current().0
+    }
+
     /// What follows goes into a new run.
     pub fn break_run(&mut self) {
         let (id, run) = self.current();
@@ -74,13 +78,13 @@ impl TrackWriter<'_> {
         *run = None;
     }
 
-    pub fn start_run(&mut self, order: Order, stack: Vec<FrameEvent>) -> usize {
+    pub fn start_run(&mut self, id: RunId, order: Order, stack: Vec<FrameEvent>) -> usize {
         let run = Run {
             stack,
             since: self.state.at.now,
             core_ratio: self.state.core_ratio,
             turn: self.state.turns.next(),
-            ..Run::new(self.track, self.current().0)
+            ..Run::new(self.track, id)
         };
         self.output.runs.push(PendingRun::new(run, order));
         self.output.runs.len() - 1
@@ -89,8 +93,9 @@ impl TrackWriter<'_> {
     /// Starts the run that the next pieces go into, unless there is one.
     pub fn ensure_run(&mut self, order: Order) -> usize {
         self.current().1.unwrap_or_else(|| {
+            let id = self.run_id();
             let stack = if self.is_shown() { self.state.outline.stack() } else { &[] };
-            let index = self.start_run(order, stack.to_vec());
+            let index = self.start_run(id, order, stack.to_vec());
             *self.current().1.insert(index)
         })
     }

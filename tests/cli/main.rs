@@ -10,6 +10,7 @@ mod configurations;
 mod damage;
 mod debug_info;
 mod decoding;
+mod deoptimisation;
 mod diff;
 mod errata;
 mod explain;

@@ -46,15 +46,19 @@ impl Thread<'_, '_> {
         }
     }
 
+    /// The layer, and the frame in it, that the outermost found frame is.
+    fn place_of_found_frames(&self) -> Option<(usize, usize)> {
+        let hole = self.stack.hole.as_ref().filter(|hole| hole.cause != Unknowing::Deoptimised)?;
+        self.frames().first()?;
+        let mut layers = self.stack.layers.iter().enumerate().rev();
+        layers.find_map(|(index, layer)| Some((index, best_match(&layer.frames, &hole.found)?)))
+    }
+
     pub(super) fn bridge_gap(&mut self) {
+        let Some((index, outer)) = self.place_of_found_frames() else { return };
+        self.merge_deoptimised_layers(index + 1);
         let stack = &mut *self.stack;
-        let Some(hole) = stack.hole.as_mut().filter(|_| !stack.frames.0.is_empty()) else { return };
-        let mut layers = stack.layers.iter().enumerate().rev();
-        let Some((index, outer)) = layers
-            .find_map(|(index, layer)| Some((index, best_match(&layer.frames, &hole.found)?)))
-        else {
-            return;
-        };
+        let Some(hole) = &mut stack.hole else { return };
 
         // A frame that has returned since may be another call from the same place. It counts as
         // the same call only if it had already lasted longer than the lost trace did.

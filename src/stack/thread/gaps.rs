@@ -118,13 +118,13 @@ impl Thread<'_, '_> {
         self.stack.hole.iter_mut().for_each(|hole| hole.cause = Unknowing::Thrown);
     }
 
-    fn set_stack_aside(&mut self, gap: Option<Gap>) {
+    pub(super) fn set_stack_aside(&mut self, gap: Option<Gap>) {
         self.resolve();
         let stack = &mut *self.stack;
         let frames = std::mem::take(&mut stack.frames.0);
         stack.layers.push(Layer { frames, hole: stack.hole.take() });
         self.open_hole(gap);
-        if self.stack.layers.len() > MAX_LAYERS {
+        if self.stack.layers.len() > MAX_LAYERS && !self.merge_deoptimised_layers(0) {
             self.give_up_layer(0);
         }
     }
@@ -230,12 +230,11 @@ impl Thread<'_, '_> {
                 if hole.cause == Unknowing::Caught { FrameEvent::end } else { FrameEvent::cut };
             events.resize(hole.ended, end(hole.time));
         }
-        let found = hole.found.iter().rev().filter(|frame| frame.has_slice());
-        events.extend(
-            found.map(|frame| {
-                FrameEvent::begin_unseen(hole.time, frame.name, frame.unseen_category())
-            }),
-        );
+        let begin = |frame: &Frame| match hole.cause {
+            Unknowing::Deoptimised => FrameEvent::begin(hole.time, frame.name, Category::Call),
+            _ => FrameEvent::begin_unseen(hole.time, frame.name, frame.unseen_category()),
+        };
+        events.extend(hole.found.iter().rev().filter(|frame| frame.has_slice()).map(begin));
         self.common.batch.add(Track::Thread(self.id), Entry::Filling { hole: hole.time, events });
     }
 
@@ -248,6 +247,8 @@ impl Thread<'_, '_> {
 
     /// The same with any kind of end, for a stack that has been resolved.
     pub(super) fn end_all(&mut self, end: FrameEvent) {
+        self.merge_deoptimised_layers(0);
+        self.stop_expecting_inlined_frames();
         for _ in self.stack.frames.0.drain(..).filter(|frame| frame.has_slice()) {
             self.common.batch.push(Track::Thread(self.id), end);
         }

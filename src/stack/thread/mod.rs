@@ -1,6 +1,7 @@
 //! One thread's whole stack, and the rules that need more of it than a chunk has.
 
 mod alignment;
+mod deoptimisation;
 mod fibers;
 mod filters;
 mod gaps;

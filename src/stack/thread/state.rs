@@ -31,6 +31,8 @@ pub enum Unknowing {
     Thrown,
     /// A return has shown it, so those calls truly ended.
     Caught,
+    /// Deoptimisation may have put frames for inlined functions on the old stack, which still stands.
+    Deoptimised,
 }
 
 /// The frames that were open when the trace took up a stack in the middle. They are what the hole

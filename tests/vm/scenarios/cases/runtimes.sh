@@ -36,8 +36,7 @@ has_the_goroutines() {
     equal "the job that sorts" "$(explained workers main.handle '[.slowest[].callees[].function | select(test("^sort|^slices"))] | length > 0')" true
     equal "the stack that grows" "$(explained workers main.deep '.calls, .cut_calls')" "1 0"
     equal "the panic" "$(explained workers main.risky '.calls, .cut_calls')" "200 0"
-    # The tellers look alike, so now and then one's call is not joined. Both its pieces are then counted.
-    equal "settlements" "$(explained bank bank.settle '.calls + .cut_calls / 2, .parked_calls >= 118')" "120 true"
+    equal "settlements" "$(explained bank bank.settle '.calls, .cut_calls, .parked_calls >= 118')" "120 0 true"
     equal "the sleep" "$(explained bank main.backOff '.calls, (.slowest[0] | .duration_ns > 30e6, .cause.kind)')" "1 true parked"
     equal "the loop that a signal stops" "$(explained bank main.audit '.calls, .cut_calls')" "1 0"
     equal "the fault" "$(explained bank main.validate '.calls, .cut_calls')" "120 0"
@@ -82,7 +81,7 @@ check_node_perf_map() { has_the_orders; }
 
 prepare_node_handle() { copy_node "$1"; }
 record_node_handle() {
-    ptrace-rs record --full -- node --perf-prof --interpreted-frames-native-stack --no-turbo-inlining /job/app.js
+    ptrace-rs record --full -- node --perf-prof --interpreted-frames-native-stack /job/app.js
     rm jit-*.dump
 }
 check_node_handle() {
