@@ -41,7 +41,7 @@ pub struct Profiled {
 /// A folder keeps durations itself, so a pass that starts again needs a new one.
 fn fold<C: Consumer>(
     decoder: &Decoder,
-    clocks: &OnCpuClocks,
+    clocks: Option<&OnCpuClocks>,
     make: impl Fn() -> C,
 ) -> Result<(C, Consumed<C::Part>)> {
     decoder.retry_with_callers(|is_retry| {
@@ -68,11 +68,11 @@ impl Recording {
         let functions = Functions::new(&names, &self.images);
         let decoder = Decoder::new(self, options, DEFAULT_CHUNK_SIZE, progress)?;
         let waits = (on_cpu && !is_sampled).then(|| Waits::of_selection(&decoder)).transpose()?;
-        let clocks = waits.map(|waits| OnCpuClocks::new(&waits)).unwrap_or_default();
+        let clocks = waits.map(|waits| OnCpuClocks::new(&waits));
         let (mut builder, mut with_jumpers) = (ProfileBuilder::new(&functions, by_thread), None);
         let stats = if stacks || is_watched.is_some() {
             let watch = |name| is_watched.is_some_and(|is_watched| is_watched(&names.of(name)));
-            let (folder, Consumed { parts, stats }) = fold(&decoder, &clocks, || {
+            let (folder, Consumed { parts, stats }) = fold(&decoder, clocks.as_ref(), || {
                 TreeFolder::new(by_thread, is_watched.map(|_| &watch as Watch))
             })?;
             folder.add_durations_to(&mut builder, &functions);
@@ -85,7 +85,7 @@ impl Recording {
             stats
         } else {
             let (folder, Consumed { parts, stats }) =
-                fold(&decoder, &clocks, || FlatFolder::new(&functions, by_thread))?;
+                fold(&decoder, clocks.as_ref(), || FlatFolder::new(&functions, by_thread))?;
             decoder.stages.join.time(|| folder.add_to(&mut builder, parts));
             stats
         };

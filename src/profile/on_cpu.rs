@@ -12,7 +12,6 @@ struct Stop {
     before: u64,
 }
 
-#[derive(Default)]
 pub struct OnCpuClocks(BTreeMap<Track, Vec<Stop>>);
 
 impl OnCpuClocks {
@@ -52,8 +51,8 @@ impl OnCpuClocks {
     }
 }
 
-/// The consumer must need no callers. Tracks without a clock pass as they are.
-pub struct OnCpu<'a, C>(pub &'a OnCpuClocks, pub &'a C);
+/// The consumer must need no callers. Without clocks, all passes as it is.
+pub struct OnCpu<'a, C>(pub Option<&'a OnCpuClocks>, pub &'a C);
 
 impl<C: Consumer> Consumer for OnCpu<'_, C> {
     type Part = C::Part;
@@ -62,12 +61,13 @@ impl<C: Consumer> Consumer for OnCpu<'_, C> {
         self.1.needs()
     }
 
+    /// A parked call's duration is on the wall clock.
     fn wants_stints(&self) -> bool {
-        self.0.0.is_empty() && self.1.wants_stints()
+        self.0.is_none() && self.1.wants_stints()
     }
 
     fn map(&self, run: &Run) -> C::Part {
-        match self.0.0.get(&run.track) {
+        match self.0.and_then(|clocks| clocks.0.get(&run.track)) {
             Some(stops) => self.1.map(&OnCpuClocks::retime(run, stops)),
             None => self.1.map(run),
         }

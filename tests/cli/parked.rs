@@ -69,3 +69,17 @@ fn reports_time_parked_calls_however_the_work_is_divided() {
     sample.run("explain main.yielder -o yielder.fxt --inlines").succeeds();
     sample.run("report --frames managed").fails(1, "names no JIT code");
 }
+
+#[test]
+fn time_on_the_cpu_leaves_parked_calls_out_even_if_no_thread_waited() {
+    let sample = Sample::unpack("fibers");
+    let first_wait = sample.timeline("").named("[off-CPU: blocked]").next().unwrap().start;
+    let report = format!("report --format json --time 0,{}ns", first_wait - 1000);
+    let timed = |flags: &str| {
+        let report = json(&sample, &format!("{report}{flags}"));
+        let counts = report["functions"].as_array().unwrap().iter();
+        counts.filter_map(|row| row["durations"]["count"].as_u64()).sum::<u64>()
+    };
+    assert_eq!(json(&sample, &format!("{report} --waits"))["waits"], 0);
+    assert!(timed(" --on-cpu") < timed(""));
+}
