@@ -75,7 +75,7 @@ fn first_chance(call: Purpose, wait: WaitKind, is_same_process: bool) -> f64 {
         (Write, _, Read | Poll) | (Read, Action::Waits, Write) => COUNTERPART,
         (Write, _, Accept) | (Read, Action::Wakes, Read | Poll) => PLAUSIBLE,
         (Read | Signal, _, Poll) | (Write, _, Other) => FAR_FETCHED,
-        (Other, ..) => PLAUSIBLE / 4.0,
+        (Other, ..) if is_same_process || !wait.is_futex() => PLAUSIBLE / 4.0,
         (kind, ..) if !kind.is_futex() || !(wait.is_futex() || wait == Other) => 0.0,
         // Few locks are in shared memory.
         (kind, Action::Wakes, _) if !is_same_process && kind == wait => FAR_FETCHED,

@@ -51,7 +51,8 @@ check_wakeups_left_out() {
     waker_is await_partner 'likely partner [0-9]+'
 }
 
-record_wakeups_in_snapshots() { ptrace-rs record --snapshot-size 16K -- sleepers partners=2000; }
+# On one CPU, since wakeups are kept as far back as the oldest trace of any.
+record_wakeups_in_snapshots() { taskset 1 ptrace-rs record --snapshot-size 16K -- sleepers partners=2000; }
 check_wakeups_in_snapshots() {
     waker_is await_partner 'partner [0-9]+'
     kept=$(stock_perf script -i perf.data/data --no-itrace -F event | grep -c sched_waking)
