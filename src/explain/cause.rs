@@ -32,6 +32,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn is_wait(self) -> bool {
+        matches!(self, Self::Preempted | Self::Blocked)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Callee => "callee",
@@ -69,7 +73,7 @@ pub struct Cause {
     pub may_be_fault: bool,
     /// For a gap: where most of the other time went.
     pub beside_gaps: Option<Name>,
-    /// The times off the CPU that it consists of, in order.
+    /// The times off the CPU that it consists of, or that come close to it. In order.
     pub absences: Vec<Range<u64>>,
     /// For an await: which.
     pub awaited: Option<Await>,
@@ -120,8 +124,14 @@ impl Judge<'_> {
             self.cause_in(fastest_growing(activities, breakdown, baseline), breakdown, baseline)
         };
         let cause = cause_among(&Activity::ALL[..Activity::Breakpoints as usize]);
-        if cause.kind != Kind::Gap {
+        if cause.kind.is_wait() {
             return cause;
+        }
+        if cause.kind != Kind::Gap {
+            // A lock may spin for longer than it then sleeps, and still has a holder.
+            let wait = cause_among(&[Activity::Preempted, Activity::Blocked]);
+            let matters = wait.excess() > cause.excess() / 2;
+            return if matters { Cause { absences: wait.absences, ..cause } } else { cause };
         }
         let rest = cause_among(&Activity::ALL[..Activity::Gaps as usize]);
         Cause { beside_gaps: rest.function.filter(|_| rest.excess() > 0), ..cause }

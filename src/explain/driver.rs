@@ -175,7 +175,7 @@ fn follow_waits(
         let Track::Thread(thread) = *waiter else { continue };
         *chain = Chain::follow(&waits, thread, &cause.absences);
         // The trace calls a thread blocked until it runs again, and not just until it is woken.
-        if chain.0.first().is_some_and(Waiting::is_for_cpu) {
+        if cause.kind.is_wait() && chain.0.first().is_some_and(Waiting::is_for_cpu) {
             cause.kind = Kind::Preempted;
         }
     }

@@ -29,7 +29,7 @@ pub fn group<'a>(
         });
         group.calls += 1;
         group.excess = group.excess.saturating_add(excess(call, typical));
-        let Some(holder) = chain.blamed() else { continue };
+        let Some(holder) = chain.blamed().filter(|_| cause.kind.is_wait()) else { continue };
         match group.blamed.iter_mut().find(|blamed| blamed.holder.name == holder.name) {
             Some(blamed) => {
                 blamed.calls += 1;

@@ -44,7 +44,12 @@ pub fn meanwhile(
         };
         let traced = trees.by_ref().take(windows.len()).flatten().reduce(append)?;
         let breakdown = sideband.break_down(&windows[0], &traced);
-        let branches = outline(&Comparison::new(&breakdown, None, None), is_own);
+        let comparison = Comparison::new(&breakdown, None, None);
+        let mut branches = outline(&comparison, is_own);
+        if branches.is_empty() {
+            // A runtime's or a library's own thread runs none of the user's code.
+            branches = outline(&comparison, &|_| true);
+        }
         Some(Meanwhile { stack: main_stack(&breakdown, is_own), branches })
     };
     Ok(windows.iter().map(describe).map(Option::unwrap_or_default).collect())

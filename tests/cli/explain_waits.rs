@@ -100,3 +100,22 @@ fn a_selection_of_threads_chooses_the_calls_and_hides_no_waker() {
     let first = timeline.slices.iter().map(|slice| slice.start).min().unwrap();
     assert!(timeline.counters.iter().chain(&timeline.instants).all(|event| event.start >= first));
 }
+
+#[test]
+fn a_call_that_spins_for_longer_than_it_sleeps_still_names_its_waker() {
+    let code = "main: call lock; jz main; syscall
+        lock: jz @taken; syscall\n @taken: ret";
+    let usual = "tnt 1; tnt 1; tnt 1;".repeat(6);
+    let chain = |sleep: u64| {
+        let script = format!(
+            "cpu 0; in; psb; pge main; {usual} wait 50000; tnt 0; pgd; out; wait {sleep}
+             thread 7 7; wake 100; thread 100; in; pge @taken; tnt 1; tnt 0; pgd"
+        );
+        let explanation = explained(&Sample::build(code, &script), "lock");
+        let call = &explanation["slowest"][0];
+        assert_ne!(call["cause"]["kind"], "blocked");
+        assert_eq!(explanation["causes"][0]["waited_for"].as_array().unwrap().len(), 0);
+        call["waits"][0]["tid"].as_u64()
+    };
+    assert_eq!([chain(40_000), chain(4_000)], [Some(7), None]);
+}
