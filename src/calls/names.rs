@@ -22,6 +22,16 @@ pub struct TrackName {
     pub thread: String,
 }
 
+/// With its id, unless that is made up for the timeline.
+impl std::fmt::Display for TrackName {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.tid {
+            tid @ ..IDLE_PROCESS => write!(formatter, "{} {tid}", self.thread),
+            _ => formatter.write_str(&self.thread),
+        }
+    }
+}
+
 pub struct Names<'a> {
     pub(super) images: &'a Images,
     tasks: &'a Tasks,

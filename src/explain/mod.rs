@@ -47,6 +47,6 @@ pub use excerpts::write_excerpts;
 pub use fired::Fired;
 pub use json::{explanation_json, standouts_json};
 pub use scatter::Grid;
-pub use standouts::standouts;
+pub use standouts::{LEAST_CALLS, prominence, standouts};
 pub use study::Study;
 pub use text::{explanation_text, standouts_text};

@@ -42,7 +42,7 @@ pub fn request_title(request: &Request, names: &Wording) -> String {
         }
         None => format!("request with id {}", request.spell_id()),
     };
-    format!("{which} on {} {}{others}", first.thread, first.tid)
+    format!("{which} on {first}{others}")
 }
 
 /// Its longest waits and its instants in order, each with how far into the request it came.
@@ -53,10 +53,7 @@ pub fn request_lines(request: &Request, names: &Wording) -> Vec<String> {
     let waits = waits.into_iter().take(MAX_WAITS).map(|((place, times), next)| {
         let (time, thread) = (duration(times.end - times.start), names.of_track(next.track));
         let place = place.describe(|name| brief(name, names));
-        (
-            times.start,
-            format!("waited {time} {place}, then ran on {} {}", thread.thread, thread.tid),
-        )
+        (times.start, format!("waited {time} {place}, then ran on {thread}"))
     });
     let instants = request.instants.iter().take(MAX_INSTANTS);
     let mut events = Vec::from_iter(waits.chain(instants.map(|it| (it.time, it.name.to_string()))));
@@ -67,8 +64,7 @@ pub fn request_lines(request: &Request, names: &Wording) -> Vec<String> {
     let guess = request.pieces.iter().find(|piece| piece.is_inferred).map(|piece| {
         let thread = names.of_track(piece.track);
         format!(
-            "   a guess: {} {} took it up as soon as it was free; a resume marker would say when",
-            thread.thread, thread.tid
+            "   a guess: {thread} took it up as soon as it was free; a resume marker would say when"
         )
     });
     events.into_iter().map(line).chain(guess).collect()

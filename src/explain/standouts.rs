@@ -12,7 +12,7 @@ use crate::requests::{Summary, summarise};
 use crate::waits::is_own_function;
 
 /// Fewer calls do not show what is usual.
-const LEAST_CALLS: u64 = 5;
+pub const LEAST_CALLS: u64 = 5;
 
 pub struct Standout {
     pub function: Arc<str>,
@@ -59,8 +59,13 @@ pub fn standouts(
     Ok(Standouts { functions, slower_than, stats: profiled.stats })
 }
 
-/// The score is the slowest call's extra time, weighted by how many doublings of the median that
-/// is. So a rare stall outranks a function that often waits, and a callee the callers it slows.
+/// The longest call's extra time, weighted by how many doublings of the usual time that is. So a
+/// rare stall outranks a function that often waits, and a callee the callers it slows.
+pub fn prominence(longest: u64, usual: u64) -> u64 {
+    let doublings = (longest as f64 / usual.max(1) as f64).log2();
+    (longest.saturating_sub(usual) as f64 * doublings) as u64
+}
+
 /// The user's own functions come before those of libraries and the kernel.
 fn judge(
     function: &Function,
@@ -84,8 +89,7 @@ fn judge(
     let is_function = matches!(function.kind, Kind::Function | Kind::Inline);
     let is_users = is_own_function(&function.name, &function.file);
     let has_a_norm = slower_than.is_some() || (durations.count() >= LEAST_CALLS && !is_recursive);
-    let doublings = (longest as f64 / median.max(step.unwrap_or(1)).max(1) as f64).log2();
-    let score = (is_users, ((longest - median) as f64 * doublings) as u64);
+    let score = (is_users, prominence(longest, median.max(step.unwrap_or(0))));
     let (function, file) = (function.name.clone(), function.file.clone());
     (is_function && has_a_norm && slow_calls > 0)
         .then_some((score, Standout { function, file, durations, slow_calls, excess }))

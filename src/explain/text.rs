@@ -187,7 +187,7 @@ pub fn slow_call(
     let request = call.request_in(&explanation.requests);
     let title = match request {
         Some(request) => request_title(request, names),
-        None => format!("{number}on {} {}", track.thread, track.tid),
+        None => format!("{number}on {track}"),
     };
     let mut lines =
         vec![format!("{rank}{}: {title}, at {} s", duration(call.duration), seconds(call.start))];

@@ -117,7 +117,7 @@ fn put_request(encoder: &mut Encoder, id: u64, request: &Request) {
     for piece @ Piece { track, times, .. } in &request.pieces {
         let thread = names.of_track(*track);
         let doubt = if piece.is_inferred { " (start inferred)" } else { "" };
-        let name = format!("on {} {}{doubt}", thread.thread, thread.tid);
+        let name = format!("on {thread}{doubt}");
         put_part(times.clone(), &name, &[("tid", Argument::Count(thread.tid.into()))]);
         if let Some((place, times)) = waits.next() {
             put_part(times, &place.describe(|name| names.of(name).to_string()), &[]);

@@ -19,7 +19,7 @@ use super::studies::{Studies, find_call, study_json};
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Progress, Recording, SharedIndex};
 use crate::error::{Error, Result};
 use crate::timeline::{Shape, write_timeline};
-use crate::units::grouped;
+use crate::units::{grouped, seconds};
 
 pub struct Exploring {
     pub options: DecodeOptions,
@@ -161,7 +161,9 @@ impl Explorer {
         let (Overview { start, end, .. }, _) = self.prepared(request)?;
         if to <= *start || *end <= from {
             return Err(Refusal::bad_request(format!(
-                "that window has no trace, which reaches from {start} to {end} ns"
+                "that window has no trace, which reaches from {start} to {end} ns ({} to {} s)",
+                seconds(*start),
+                seconds(end.saturating_add(999))
             )));
         }
         self.timeline(request, &self.options_during(from..=to), &shape)

@@ -12,6 +12,7 @@ use super::survey::{Figures, Survey};
 use crate::calls::{Category, Names, Track};
 use crate::engine::{CacheEntry, Consumed, Decoder, Stats};
 use crate::error::Result;
+use crate::explain::{LEAST_CALLS, prominence};
 use crate::recording::{SpanEnd, SpanStart, Trigger};
 use crate::text::shortened;
 use crate::units::counted;
@@ -26,7 +27,7 @@ pub type Describe = fn(&Stats) -> Vec<String>;
 
 #[derive(Serialize, Deserialize)]
 struct Row {
-    name: String,
+    label: String,
     tid: Option<u32>,
     bins: Vec<Bin>,
 }
@@ -80,12 +81,12 @@ impl Overview {
     /// Times are text, since JavaScript's numbers end at 2^53. Bins are counted from the first.
     pub fn json(&self, decoder: &Decoder) -> Value {
         let (first, width) = (self.start >> self.shift, 1_u64 << self.shift);
-        let row = |Row { name, tid, bins }: &Row| {
+        let row = |Row { label, tid, bins }: &Row| {
             let bin = |bin: &Bin| {
                 let (number, delay) = (bin.number.saturating_sub(first), bin.start % width);
                 json!([number, bin.slices, bin.state, bin.has_gap, delay])
             };
-            json!({ "name": name, "tid": tid, "bins": Vec::from_iter(bins.iter().map(bin)) })
+            json!({ "label": label, "tid": tid, "bins": Vec::from_iter(bins.iter().map(bin)) })
         };
         json!({
             "start": self.start.to_string(),
@@ -153,10 +154,10 @@ fn rows(strips: impl Iterator<Item = (Track, Strip)>, shift: u32, names: &Names)
     strips.sort_by_key(|&(track, _)| (names.ids(track), track));
     let row = |(track, strip): (Track, Strip)| {
         let track = names.of_track(track);
-        Row { name: track.thread, tid: Some(track.tid), bins: strip.bins }
+        Row { label: track.to_string(), tid: Some(track.tid), bins: strip.bins }
     };
     let rest = (!others.is_empty()).then(|| Row {
-        name: counted(others.len() as u64, "other thread"),
+        label: counted(others.len() as u64, "other thread"),
         tid: None,
         bins: Strip::sum(others.into_iter().map(|(_, strip)| strip), shift).bins,
     });
@@ -164,19 +165,15 @@ fn rows(strips: impl Iterator<Item = (Track, Strip)>, shift: u32, names: &Names)
 }
 
 fn functions(survey: &Survey, names: &Names) -> Vec<(Arc<str>, u64)> {
-    /// Fewer calls do not show what is usual.
-    const LEAST_CALLS: u64 = 5;
     let mut by_name = BTreeMap::<Arc<str>, Figures>::new();
     for (begin, figures) in survey.take_figures() {
         if let Some((name, Category::Call | Category::Tail | Category::Inline)) = begin.begins() {
             by_name.entry(names.of(name)).or_default().add(figures);
         }
     }
-    // The longest call's extra time, weighted by how many doublings of the mean that is.
+    // The survey keeps no histograms, so the mean stands in for the median.
     let score = |&Figures { calls, time, longest }: &Figures| {
-        let mean = (time / calls.max(1)).max(1);
-        let doublings = (longest as f64 / mean as f64).log2();
-        (calls >= LEAST_CALLS, (longest.saturating_sub(mean) as f64 * doublings) as u64)
+        (calls >= LEAST_CALLS, prominence(longest, time / calls.max(1)))
     };
     let mut functions = Vec::from_iter(by_name);
     functions.sort_by_cached_key(|(_, figures)| Reverse(score(figures)));

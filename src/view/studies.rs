@@ -70,7 +70,7 @@ impl Studies {
 pub fn study_json(study: &Study, recording: &Recording) -> Value {
     let (names, durations) = (recording.names(), study.durations());
     let listed = study.slowest.iter().take(MAX_LISTED).map(|call| {
-        json!({ "call": call_json(recording, call), "thread": names.of_track(call.track).thread })
+        json!({ "call": call_json(recording, call), "thread": names.of_track(call.track).to_string() })
     });
     let dots = study
         .dots

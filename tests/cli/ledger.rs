@@ -74,9 +74,9 @@ fn a_list_of_packets_counts_the_gaps_in_its_window() {
         "psb; pge main; tnt 11; ovf; fup main; tnt 11; at 2000000; psb main; tnt 11; tnt 11
         at 3000000; psb main; tnt 11; bytes 0x02 0xff; tnt 11; psb main; tnt 10; pgd";
     let sample = Sample::build(LOOP, script);
-    let dump = |window: &str| sample.run(&format!("dump --packets --strict {window}"));
+    let dump = |window: &str| sample.run(&format!("dump --packets --strict{window}"));
     dump("").fails(3, "1 damaged trace, 1 overflow");
-    dump("--time 0.002,0.0025").succeeds().says("decoded 100.0%").says("no gaps");
+    dump(" --time 0.003,0.0035").succeeds().says("decoded 100.0%").says("no gaps");
 }
 
 #[test]

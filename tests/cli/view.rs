@@ -83,8 +83,11 @@ fn the_overview_has_each_thread_with_all_of_its_slices() {
     let (overview, (slices, _)) =
         (Viewer::start(&sample, "view").json("overview"), sample.slices());
     let threads = overview["threads"].as_array().unwrap();
-    let names = Vec::from_iter(threads.iter().map(|thread| &thread["name"]));
-    assert_eq!(names, ["lock", "worker-0", "worker-1", "janitor", "stats"]);
+    let names = ["lock", "worker-0", "worker-1", "janitor", "stats"];
+    assert_eq!(threads.len(), names.len());
+    for (thread, name) in threads.iter().zip(names) {
+        assert_eq!(thread["label"], format!("{name} {}", thread["tid"]));
+    }
     for thread in threads {
         let bins = thread["bins"].as_array().unwrap();
         let counted: u64 = bins.iter().map(|bin| bin[1].as_u64().unwrap()).sum();

@@ -179,6 +179,7 @@ fn keys_work_names_stay_text_and_each_failure_gets_a_message() {
         ("from=1&to=2", "#window-notice", "has no trace"),
         ("function=wokr", "#calls-notice", "no function named"),
         ("from=soon", "#address-notice", "from=soon is not valid"),
+        ("from=1000900&to=1000100", "#address-notice", "must end after it starts"),
     ] {
         page.go_to(&format!("{}#{hash}", viewer.url));
         page.wait_for_text(notice, text);

@@ -69,7 +69,7 @@ export class Calls {
   showStudy(study, hasFired) {
     const item = (/** @type {Study["slowest"][0]} */ listed) => {
       const call = parseCall(listed.call);
-      const parts = [create("b", duration(call.end - call.start)), create("span", `${listed.thread} ${call.tid}`)];
+      const parts = [create("b", duration(call.end - call.start)), create("span", listed.thread)];
       const entry = button(() => openCall(call, this.whole), ...parts, create("small", `${seconds(call.start, 6)} s`));
       entry.value = callText(call) ?? "";
       return create("li", entry);

@@ -12,7 +12,7 @@ import { byId, create, typed } from "./dom.js";
  * @property {string} end
  * @property {string} first_bin
  * @property {number} bin_ns
- * @property {{ name: string, tid: number | null, bins: Bin[] }[]} threads
+ * @property {{ label: string, tid: number | null, bins: Bin[] }[]} threads
  * @property {Trigger[]} triggers the most striking first
  * @property {string[]} snapshots their ends, in order
  * @property {boolean} is_sampled
@@ -129,9 +129,9 @@ function drawMarks(overview) {
 /** @param {Overview} overview */
 export function showStrips(overview) {
   const height = rowHeight(overview);
-  for (const { name, tid } of overview.threads) {
-    const label = create("div", tid === null ? name : `${name} ${tid}`);
-    label.title = label.textContent ?? "";
+  for (const thread of overview.threads) {
+    const label = create("div", thread.label);
+    label.title = thread.label;
     label.style.height = label.style.lineHeight = `${height}px`;
     byId("names").append(label);
   }
