@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::frames::{Charges, Frames};
-use super::tally::{Away, EdgeCost, Elsewhere, Tally};
+use super::tally::{EdgeCost, Elsewhere, Tally};
 use crate::calls::{Consumer, FrameEvent, KeyCache, Label, Needs, Run, Subject};
 use crate::flow::{EdgeId, Step, Watch, Watched};
 use crate::image::{Images, Location};
@@ -40,8 +40,8 @@ struct Workspace {
 
 impl Charges for Vec<EdgeCost> {
     #[inline(always)]
-    fn charge(&mut self, edge: EdgeId, time: Away) {
-        self[edge as usize].away += time;
+    fn cost(&mut self, edge: EdgeId) -> &mut EdgeCost {
+        &mut self[edge as usize]
     }
 }
 
@@ -114,8 +114,9 @@ impl<'a> Counter<'a> {
             cost.timestamps += u64::from(step.precedes_timestamp());
         }
         let in_frame = |step: &Step| Some((step.edge, workspace.functions[step.edge as usize]?));
-        if let Some((edge, function)) = steps.iter().rev().find_map(in_frame) {
-            frames.step(edge, function);
+        if let Some((last, function)) = steps.iter().rev().find_map(in_frame) {
+            let first = steps.iter().find_map(in_frame).map_or(last, |(first, _)| first);
+            frames.step([first, last], function);
         }
     }
 

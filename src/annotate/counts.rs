@@ -94,8 +94,10 @@ impl Counts {
     /// The nanoseconds that a function took, with all that it called.
     pub fn time(&self, function: Location) -> u64 {
         let costs = self.edges(function).iter().map(|counted| &counted.costs[0]);
-        let time =
-            |cost: &EdgeCost| (cost.ticks / TICKS_PER_NS).saturating_add_signed(cost.away.total());
+        let time = |cost: &EdgeCost| {
+            (cost.ticks / TICKS_PER_NS)
+                .saturating_add_signed(cost.away.total().wrapping_add(cost.away_before.total()))
+        };
         costs.map(time).fold(0, u64::saturating_add)
     }
 

@@ -68,7 +68,12 @@ pub fn annotate(
     let is_inlined = counts.functions().next().is_none();
     if is_inlined {
         let (hosts, others) = hosts_of(query, &counts, images);
-        let unknown = || Error::Selection(unknown_function(query, others.iter().cloned()));
+        let unknown = || match decoder.selection.cuts_tracks() {
+            true => Error::Selection(format!(
+                "no instruction of a function named {query} ran in the selection; if it was waiting for a callee throughout, select more"
+            )),
+            false => Error::Selection(unknown_function(query, others.iter().cloned())),
+        };
         match (hosts.first(), slower_than) {
             (None, _) => return Err(unknown()),
             (Some(&host), Some(_)) => {

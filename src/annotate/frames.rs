@@ -6,17 +6,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::tally::{Away, Elsewhere, Tally};
+use super::tally::{Away, EdgeCost, Elsewhere, Tally};
 use crate::flow::EdgeId;
 use crate::image::Location;
 
 pub trait Charges {
-    fn charge(&mut self, edge: EdgeId, time: Away);
+    fn cost(&mut self, edge: EdgeId) -> &mut EdgeCost;
 }
 
 impl Charges for Tally {
-    fn charge(&mut self, edge: EdgeId, time: Away) {
-        self.0.entry(edge).or_default().away += time;
+    fn cost(&mut self, edge: EdgeId) -> &mut EdgeCost {
+        self.0.entry(edge).or_default()
     }
 }
 
@@ -34,6 +34,7 @@ struct Frame {
 #[derive(Clone, Copy)]
 struct Stepped {
     function: Location,
+    first_edge: EdgeId,
     last_edge: EdgeId,
     /// The frame's time away before its first step.
     away_before: Away,
@@ -71,15 +72,21 @@ impl Frames {
         self.below.push(std::mem::replace(&mut self.top, frame));
     }
 
-    /// The innermost frame's last step so far.
+    /// The first and the last of some steps of the innermost frame.
     #[inline]
-    pub fn step(&mut self, last_edge: EdgeId, function: Location) {
+    pub fn step(&mut self, [first_edge, last_edge]: [EdgeId; 2], function: Location) {
         if let Some(stepped) = self.top_stepped() {
             stepped.last_edge = last_edge;
             return;
         }
         let outer = self.innermost.entry(function).or_default().replace(self.stepped.len());
-        self.stepped.push(Stepped { function, last_edge, away_before: self.top.away, outer });
+        self.stepped.push(Stepped {
+            function,
+            first_edge,
+            last_edge,
+            away_before: self.top.away,
+            outer,
+        });
         self.top.has_stepped = true;
     }
 
@@ -89,10 +96,12 @@ impl Frames {
         let frame = std::mem::replace(&mut self.top, caller);
         let total = frame.away.filled_to(time.wrapping_sub(frame.start), frame.place);
         if frame.has_stepped
-            && let Some(Stepped { function, away_before, outer, .. }) = self.stepped.pop()
+            && let Some(Stepped { function, first_edge, away_before, outer, .. }) =
+                self.stepped.pop()
         {
             self.innermost.insert(function, outer);
-            self.take_back(function, outer, total - away_before, charges);
+            charges.cost(first_edge).away_before += away_before;
+            self.take_back(function, outer, total, charges);
         }
         self.add_away(total, charges);
     }
@@ -106,7 +115,7 @@ impl Frames {
     fn add_away(&mut self, time: Away, charges: &mut impl Charges) {
         self.top.away += time;
         if let Some(stepped) = self.top_stepped() {
-            charges.charge(stepped.last_edge, time);
+            charges.cost(stepped.last_edge).away += time;
         }
     }
 
@@ -118,7 +127,7 @@ impl Frames {
         charges: &mut impl Charges,
     ) {
         match outer {
-            Some(outer) => charges.charge(self.stepped[outer].last_edge, -time),
+            Some(outer) => charges.cost(self.stepped[outer].last_edge).away += -time,
             None => *self.outermost.entry(function).or_default() += time,
         }
     }
@@ -145,7 +154,7 @@ impl Frames {
         }
         let Some(stepped) = level.stepped else { return self.add_away(level.away, charges) };
         self.add_away(stepped.away_before, charges);
-        self.step(stepped.last_edge, stepped.function);
+        self.step([stepped.first_edge, stepped.last_edge], stepped.function);
         self.top.away += level.away - stepped.away_before;
     }
 

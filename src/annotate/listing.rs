@@ -91,6 +91,7 @@ impl Listing {
         let is_32_bit = images.elf(function.image()).is_some_and(|elf| !elf.is_64_bit());
         let by_file = if is_32_bit { Mode::Bits32 } else { Mode::Bits64 };
         builder.add_unrun(function, edges.first().map_or(by_file, |first| first.edge.mode));
+        edges.iter().for_each(|edge| builder.add_time_before(edge));
         Self { function, columns, instructions: builder.instructions.into_values().collect() }
     }
 
@@ -128,6 +129,17 @@ impl Builder<'_> {
             for (activity, cost) in self.at(location, decoded).columns.iter_mut().zip(costs) {
                 activity.add(edge, cost, is_last);
             }
+        }
+    }
+
+    /// It belongs to the call that returned to the edge, or else to the interrupted instruction.
+    fn add_time_before(&mut self, CountedEdge { edge, costs }: &CountedEdge) {
+        let mut nearest = self.instructions.range_mut(..=edge.start.offset()).rev().map(|it| it.1);
+        let (first, before) = (nearest.next(), nearest.next());
+        let call = before.filter(|it| it.is_call() && it.end() == edge.start);
+        for (activity, cost) in call.or(first).into_iter().flat_map(|it| &mut it.columns).zip(costs)
+        {
+            activity.away += cost.away_before;
         }
     }
 

@@ -77,6 +77,8 @@ pub struct EdgeCost {
     pub timestamps: u64,
     /// From its end until its frame ran again.
     pub away: Away,
+    /// Before its start, in a frame whose earlier steps are not in the selected trace.
+    pub away_before: Away,
 }
 
 impl AddAssign for EdgeCost {
@@ -85,6 +87,7 @@ impl AddAssign for EdgeCost {
         self.ticks = self.ticks.saturating_add(other.ticks);
         self.timestamps += other.timestamps;
         self.away += other.away;
+        self.away_before += other.away_before;
     }
 }
 

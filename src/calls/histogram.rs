@@ -31,6 +31,8 @@ pub struct Histogram {
     /// Counts by duration. Most calls are this short, and an index is faster than a hash.
     short: Vec<u64>,
     long: FxHashMap<u16, Bucket>,
+    /// The sum of those of calls that ran in pieces, and so lasted longer than they ran.
+    pub in_pieces: u64,
 }
 
 impl Histogram {
@@ -40,6 +42,11 @@ impl Histogram {
             Some(count) => *count += 1,
             None => self.add(Bucket { count: 1, longest: duration }),
         }
+    }
+
+    pub fn record_in_pieces(&mut self, duration: u64) {
+        self.in_pieces = self.in_pieces.saturating_add(duration);
+        self.record(duration);
     }
 
     fn add(&mut self, added: Bucket) {
@@ -54,6 +61,7 @@ impl Histogram {
     }
 
     pub fn merge(&mut self, other: &Self) {
+        self.in_pieces = self.in_pieces.saturating_add(other.in_pieces);
         other.unsorted().for_each(|bucket| self.add(bucket));
     }
 

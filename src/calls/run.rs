@@ -45,6 +45,8 @@ pub struct Run {
     pub stack: Vec<FrameEvent>,
     /// The time of the last event before it, or of a later remark that moved the track on.
     pub since: u64,
+    /// The time of its last event before any were filtered out, or 0 if none were.
+    pub filtered_until: u64,
     /// The latest [`Remark::CoreRatio`] before it.
     pub core_ratio: Option<u8>,
     pub events: Vec<FrameEvent>,
@@ -75,6 +77,7 @@ impl Run {
             id,
             stack: Vec::new(),
             since: 0,
+            filtered_until: 0,
             core_ratio: None,
             events: Vec::new(),
             work: None,
@@ -90,6 +93,7 @@ impl Run {
     pub fn take_outset(&mut self) -> Self {
         Self {
             since: self.since,
+            filtered_until: self.events.last().map_or(0, |event| event.time),
             core_ratio: self.core_ratio,
             events: Vec::with_capacity(self.events.len()),
             work: self.work.as_ref().map(|work| Vec::with_capacity(work.len())),

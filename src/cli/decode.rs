@@ -92,6 +92,7 @@ impl Arguments {
             counts: self.counts,
             source: self.source,
             spreads: !self.measured_times,
+            ..Shape::default()
         }
     }
 }

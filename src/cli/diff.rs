@@ -13,7 +13,7 @@ use super::progress::with_progress;
 use super::trust;
 use crate::diff::{CallSites, Finding, Summary, Suspects, findings, percent};
 use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder, Ledger, Recording};
-use crate::image::query::{closeness, unknown_function};
+use crate::image::query::{closeness, owner_of_closure, unknown_function};
 use crate::output::Output;
 use crate::profile::formats::json::Report;
 use crate::profile::{Change, Comparison, FunctionChange, Metric, Request};
@@ -78,6 +78,14 @@ pub fn run(arguments: Arguments) -> Outcome {
     if (before.sampled, &before.event) != (after.sampled, &after.event) {
         return Err("the two were measured in different ways; compare traces with traces, and samples with samples of the same event".into());
     }
+    if before.flags != after.flags {
+        let spell = |report: &Report| match report.flags.join(" ") {
+            flags if flags.is_empty() => "none".into(),
+            flags => flags,
+        };
+        let [before, after] = [before, after].map(spell);
+        return Err(format!("the two were measured with different flags ({before}, against {after}); make both with `report --format json` and the same ones").into());
+    }
     let metric = arguments.metric.unwrap_or(if before.event.is_some() {
         Metric::Events
     } else {
@@ -87,12 +95,18 @@ pub fn run(arguments: Arguments) -> Outcome {
         .ok_or("samples do not count calls or instructions; leave out --metric")?;
 
     let names = || comparison.functions.iter().map(|change| change.name);
-    if let Some(query) =
-        queries.iter().find(|query| names().all(|name| closeness(query, name).is_none()))
-    {
+    let means = |query: &str, name: &str| {
+        // A report has no symbols to tell an async function's body from any other closure.
+        let is_body = |owner| closeness(query, owner).is_some() && !names().any(|it| it == owner);
+        let mut recordings = runs.iter().flat_map(|run| &run.recording);
+        closeness(query, name).is_some()
+            || owner_of_closure(name).is_some_and(is_body)
+            || recordings.any(|recording| recording.images.may_mean(query, name))
+    };
+    if let Some(query) = queries.iter().find(|query| !names().any(|name| means(query, name))) {
         return Err(unknown_function(query, names().map(String::from)).into());
     }
-    let is_chosen = |name: &str| queries.iter().any(|query| closeness(query, name).is_some());
+    let is_chosen = |name: &str| queries.iter().any(|query| means(query, name));
     let suspects = Suspects::new(&comparison, (!queries.is_empty()).then_some(&is_chosen));
     let sites = [
         runs[0].call_sites(&suspects, metric, reading)?,
@@ -191,7 +205,12 @@ fn load(path: &Path, reading: &Reading) -> Result<Run, Box<dyn Error>> {
         Opened::Recording(recording) => recording,
         Opened::Json(file) => {
             let (report, is_whole) = read_report(&file.bytes, path)?;
-            return Ok(Run { flaw: flaw(is_whole, &report.ledger()), report, recording: None });
+            let unselected = (reading.selects() && !report.selected).then(|| {
+                format!("{} is a report, which --pid, --tid, --cpu and --time cannot cut; give them to `report` when it is made", path.display())
+            });
+            unselected.iter().for_each(|flaw| say(format_args!("warning: {flaw}")));
+            let flaw = flaw(is_whole, &report.ledger()).or(unselected);
+            return Ok(Run { flaw, report, recording: None });
         }
     };
     let profiled = with_progress("decoding", |progress| {

@@ -229,6 +229,10 @@ impl Input {
 }
 
 impl Reading {
+    pub fn selects(&self) -> bool {
+        self.time.is_some() || [&self.pid, &self.tid, &self.cpu].iter().any(|ids| !ids.is_empty())
+    }
+
     pub fn open(&self, path: &Path) -> Result<Recording> {
         if self.raw {
             let ratios = ClockRatios {

@@ -12,11 +12,12 @@ use super::progress::with_progress;
 use super::trust;
 use crate::calls::Names;
 use crate::engine::{DEFAULT_CHUNK_SIZE, Decoder};
-use crate::image::query::{closeness, unknown_function};
+use crate::image::Images;
+use crate::image::query::unknown_function;
 use crate::output::Destination;
 use crate::profile::formats::{folded, html, json, pprof, requests, table, tree, waits};
 use crate::profile::{Grouping, Metric, Profile, Request, Rule, Section, SortKey, Waiting};
-use crate::requests::{Summary, find_requests, summarise};
+use crate::requests::{AllRequests, Summary, find_requests, summarise};
 use crate::units::{grouped, parse_count, parse_percent};
 use crate::{DecodeOptions, Recording, Stats};
 
@@ -129,7 +130,8 @@ pub fn run(arguments: Arguments) -> Outcome {
         return trust::conclude(&recording, &stats, input);
     }
     let by_thread = arguments.group_by == Some(Grouping::Thread);
-    let is_watched = |name: &str| forbid.iter().any(|rule| closeness(&rule.outer, name).is_some());
+    let is_watched =
+        |name: &str| forbid.iter().any(|rule| recording.images.may_mean(&rule.outer, name));
     let request = Request {
         by_thread,
         on_cpu: arguments.on_cpu,
@@ -173,7 +175,8 @@ pub fn run(arguments: Arguments) -> Outcome {
         stats.warnings.splice(..0, doubts);
     }
     let status = trust::conclude(&recording, &stats, input)?;
-    let is_kept = with_jumpers.map_or(Ok(true), |profile| check_rules(&profile, forbid))?;
+    let is_kept = with_jumpers
+        .map_or(Ok(true), |profile| check_rules(&profile, forbid, &recording.images))?;
     Ok(if is_kept { status } else { NOT_MET.into() })
 }
 
@@ -200,6 +203,17 @@ impl Arguments {
                 "this format counts lines or addresses; leave out --forbid, --event, --group-by, --waits and --requests",
             ),
         }
+    }
+
+    /// The flags that change what a function is charged with.
+    fn method(&self) -> Vec<String> {
+        let only_managed = self.frames.apply(DecodeOptions::default()).only_managed;
+        let flags = [
+            ("--inlines", self.inlines),
+            ("--on-cpu", self.on_cpu),
+            ("--frames managed", only_managed),
+        ];
+        flags.into_iter().filter(|&(_, is_given)| is_given).map(|(flag, _)| flag.into()).collect()
     }
 
     fn destination(&self) -> PathBuf {
@@ -265,7 +279,12 @@ impl Arguments {
             );
         }
         let (mut found, mut stats) = with_progress("decoding", |progress| {
-            find_requests(&Decoder::new(recording, options, DEFAULT_CHUNK_SIZE, progress)?)
+            let decoder = Decoder::new(recording, options, DEFAULT_CHUNK_SIZE, progress)?;
+            let (found, stats) = find_requests(&decoder)?;
+            match decoder.selection.has_window() {
+                true => AllRequests::default().selected_by(&decoder).map(|found| (found, stats)),
+                false => Ok((found, stats)),
+            }
         })?;
         stats.warnings.append(&mut found.warnings);
         if found.list.is_empty() {
@@ -319,6 +338,7 @@ impl Arguments {
                 .with_requests(
                     requests.iter().map(|it| requests::summary_json(it, names)).collect(),
                 )
+                .with_method(self.method(), self.input.reading.selects())
                 .with_ledger(stats)
                 .to_bytes(),
             Format::Folded => folded::render(profile, weight),
@@ -335,11 +355,11 @@ impl Arguments {
 }
 
 /// Says how each rule fared. True if all were kept.
-fn check_rules(profile: &Profile, rules: &[Rule]) -> Result<bool, String> {
+fn check_rules(profile: &Profile, rules: &[Rule], images: &Images) -> Result<bool, String> {
     const MAX_SHOWN: usize = 5;
     let mut all_kept = true;
     for rule @ Rule { outer, inner } in rules {
-        let violations = profile.violations(rule).ok_or_else(|| {
+        let violations = profile.violations(rule, images).ok_or_else(|| {
             let names = profile.functions.iter().map(|function| function.name.to_string());
             format!("--forbid checked nothing: {}", unknown_function(outer, names))
         })?;

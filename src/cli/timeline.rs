@@ -50,7 +50,7 @@ pub fn decode(
 /// Says that a timeline has been written.
 pub fn announce(stats: &Stats, output: &Path) {
     let source = match stats.sampled_event {
-        Some(_) => format!("{} samples", grouped(stats.samples)),
+        Some(_) => format!("{} samples", grouped(stats.main_samples)),
         None => format!("{} instructions", grouped(stats.instructions)),
     };
     say(format_args!(

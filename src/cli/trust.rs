@@ -55,7 +55,11 @@ pub fn conclude(recording: &Recording, stats: &Stats, input: &Input) -> Outcome 
         write_stats(recording, stats, path)?;
     }
     if input.reading.strict && !stats.is_whole() {
-        say("--strict: the trace is not whole");
+        say(if stats.gaps() > 0 {
+            "--strict: the trace is not whole"
+        } else {
+            "--strict: there are warnings"
+        });
         return Ok(NOT_MET.into());
     }
     Ok(ExitCode::SUCCESS)
@@ -131,7 +135,7 @@ pub fn line(stats: &Stats) -> String {
         let gaps = if stats.gaps() > 0 { format!("; {verdict}") } else { String::new() };
         return format!(
             "sampled, not traced: {} samples of {event}, {covering}; times are estimates, and calls are not counted{gaps}",
-            grouped(stats.samples)
+            grouped(stats.main_samples)
         );
     }
     let bytes = stats.trace_bytes + stats.ledger.bytes.get(ABSENT).unwrap_or(&0);

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use super::buffer::Buffer;
+use super::early_gap::EarlyGap;
 use super::flow::FlowDump;
 use super::line::{Format, Lines};
 use super::listing::Listing;
@@ -39,22 +40,30 @@ impl Recording {
         // A listing shows code as it is, stubs and all.
         let options = DecodeOptions { show_plumbing: true, ..options.clone() };
         let decoder = Decoder::new(self, &options, DEFAULT_CHUNK_SIZE, progress)?;
-        let list = |chunk: &Chunk, trail: &Trail, graph: &mut Graph, tally: &mut Tally| -> Lines {
+        let selected = &decoder.selection.selected;
+        let list = |chunk: &Chunk, trail: &Trail, graph: &mut Graph, tally: &mut Tally| {
             let cpu = self.capture.streams[chunk.stream].cpu();
-            let mut dump = FlowDump::new(listing, format, &self.images, &self.capture, &names, cpu);
+            let mut dump =
+                FlowDump::new(listing, format, &self.images, &self.capture, &names, cpu, selected);
             for segment in trail.segments.within(chunk.offsets.clone()) {
                 match listing {
-                    Listing::Packets => {
-                        dump_packets(trail, &segment, format, &mut dump.lines, tally)
-                    }
+                    Listing::Packets => dump_packets(
+                        trail,
+                        &segment,
+                        format,
+                        (&mut dump.lines, &mut dump.early_gap),
+                        tally,
+                    ),
                     _ => walk(trail, &segment, graph, &mut dump, tally),
                 }
             }
-            dump.lines
+            (dump.lines, dump.early_gap)
         };
 
         let mut merge = Merge::<Lines>::new(self.capture.streams.len());
-        let write = |chunk: &Chunk, lines: Lines, next| {
+        let mut early_gaps = vec![EarlyGap::default(); self.capture.streams.len()];
+        let write = |chunk: &Chunk, (lines, early_gap): (Lines, EarlyGap), next| {
+            early_gaps[chunk.stream].append(early_gap);
             merge.push(chunk.stream, lines, 0);
             while merge
                 .next(next, |_, lines, group| buffer.text.extend_from_slice(lines.group(group)))
@@ -62,8 +71,11 @@ impl Recording {
             {}
             buffer.write_if_full().map(ControlFlow::Continue)
         };
-        let tally =
+        let mut tally =
             decoder.walk_selection(&decoder.selection, decoder.chunk_size(), list, write)?;
+        for cause in early_gaps.into_iter().filter_map(EarlyGap::cause) {
+            *tally.gaps.entry(cause).or_default() += 1;
+        }
         let stats = Stats::new(&decoder, &tally)?;
         buffer.commit()?;
         Ok(stats)
@@ -85,8 +97,15 @@ impl Recording {
         let (names, mut buffer) = (self.names(), Buffer::new(self.create_output(path)?));
         let decoder = Decoder::new(self, options, engine::DEFAULT_CHUNK_SIZE, progress)?;
         let (samples, symbolizer) = (Vec::from_iter(decoder.samples()), decoder.symbolizer());
-        let mut dump =
-            FlowDump::new(Listing::Samples, format, &self.images, &self.capture, &names, None);
+        let mut dump = FlowDump::new(
+            Listing::Samples,
+            format,
+            &self.images,
+            &self.capture,
+            &names,
+            None,
+            &decoder.selection.selected,
+        );
         let stats = decoder.visit_chains(&samples, |sample, chain| {
             dump.push_sample(sample, symbolizer.place(sample), &chain);
             buffer.text.append(&mut std::mem::take(&mut dump.lines).into_text());

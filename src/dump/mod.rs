@@ -2,6 +2,7 @@
 
 mod buffer;
 mod driver;
+mod early_gap;
 mod flow;
 mod line;
 mod listing;

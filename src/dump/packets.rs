@@ -1,5 +1,6 @@
 //! A line per packet. It needs no code.
 
+use super::early_gap::EarlyGap;
 use super::line::{Field, Format, Lines, Value};
 use crate::flow::{Cause, Tally, Trail};
 use crate::pt::{Packet, PacketError, Packets, Segment};
@@ -54,7 +55,7 @@ pub fn dump_packets(
     trail: &Trail,
     segment: &Segment,
     format: &Format,
-    lines: &mut Lines,
+    (lines, early_gap): (&mut Lines, &mut EarlyGap),
     tally: &mut Tally,
 ) {
     let (capture, origin) =
@@ -83,12 +84,12 @@ pub fn dump_packets(
         }
         let ip = packet.follow_ip(&mut last_ip);
         if !is_selected(now) {
+            early_gap.note(now, trail.thread_at(now), None, trail.selected);
             continue;
         }
         if packet == Packet::Ovf {
             *tally.gaps.entry(Cause::Overflow).or_default() += 1;
         }
-        tally.cover((now, now));
         let thread = &capture.history.tasks[trail.thread_at(now)];
         lines.push(format, now, |field, cell| match (field, trail.source, payload(packet, ip)) {
             (Field::Comm, ..) => cell.put(Value::Text(&thread.name)),
@@ -105,6 +106,8 @@ pub fn dump_packets(
         });
     };
 
+    let times = &trail.selected.times;
+    tally.cover([timing.start, now].map(|time| time.clamp(*times.start(), *times.end())).into());
     // A span may stop in the middle of a packet, but a PSB never starts in one.
     let is_broken = error == PacketError::Invalid || segment.next.is_some();
     let read = if is_broken { packets.offset } else { segment.bytes.len() };
@@ -118,6 +121,8 @@ pub fn dump_packets(
     for (cause, has_gap) in [(Cause::Damage, damaged > 0), (Cause::LostData, is_truncated)] {
         if has_gap && is_selected(now) {
             *tally.gaps.entry(cause).or_default() += 1;
+        } else if has_gap {
+            early_gap.note(now, trail.thread_at(now), Some(cause), trail.selected);
         }
     }
 }

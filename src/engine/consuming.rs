@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::cache::CacheEntry;
 use super::decoder::Decoder;
@@ -99,6 +100,7 @@ impl Decoder<'_> {
             })
         };
         let (walked, (joiner, times)) = self.stages.stitch.time(pass)?;
+        self.recording.has_writes.fetch_or(walked.has_writes, Ordering::Relaxed);
         let mut stats = Stats::new(self, &walked)?;
         if !self.recording.capture.is_sampled() {
             stats.ledger.add_times(self, times.finish());
@@ -122,6 +124,7 @@ impl Decoder<'_> {
             plan,
             hindsight: learnt.hindsight,
             times: walked.times,
+            has_writes: walked.has_writes,
             checkpoints: learnt.checkpoints,
             lacks_lineage: learnt.lacks_lineage,
         });
@@ -161,6 +164,7 @@ impl Decoder<'_> {
         let (index, window) = (self.index(extra.1)?, &self.selection.selected.times);
         let pass = Pass::new(self, (&index.plan, Some(&index)), &self.selection, extra);
         let mut walked = index.plan.tally_heads(&self.recording.capture, &self.selection);
+        walked.has_writes = index.has_writes;
         for leg in index.checkpoints.legs(focus.unwrap_or(std::slice::from_ref(window))) {
             walked += pass.run(leg, deliver)?.0;
         }

@@ -1,6 +1,6 @@
 //! What every pass over one selection of a recording shares: the workers and their blocks.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -52,7 +52,7 @@ pub struct Decoder<'r> {
     pub stages: Stages,
     pub(super) chunk_size: usize,
     pub(super) draws_cpus: bool,
-    pub(super) only_managed: bool,
+    pub only_managed: bool,
     pub(super) progress: Progress<'r>,
     is_wanted: IsWanted<'r>,
     /// Once a pass has made it, or it has been read from the cache.
@@ -132,23 +132,37 @@ impl<'r> Decoder<'r> {
         (self.is_wanted)().then_some(()).ok_or_else(|| Error::Selection("abandoned".into()))
     }
 
-    /// One for all threads and CPUs during the selected time, unless this is that already.
-    pub fn widened(&self) -> Result<Option<Self>> {
-        let Selection { selected, .. } = &self.selection;
+    /// One like this, for all threads and CPUs during `times`.
+    fn for_everyone(&self, times: Option<RangeInclusive<u64>>, only_managed: bool) -> Result<Self> {
         let options = DecodeOptions {
             threads: Some(self.workers.count()),
             chunk_size: Some(self.chunk_size),
-            times: Some(selected.times.clone()),
+            times,
             show_plumbing: self.detail.plumbing,
             inlines: self.detail.inlines,
-            only_managed: self.only_managed,
+            only_managed,
             ..DecodeOptions::default()
         };
-        let widen = || {
-            let wide = Self::new(self.recording, &options, self.chunk_size, self.progress)?;
-            Ok(wide.with_index(&self.shared_index()).only_while(self.is_wanted))
-        };
+        let wide = Self::new(self.recording, &options, self.chunk_size, self.progress)?;
+        Ok(wide.with_index(&self.shared_index()).only_while(self.is_wanted))
+    }
+
+    /// One for all threads and CPUs during the selected time, unless this is that already.
+    pub fn widened(&self) -> Result<Option<Self>> {
+        let times = Some(self.selection.selected.times.clone());
+        let widen = || self.for_everyone(times, self.only_managed);
         (!self.selection.has_all_threads()).then(widen).transpose()
+    }
+
+    /// The same, with native frames too.
+    pub fn widened_to_all_frames(&self) -> Result<Option<Self>> {
+        let widen = || self.for_everyone(Some(self.selection.selected.times.clone()), false);
+        (self.only_managed || !self.selection.has_all_threads()).then(widen).transpose()
+    }
+
+    /// One for the whole recording.
+    pub fn unselective(&self) -> Result<Self> {
+        self.for_everyone(None, self.only_managed)
     }
 
     /// The time since the recording began to be opened.

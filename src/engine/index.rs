@@ -28,6 +28,7 @@ pub struct Index {
     pub hindsight: Hindsight,
     /// The first and last times in the trace.
     pub times: Option<(u64, u64)>,
+    pub has_writes: bool,
     pub checkpoints: Checkpoints,
     /// There are fibers, and the checkpoints do not say which is which.
     pub lacks_lineage: bool,

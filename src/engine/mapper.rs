@@ -1,14 +1,11 @@
 //! Has the workers map runs, and joins their results in order.
 
-use std::sync::atomic::Ordering;
-
 use rayon::ScopeFifo;
 
 use super::decoder::Decoder;
 use super::time_account::TimeAccount;
-use crate::calls::{Consumer, InlineExpander, ManagedFilter, Remark, Run};
+use crate::calls::{Consumer, InlineExpander, ManagedFilter, Run};
 use crate::error::Error;
-use crate::flow::Note;
 use crate::parallel::{Queue, Spares};
 use crate::stack::{Joiner, PendingRun, Slot};
 
@@ -75,9 +72,6 @@ impl<'s, C: Consumer> Mapper<'s, '_, '_, C> {
                 decoder.recording.capture.parameters.is_kernel_only,
             );
             let mut run = pending.build(consumer.needs().work, workspace.spent.take());
-            if run.remarks.iter().any(|it| matches!(it.2, Remark::Note(Note::Written(_)))) {
-                decoder.recording.has_writes.store(true, Ordering::Relaxed);
-            }
             let part = if decoder.only_managed {
                 consumer.map(&workspace.managed.narrow(&mut run))
             } else if decoder.detail.inlines {

@@ -8,6 +8,7 @@ use super::ledger::Ledger;
 use super::recording::Recording;
 use crate::error::{Error, Result};
 use crate::flow::{Cause, Tally};
+use crate::recording::Sample;
 
 /// What a decode covered. `--stats` writes these fields as JSON.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -33,6 +34,9 @@ pub struct Stats {
     pub(crate) requests_left_out: u64,
     /// Samples of any event.
     pub samples: u64,
+    /// Those of the next field's event.
+    #[serde(skip)]
+    pub(crate) main_samples: u64,
     /// Set if the recording has no trace: the event whose samples the stacks come from.
     pub sampled_event: Option<String>,
     /// Gaps from missing code, code that does not match the trace, unknown instructions or damaged trace.
@@ -81,10 +85,10 @@ impl Stats {
     pub(crate) fn new(decoder: &Decoder, tally: &Tally) -> Result<Self> {
         let is_outside =
             tally.times.is_none_or(|(start, end)| start == end) && tally.executed.instructions == 0;
-        if is_outside && decoder.selection.has_window() {
+        if is_outside && tally.gaps.is_empty() && decoder.selection.has_window() {
             return Err(Error::Selection(
-                "the recording has no trace in the selected time; --time takes seconds on perf's clock, \
-                 as a decode without it prints them"
+                "the recording has no trace in the selected time; choose one in which a thread ran. \
+                 --time takes seconds on perf's clock, as a decode without it prints them"
                     .into(),
             ));
         }
@@ -93,6 +97,9 @@ impl Stats {
         };
         let recording = decoder.recording;
         let (start_ns, end_ns) = tally.times.unwrap_or_default();
+        let is_main = |sample: &&Sample| {
+            Some(recording.capture.event_name(sample)) == recording.capture.main_event()
+        };
         let ledger = Ledger::new(decoder, tally);
         let stats = Self {
             trace_bytes: tally.trace_bytes,
@@ -103,6 +110,7 @@ impl Stats {
             slices: 0,
             thinning: None,
             samples: decoder.samples().count() as u64,
+            main_samples: decoder.samples().filter(is_main).count() as u64,
             sampled_event: recording.capture.main_event().map(String::from),
             errors: count(|cause| cause.is_error()),
             missing_code: count(|cause| matches!(cause, Cause::MissingCode(_))),

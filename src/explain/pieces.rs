@@ -43,8 +43,8 @@ impl<'a> Cutter<'a> {
             let Some([first, last]) = call.events else {
                 let before = |time| run.events.partition_point(|event| event.time < time);
                 let (from, to) = (before(call.start), before(call.end()));
-                let (began_earlier, ends) = (call.start < run.since, call.end() <= until);
-                let overlaps = call.start < until && run.since < call.end();
+                let (began_earlier, ends) = (call.start <= run.since, call.end() <= until);
+                let overlaps = call.start <= until && run.since < call.end();
                 return overlaps.then_some(Piece { index, from, to, began_earlier, ends });
             };
             let (began_earlier, ends) = (first.run < run.id, last.run == run.id);
@@ -64,5 +64,5 @@ impl<'a> Cutter<'a> {
 pub fn last_time(run: &Run) -> u64 {
     let remark = run.remarks.iter().rfind(|(.., remark)| remark.moves_track_on());
     let times = [run.events.last().map(|event| event.time), remark.map(|&(_, time, _)| time)];
-    times.into_iter().flatten().fold(run.since, u64::max)
+    times.into_iter().flatten().fold(run.since.max(run.filtered_until), u64::max)
 }

@@ -40,14 +40,7 @@ pub fn standouts(
     let step = profiled.profile.resolution;
     let rows = profiled.profile.summary().rows.into_iter();
     let requests = summarise(&profiled.requests.list, &recording.names());
-    let is_task = |row: &Row| {
-        requests.iter().any(|it| it.first.function.is_some() && it.first.name == row.function.name)
-    };
-    let of_row = |row: Row| {
-        // A task's calls last longer than its polls run.
-        let total = if is_task(&row) { u64::MAX } else { row.total.time };
-        judge(row.function, (row.durations, total), slower_than, step)
-    };
+    let of_row = |row: Row| judge(row.function, (row.durations, row.total.time), slower_than, step);
     let of_marked = |summary: &Summary| {
         let function = Function { kind: Kind::Function, ..Function::label(&summary.first.name) };
         judge(&function, (summary.durations.clone(), summary.total), slower_than, step)
@@ -85,7 +78,7 @@ fn judge(
         }
     }
     // The outer calls of a recursion hold the inner ones, and so only seem slow.
-    let is_recursive = sum / 3 > total / 2;
+    let is_recursive = sum / 3 > total.saturating_add(durations.in_pieces) / 2;
     let is_function = matches!(function.kind, Kind::Function | Kind::Inline);
     let is_users = is_own_function(&function.name, &function.file);
     let has_a_norm = slower_than.is_some() || (durations.count() >= LEAST_CALLS && !is_recursive);

@@ -187,7 +187,10 @@ pub fn slow_call(
     let request = call.request_in(&explanation.requests);
     let title = match request {
         Some(request) => request_title(request, names),
-        None => format!("{number}on {track}"),
+        None => match call.last_stint.filter(|last| last.track != call.track) {
+            Some(last) => format!("from {track}, returning on {}", names.of_track(last.track)),
+            None => format!("{number}on {track}"),
+        },
     };
     let mut lines =
         vec![format!("{rank}{}: {title}, at {} s", duration(call.duration), seconds(call.start))];

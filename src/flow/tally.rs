@@ -46,6 +46,8 @@ pub struct Tally {
     pub undecoded_bytes: FxHashMap<Cause, u64>,
     pub gaps: FxHashMap<Cause, u64>,
     pub doubts: FxHashMap<Doubt, u64>,
+    /// It met a value from PTWRITE or its emulation, selected or not.
+    pub has_writes: bool,
     /// The first and last times at which something was seen.
     pub times: Option<(u64, u64)>,
 }
@@ -78,6 +80,7 @@ impl AddAssign for Tally {
             *self.undecoded_bytes.entry(cause).or_default() += bytes;
         }
         self.guest_bytes += other.guest_bytes;
+        self.has_writes |= other.has_writes;
         for (doubt, count) in other.doubts {
             *self.doubts.entry(doubt).or_default() += count;
         }

@@ -282,6 +282,8 @@ impl Images {
             (_, Some(binary)) => {
                 (binary.name(offset), binary.elf.address(offset).unwrap_or(offset))
             }
+            // All that no symbol covers is one function, whose start means nothing.
+            (Image::Kernel, _) if offset == 0 => return "[kernel]".into(),
             (Image::Kernel, _) => (self.kernel.name(offset), start.kernel_address()),
             (Image::Jit, _) => return self.jit.name(offset),
             (Image::Generated(symbol), _) => return symbol.name.clone(),

@@ -25,6 +25,15 @@ impl Images {
             || binary.indirect().names_of(function.offset()).any(|ifunc| ifunc == query)
     }
 
+    /// The same for a function of which only the name is at hand.
+    pub fn may_mean(&self, query: &str, name: &str) -> bool {
+        let is_body_of = |owner: &str| {
+            closeness(query, owner).is_some()
+                && self.binaries().any(|binary| binary.is_replaced_by_closure(owner) == Some(true))
+        };
+        closeness(query, name).is_some() || owner_of_closure(name).is_some_and(is_body_of)
+    }
+
     /// The same for a copy that was inlined somewhere in `image`.
     pub fn is_inlined_named(&self, query: &str, name: &str, image: ImageId) -> bool {
         match self.binary(image) {

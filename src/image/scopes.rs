@@ -25,6 +25,7 @@ pub struct InlineScope {
     pub image: ImageId,
     pub name: String,
     pub call_site: Option<SourceLine>,
+    pub is_from_system_header: bool,
 }
 
 #[derive(Default)]
@@ -52,7 +53,9 @@ impl Scopes {
             &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
         *ids.entry(key).or_insert_with(|| {
             let (name, call_site) = (inlined.name(), inlined.call_site());
-            scopes.push(InlineScope { parent, image: function.image(), name, call_site });
+            let (image, is_from_system_header) =
+                (function.image(), inlined.is_from_system_header());
+            scopes.push(InlineScope { parent, image, name, call_site, is_from_system_header });
             ScopeId(scopes.len() as u32)
         })
     }

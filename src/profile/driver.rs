@@ -16,7 +16,7 @@ use crate::engine::{
 };
 use crate::error::{Error, Result};
 use crate::recording::event_names::{self, measures_time};
-use crate::requests::{Requests, requests_if_any};
+use crate::requests::{AllRequests, Requests};
 use crate::waits::Waits;
 
 #[derive(Clone, Copy, Default)]
@@ -92,7 +92,11 @@ impl Recording {
         let finish =
             || Profile { resolution: self.timer_resolution(), is_sampled, ..builder.finish() };
         let mut profile = decoder.stages.join.time(finish);
-        let mut requests = if on_cpu { Requests::default() } else { requests_if_any(&decoder)? };
+        let mut requests = if on_cpu {
+            Requests::default()
+        } else {
+            AllRequests::default().selected_by(&decoder)?
+        };
         if !requests.list.is_empty() {
             count_tasks(&mut profile, &requests.list, &functions, by_thread);
         }

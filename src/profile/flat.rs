@@ -87,7 +87,7 @@ impl<'a> FlatFolder<'a> {
         workspace.rows.resize_with(workspace.rows.len().max(1), Row::default);
         for call in run.parked_calls() {
             let key = (thread, self.functions.id_of(call.function));
-            workspace.by_thread.entry(key).or_default().record(call.duration());
+            workspace.by_thread.entry(key).or_default().record_in_pieces(call.duration());
         }
         let (mut next, work) = (0, run.work.as_deref().unwrap_or_default());
         while let Some(index) =

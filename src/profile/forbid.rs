@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use super::model::Profile;
-use crate::image::query::closeness;
 use crate::image::{Images, Presence};
 
 #[derive(Clone)]
@@ -34,7 +33,7 @@ impl Rule {
     pub fn doubt(&self, profile: &Profile, images: &Images) -> Option<String> {
         let inner = &self.inner;
         let has_run =
-            profile.functions.iter().any(|function| closeness(inner, &function.name).is_some());
+            profile.functions.iter().any(|function| images.may_mean(inner, &function.name));
         // Labels, and functions that are named by their address, have no symbol.
         let is_made_up = inner.starts_with('[') || inner.contains("+0x");
         let reason = if images.is_indirect(inner) {
@@ -68,12 +67,9 @@ pub struct Violation<'p> {
 
 impl Profile {
     /// The most frequent first. `None` if the outer function never ran, so that nothing was checked.
-    pub fn violations(&self, rule: &Rule) -> Option<Vec<Violation<'_>>> {
+    pub fn violations(&self, rule: &Rule, images: &Images) -> Option<Vec<Violation<'_>>> {
         let named = |query: &str| -> Vec<bool> {
-            self.functions
-                .iter()
-                .map(|function| closeness(query, &function.name).is_some())
-                .collect()
+            self.functions.iter().map(|function| images.may_mean(query, &function.name)).collect()
         };
         let (is_outer, is_inner) = (named(&rule.outer), named(&rule.inner));
         let mut violations = Vec::new();

@@ -80,7 +80,7 @@ impl<'a> Functions<'a> {
 
     pub fn id_of_thread(&self, thread: ThreadId) -> FunctionId {
         let track = self.names.of_track(Track::Thread(thread));
-        let name = format!("{} {}", track.thread, track.tid);
+        let name = track.to_string();
         let kind = Kind::Thread { pid: track.pid, tid: track.tid };
         self.intern(Function { kind, ..Function::label(&name) })
     }

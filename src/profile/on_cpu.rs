@@ -17,8 +17,8 @@ pub struct OnCpuClocks(BTreeMap<Track, Vec<Stop>>);
 impl OnCpuClocks {
     pub fn new(waits: &Waits) -> Self {
         let mut clocks = BTreeMap::<Track, Vec<Stop>>::new();
-        for wait in waits.all() {
-            let stops = clocks.entry(Track::Thread(wait.thread)).or_default();
+        for (thread, wait) in waits.absences() {
+            let stops = clocks.entry(Track::Thread(thread)).or_default();
             let before = stops.last().map_or(0, |last| last.before + (last.end - last.start));
             stops.push(Stop { start: wait.start, end: wait.end, before });
         }

@@ -24,9 +24,9 @@ pub fn count_tasks(
         let thread = by_thread.then(|| place(functions.id_of_thread(thread))).flatten();
         let Some(function) = place(functions.id_of(function)) else { continue };
         let (calls, durations) = rows.entry((thread, function)).or_default();
-        *calls += 1;
+        *calls += u64::from(!task.pieces[0].is_outside);
         if task.is_whole() {
-            durations.record(task.duration());
+            durations.record_in_pieces(task.duration());
         }
     }
     let is_task = |function: FunctionId| rows.keys().any(|key| key.1 == function);

@@ -12,11 +12,11 @@ use super::functions::Functions;
 use super::model::Profile;
 use super::summary::SortKey;
 use super::tree::Cost;
-use crate::calls::{Histogram, Label, Name, Track};
+use crate::calls::{Histogram, Label, Name, Track, is_managed};
 use crate::engine::{Decoder, Stats};
 use crate::error::Result;
 use crate::recording::ThreadId;
-use crate::waits::{Evidence, Party, Wait, WaitKind, Waits};
+use crate::waits::{Evidence, Party, StackId, Wait, WaitKind, Waits};
 
 #[derive(Clone, Default, Serialize)]
 pub struct Sum {
@@ -133,7 +133,22 @@ impl<'d, 'r> Waiting<'d, 'r> {
             let cpu = || self.waits.cpus(wait).map(|(left, _)| left);
             selection.selected.threads[wait.thread.0 as usize]
                 && (!selection.has_cpus() || selection.has_cpu(cpu()))
+                && (!self.decoder.only_managed
+                    || self.stack(wait.stack).iter().any(|it| it.is_function()))
         })
+    }
+
+    /// The frames that were asked for, outermost first.
+    fn stack(&self, id: StackId) -> Vec<Name> {
+        let Decoder { only_managed, recording, .. } = self.decoder;
+        let mut stack = self.waits.stack(id);
+        stack.retain(|&name| !only_managed || is_managed(name, &recording.images));
+        stack
+    }
+
+    fn own_frame(&self, id: StackId) -> Option<Name> {
+        let managed = || self.stack(id).into_iter().rfind(|name| name.is_function());
+        self.decoder.only_managed.then(managed).flatten().or(self.waits.own_frame(id))
     }
 
     /// Nothing but the waits, each under its stack.
@@ -152,7 +167,7 @@ impl<'d, 'r> Waiting<'d, 'r> {
         }
         for ((thread, stack, is_preempted), time) in sums {
             let label = Name::from(Label::off_cpu(is_preempted));
-            let chain = self.waits.stack(stack).into_iter().chain([label]);
+            let chain = self.stack(stack).into_iter().chain([label]);
             builder.add_chain(thread, chain, Cost { time, ..Cost::default() });
         }
         let (resolution, is_sampled) =
@@ -200,7 +215,7 @@ impl<'d, 'r> Waiting<'d, 'r> {
         }
 
         let (mut places, mut wakers, mut threads) = (Rows::new(), Rows::new(), Rows::new());
-        let function = |stack| Some(self.waits.names().of(self.waits.own_frame(stack)?));
+        let function = |stack| Some(self.waits.names().of(self.own_frame(stack)?));
         for ((thread, stack, kind, waker), waits) in alike {
             let (party, waker_stack) = waker.unwrap_or((Party::Unknown, None));
             let waker = Waker { who: self.who(party), function: waker_stack.and_then(function) };

@@ -22,15 +22,18 @@ use crate::image::Location;
 use crate::recording::{Branches, PollHit};
 use crate::units::counted;
 
+pub(super) fn may_have_requests(Recording { has_writes, capture, .. }: &Recording) -> bool {
+    has_writes.load(Ordering::Relaxed) || !capture.history.polls.is_empty()
+}
+
 /// For after a pass of `decoder`. It makes no other, unless there may be something to find.
 pub fn requests_if_any(decoder: &Decoder) -> Result<Requests> {
-    let Recording { has_writes, capture, .. } = decoder.recording;
-    let may_have = has_writes.load(Ordering::Relaxed) || !capture.history.polls.is_empty();
+    let may_have = may_have_requests(decoder.recording);
     Ok(if may_have { find_requests(decoder)?.0 } else { Requests::default() })
 }
 
 /// Those that ran on any of the selected threads and CPUs, with all their pieces. Positions are
-/// those of [`Decoder::widened`].
+/// those of [`Decoder::widened`]. Only the selected time is read, so waits across its edges are missing.
 pub fn find_requests(decoder: &Decoder) -> Result<(Requests, Stats)> {
     let (recording, mut found) = (decoder.recording, Requests::default());
     let (names, step) = (recording.names(), recording.timer_resolution());
@@ -130,7 +133,7 @@ fn note_gaps(list: &mut [Request], gaps: &BTreeMap<Track, Vec<Range<u64>>>, name
     }
 }
 
-fn is_selected(decoder: &Decoder, track: Track, time: u64) -> bool {
+pub(super) fn is_selected(decoder: &Decoder, track: Track, time: u64) -> bool {
     let (Track::Thread(thread), selection) = (track, &decoder.selection) else { return false };
     let stay = decoder.recording.capture.history.schedule.stays_from(thread, time).first();
     selection.selected.threads[thread.0 as usize] && selection.has_cpu(stay.and_then(|it| it.cpu))

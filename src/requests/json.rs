@@ -41,7 +41,7 @@ impl Request {
             "waiting_ns": self.waiting_time(),
             "whole": self.is_whole(),
             "end_inferred": self.is_end_inferred,
-            "pieces": Vec::from_iter(self.pieces.iter().map(piece)),
+            "pieces": Vec::from_iter(self.selected_pieces().map(piece)),
             "instants": Vec::from_iter(self.instants.iter().map(instant)),
         })
     }

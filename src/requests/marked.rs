@@ -73,7 +73,8 @@ pub fn add_marked(
 }
 
 fn piece_at(track: Track, time: u64) -> Piece {
-    Piece { track, times: time..time, events: None, is_inferred: false, waited_at: None }
+    let (events, is_inferred, is_outside, waited_at) = Default::default();
+    Piece { track, times: time..time, events, is_inferred, is_outside, waited_at }
 }
 
 impl Assembly<'_> {

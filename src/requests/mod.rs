@@ -19,8 +19,10 @@ mod polls;
 mod state_machine;
 mod summary;
 mod tasks;
+mod window;
 
 pub use finder::{find_requests, requests_if_any};
 pub use model::{Await, Piece, Request, Requests};
 pub use state_machine::StateMachine;
 pub use summary::{Summary, summarise};
+pub use window::AllRequests;

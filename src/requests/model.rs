@@ -46,6 +46,8 @@ pub struct Piece {
     pub events: Option<[Position; 2]>,
     /// No marker says when the thread took the request up, so its start is a guess.
     pub is_inferred: bool,
+    /// It lies beyond the selected time, and only marks where a wait reaches the edge of that.
+    pub is_outside: bool,
     /// Where the request waited before it. `None` for the first.
     pub waited_at: Option<Arc<Await>>,
 }
@@ -97,6 +99,10 @@ impl Request {
 
     pub fn last(&self) -> &Piece {
         &self.pieces[self.pieces.len() - 1]
+    }
+
+    pub fn selected_pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.pieces.iter().filter(|piece| !piece.is_outside)
     }
 
     pub fn is_whole(&self) -> bool {

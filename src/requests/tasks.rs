@@ -124,6 +124,7 @@ fn string_together(tasks: &mut Vec<Request>, polls: &[Sighting], polled: &Polled
             times: poll.times.clone(),
             events: Some(poll.events),
             is_inferred: false,
+            is_outside: false,
             waited_at: None,
         };
         let index = earlier.map_or(tasks.len(), |(index, _)| index);

@@ -13,13 +13,13 @@ use super::request_tracks::RequestTracks;
 use super::scheduling::{Scheduling, Shown};
 use super::seams::settle;
 use super::shape::Shape;
+use super::subject_times::times_of;
 use super::thinning::Thinner;
 use super::writer::Writer;
-use crate::calls::{CallFilter, Track};
+use crate::calls::{CallFilter, Subjects, Track};
 use crate::engine::{DEFAULT_CHUNK_SIZE, DecodeOptions, Decoder, Halt, Recording, Stats};
 use crate::error::Result;
 use crate::recording::{History, Schedule};
-use crate::requests::requests_if_any;
 use crate::stack::Joiner;
 use crate::waits::{Extent, Waits};
 
@@ -43,6 +43,12 @@ pub fn write_timeline(
     focus: Option<&[RangeInclusive<u64>]>,
     path: &Path,
 ) -> Result<Stats> {
+    if let Some(spans @ Subjects::Between(..)) = &shape.subjects
+        && decoder.selection.cuts_tracks()
+    {
+        let subjects = Some(Subjects::During(times_of(spans, decoder)?));
+        return write_timeline(decoder, &Shape { subjects, ..shape.clone() }, focus, path);
+    }
     let names = decoder.recording.names();
     let mut output = decoder.recording.create_output(path)?;
     // What is written as it comes must be final: in order for a threshold, and shallow enough for
@@ -171,7 +177,7 @@ fn finish(
     let shown = shape.subjects.is_some().then(|| take_shown(&mut tracks, &history.schedule));
     let extent = shown.as_ref().and_then(extent_of);
     let mut scheduling = Scheduling::new(&waits, shown, shape.min_duration);
-    let mut found = requests_if_any(decoder)?;
+    let mut found = shape.requests.selected_by(decoder)?;
     stats.warnings.append(&mut found.warnings);
     let mut requests = RequestTracks::new(found, shape, &decoder.recording.names());
     if let Some(budget) = shape.max_slices {

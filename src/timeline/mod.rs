@@ -20,6 +20,7 @@ mod shape;
 mod sieve;
 mod slices;
 mod spreading;
+mod subject_times;
 mod thinning;
 mod writer;
 

@@ -118,7 +118,9 @@ fn put_request(encoder: &mut Encoder, id: u64, request: &Request) {
         let thread = names.of_track(*track);
         let doubt = if piece.is_inferred { " (start inferred)" } else { "" };
         let name = format!("on {thread}{doubt}");
-        put_part(times.clone(), &name, &[("tid", Argument::Count(thread.tid.into()))]);
+        if !piece.is_outside {
+            put_part(times.clone(), &name, &[("tid", Argument::Count(thread.tid.into()))]);
+        }
         if let Some((place, times)) = waits.next() {
             put_part(times, &place.describe(|name| names.of(name).to_string()), &[]);
         }

@@ -32,6 +32,7 @@ pub struct Scheduling<'a> {
 /// A guess at a timer says no more than the call's name does.
 fn marked(wait: &Wait) -> Option<Wakeup> {
     wait.wakeup.filter(|wakeup| match wakeup.waker {
+        _ if wakeup.is_outside => false,
         Party::Thread(_) | Party::Untraced(_) => true,
         Party::Timer | Party::Interrupt => wakeup.evidence == Evidence::Seen,
         Party::Idle | Party::Unknown => false,
@@ -131,7 +132,8 @@ impl<'a> Scheduling<'a> {
                         if is_preempted { ThreadState::Runnable } else { ThreadState::Blocked };
                     encoder.put_departure(wait.start, cpu, track, state);
                     cpu = self.waits.cpus(wait).map_or(cpu, |(_, next)| next);
-                    if let Some(Wakeup { time, waker, .. }) = wait.wakeup {
+                    let has_come = |wakeup: &Wakeup| !wakeup.is_outside || wakeup.time < wait.end;
+                    if let Some(Wakeup { time, waker, .. }) = wait.wakeup.filter(has_come) {
                         encoder.put_wakeup(time, cpu, track, waker.thread().map(Track::Thread));
                     }
                     encoder.put_arrival(wait.end, cpu, track);

@@ -1,6 +1,7 @@
 //! What a timeline leaves out, and what it adds to each slice.
 
 use crate::calls::Subjects;
+use crate::requests::AllRequests;
 
 #[derive(Clone, Default)]
 pub struct Shape {
@@ -14,4 +15,6 @@ pub struct Shape {
     pub source: bool,
     /// Whether calls that share a timestamp are drawn with a length.
     pub spreads: bool,
+    /// Shared by its copies, which must be for one recording.
+    pub requests: AllRequests,
 }

@@ -252,6 +252,7 @@ impl<'a> Deduction<'a> {
         let place = |call: &Suspect| stacks[call.stack].own_frame;
         is_sure(&|_| true).then(|| Wakeup {
             time: best.start.midpoint(best.end).clamp(wait.start, wait.end),
+            is_outside: false,
             waker: Party::Thread(best.thread),
             evidence: Evidence::Likely,
             stack: is_sure(&|call| place(call) == place(best)).then_some(best.stack),

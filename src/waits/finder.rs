@@ -32,6 +32,7 @@ impl Consumer for Finder {
 
 impl<'r> Waits<'r> {
     /// Those of all threads and CPUs within the selected time, since any of them may be a waker.
+    /// Their stacks have native frames too, which tell the kind of a wait.
     /// With `focus`, only waits that end within those times are sure to be found.
     pub fn find(decoder: &Decoder<'r>, focus: Option<&[RangeInclusive<u64>]>) -> Result<Self> {
         Ok(Self::find_with_stats(decoder, focus)?.0)
@@ -41,7 +42,7 @@ impl<'r> Waits<'r> {
         decoder: &Decoder<'r>,
         focus: Option<&[RangeInclusive<u64>]>,
     ) -> Result<(Self, Stats)> {
-        let widened = decoder.widened()?;
+        let widened = decoder.widened_to_all_frames()?;
         let extent = if focus.is_some() { Extent::WithCallers } else { Extent::WithFrames };
         Self::consume(widened.as_ref().unwrap_or(decoder), focus, extent)
     }

@@ -17,6 +17,6 @@ mod wakers;
 
 pub use purpose::WaitKind;
 pub use sketch::{Extent, Sketch};
-pub use stacks::{is_own_frame, is_own_function};
+pub use stacks::{StackId, is_own_frame, is_own_function};
 pub use table::Waits;
 pub use wait::{Evidence, Party, Wait, Wakeup};

@@ -35,7 +35,12 @@ pub(super) struct Stacks<'r> {
 fn read(name: Name, names: &Names, images: &Images) -> (Owner, Purpose) {
     let image = match name.subject() {
         Subject::Function(start) => start.image(),
-        Subject::Label(Label::Inlined(scope)) => images.scopes.get(scope).image,
+        Subject::Label(Label::Inlined(scope)) => match images.scopes.get(scope) {
+            scope if scope.is_from_system_header && !scope.name.starts_with("std::") => {
+                return (Owner::Library, Purpose::UNKNOWN);
+            }
+            scope => scope.image,
+        },
         Subject::Label(_) => ImageId::KERNEL,
     };
     let file = (image != ImageId::KERNEL).then(|| images.file_name(image));

@@ -25,6 +25,8 @@ pub struct Waits<'r> {
     stacks: Stacks<'r>,
     /// By thread, and then in time order.
     waits: Vec<Wait>,
+    /// When each CPU's idle thread was off it, which is no wait.
+    idle_absences: Vec<(ThreadId, Range<u64>)>,
     pub threads: BTreeMap<ThreadId, Presence>,
 }
 
@@ -37,22 +39,36 @@ impl<'r> Waits<'r> {
     ) -> Self {
         let history = &recording.capture.history;
         let mut stacks = Stacks::new(recording.names(), &recording.images);
-        let lives: BTreeMap<ThreadId, Life> = sketches
+        let (lives, idle): (BTreeMap<ThreadId, Life>, _) = sketches
             .filter_map(|(track, sketches)| match track {
-                Track::Thread(thread) if history.tasks[thread].idle_on.is_none() => {
-                    Some((thread, Life::of(sketches, &mut stacks)?))
-                }
-                _ => None,
+                Track::Thread(thread) => Some((thread, Life::of(sketches, &mut stacks)?)),
+                Track::Cpu(_) => None,
             })
-            .collect();
+            .partition(|&(thread, _)| history.tasks[thread].idle_on.is_none());
+        let absences = |(thread, life): (ThreadId, Life)| {
+            life.absences.into_iter().map(move |(it, _)| (thread, it.start..it.end))
+        };
+        let idle_absences = idle.into_iter().flat_map(absences).collect();
         let waits = Wakers { history, stacks: &stacks, lives: &lives }.waits(has_all_threads);
         let presence = |(thread, Life { times, gaps, .. })| (thread, Presence { times, gaps });
-        Self { history, stacks, waits, threads: lives.into_iter().map(presence).collect() }
+        Self {
+            history,
+            stacks,
+            waits,
+            idle_absences,
+            threads: lives.into_iter().map(presence).collect(),
+        }
     }
 
     /// By thread, and then in time order.
     pub fn all(&self) -> &[Wait] {
         &self.waits
+    }
+
+    /// All time off a CPU, that of idle threads too. Each thread's is in order.
+    pub fn absences(&self) -> impl Iterator<Item = (ThreadId, Range<u64>)> {
+        let waits = self.waits.iter().map(|wait| (wait.thread, wait.start..wait.end));
+        waits.chain(self.idle_absences.iter().cloned())
     }
 
     /// Those that overlap `times`, uncut and in order.

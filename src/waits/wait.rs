@@ -58,6 +58,8 @@ impl Evidence {
 pub struct Wakeup {
     /// Within the wait.
     pub time: u64,
+    /// It came before or after the selected time, whose edge `time` is.
+    pub is_outside: bool,
     pub waker: Party,
     pub evidence: Evidence,
     /// The waker's, in the system call that did it.

@@ -1,6 +1,7 @@
 //! Gives each wait its wakeup: the one that the kernel reported, or else a deduced one.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::cpu_users::{arrival, stays_around};
 use super::deduction::{Case, Deduction, Suspect};
@@ -44,14 +45,20 @@ impl Wakers<'_> {
                 };
                 let mut wait = Wait { thread, start, end, kind, stack, wakeup: None };
                 if !is_preempted {
-                    wait.wakeup = self.reported(&wait, earliest);
+                    wait.wakeup = self.reported(&wait, earliest, &life.times);
                 }
                 match kind {
                     _ if wait.wakeup.is_some() || is_cut => {}
                     WaitKind::Preempted | WaitKind::Disk | WaitKind::Fault => {}
                     WaitKind::Sleep => {
                         let (waker, evidence) = (Party::Timer, Evidence::Likely);
-                        wait.wakeup = Some(Wakeup { time: end, waker, evidence, stack: None });
+                        wait.wakeup = Some(Wakeup {
+                            time: end,
+                            is_outside: false,
+                            waker,
+                            evidence,
+                            stack: None,
+                        });
                     }
                     _ if may_deduce && self.lives.len() > 1 => {
                         open.push(waits.len());
@@ -72,16 +79,19 @@ impl Wakers<'_> {
         waits
     }
 
-    /// `earliest` is the end of the thread's last wait.
-    fn reported(&self, wait: &Wait, earliest: u64) -> Option<Wakeup> {
+    /// `earliest` is the end of the thread's last wait, and `selected` is all that its track covers.
+    fn reported(&self, wait: &Wait, earliest: u64, selected: &Range<u64>) -> Option<Wakeup> {
         let wakeups = Some(&self.history.wakeups).filter(|wakeups| !wakeups.is_empty())?;
         let is_near = |stay_time: u64, time: u64| stay_time.abs_diff(time) <= SLACK_NS;
         let (mut from, mut to) = (wait.start.saturating_sub(SLACK_NS).max(earliest), wait.end);
         if let Some((before, after)) = stays_around(self.history, wait) {
-            if is_near(before.times.end, wait.start) {
+            let is_between = before.times.end <= wait.start.saturating_add(SLACK_NS)
+                && wait.end <= after.times.start.saturating_add(SLACK_NS);
+            if is_near(before.times.end, wait.start) || (is_between && wait.start == selected.start)
+            {
                 from = before.times.end.saturating_sub(SLACK_NS).max(before.times.start);
             }
-            if is_near(after.times.start, wait.end) {
+            if is_near(after.times.start, wait.end) || (is_between && wait.end == selected.end) {
                 to = after.times.start;
             }
         }
@@ -104,7 +114,9 @@ impl Wakers<'_> {
             }
             Origin::Unknown => (Party::Unknown, Evidence::Seen, None),
         };
-        Some(Wakeup { time: reported.time.clamp(wait.start, wait.end), waker, evidence, stack })
+        let time = reported.time.clamp(wait.start, wait.end);
+        let is_outside = time != reported.time && [selected.start, selected.end].contains(&time);
+        Some(Wakeup { time, is_outside, waker, evidence, stack })
     }
 
     /// That of the system call which the thread was in. One that exits stays in its last.

@@ -56,11 +56,13 @@ fn inlined_functions_get_their_frames_from_the_deoptimisation_on() {
          tip </serve>; tip @back; pgd"
     ));
     assert_eq!(deepest_stack(&sample), "serve;route;handle;slow 1");
-    for flags in ["--json", "--json --chunk-size 1"] {
+    for flags in ["--json", "--json --chunk-size 1", "--json --chunk-size 1 --frames managed"] {
         let explained = sample.run(&format!("explain handle {flags}")).succeeds().stdout;
         let explained: Value = serde_json::from_str(&explained).unwrap();
         assert_eq!([&explained["calls"], &explained["cut_calls"]], [1, 0]);
         let call = &explained["slowest"][0];
+        let parts = call["time_ns"].as_object().unwrap().values();
+        assert_eq!(call["duration_ns"], parts.map(|time| time.as_u64().unwrap()).sum::<u64>());
         assert!(call["time_ns"]["callees"].as_u64().unwrap() > 50_000, "{call}");
     }
 }

@@ -50,3 +50,4 @@ mod verdicts;
 mod view;
 mod view_page;
 mod wakers;
+mod windows;

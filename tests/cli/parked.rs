@@ -83,3 +83,15 @@ fn time_on_the_cpu_leaves_parked_calls_out_even_if_no_thread_waited() {
     assert_eq!(json(&sample, &format!("{report} --waits"))["waits"], 0);
     assert!(timed(" --on-cpu") < timed(""));
 }
+
+#[test]
+fn a_call_that_parks_for_long_stands_out_and_chunks_change_nothing() {
+    let sample = Sample::unpack("goroutines");
+    let standouts = json(&sample, "explain --json --top 999");
+    let mut functions = standouts["functions"].as_array().unwrap().iter();
+    assert!(functions.any(|it| it["function"] == "main.send"), "{standouts:#}");
+    let explained = |size: &str| {
+        json(&sample, &format!("explain main.send --json --top 30 --chunk-size {size}"))
+    };
+    assert_eq!(explained("1")["slowest"], explained("1G")["slowest"]);
+}

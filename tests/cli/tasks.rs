@@ -89,3 +89,14 @@ fn the_polls_of_another_async_function_are_called_polls() {
     let text = Sample::unpack("tasks").run("explain serve_queries").succeeds().stdout;
     assert!(text.contains("each call is one poll"), "{text}");
 }
+
+#[test]
+fn rules_and_diffs_take_an_async_functions_own_name() {
+    let sample = Sample::unpack("tasks");
+    sample.run("report --forbid handle_request:render").fails(3, "render ran under handle_request");
+    sample.run("report --format json -o saved.json").succeeds();
+    for sides in ["perf.data perf.data", "saved.json saved.json"] {
+        let run = sample.run(&format!("diff {sides} --function handle_request")).succeeds();
+        assert!(run.stdout.contains("handle_request::{{closure}}"), "{}", run.stdout);
+    }
+}

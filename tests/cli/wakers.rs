@@ -280,3 +280,22 @@ fn a_sampled_call_goes_on_through_its_waits_which_a_report_leaves_out() {
     assert!(report(&sample, "--waits")["blocked_ns"].as_u64() > Some(90_000_000));
     assert!(!sample.run("report").succeeds().stdout.contains("off-CPU"));
 }
+
+#[test]
+fn an_inlined_function_of_the_library_is_not_where_a_thread_waited() {
+    let waits = report(&Sample::unpack("waits"), "--waits --inlines");
+    assert_eq!(row(&waits["places"], "function", "take_job")["waits"], 5);
+}
+
+#[test]
+fn time_on_the_cpu_has_none_of_the_idle_threads_absences() {
+    let script =
+        "cpu 0; thread 0 0; in; psb; pge top; pgd; out preempted; thread 100; in; wait 9000
+        out; thread 0 0; in; pge top; pgd";
+    let sample = Sample::build_with_kernel("main: ret", "top: sysretq", script);
+    let has_absences = |flags: &str| {
+        let report = report(&sample, flags);
+        rows(&report["functions"]).any(|it| it["name"].as_str().unwrap().starts_with("[off-CPU"))
+    };
+    assert_eq!([has_absences(""), has_absences("--on-cpu")], [true, false]);
+}

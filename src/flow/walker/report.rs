@@ -4,7 +4,7 @@
 //! branches get through only within the selection.
 
 use super::state::{State, Walker, WindowPhase};
-use crate::flow::event::{Branch, BranchKind, Cause, Event, Place};
+use crate::flow::event::{Branch, BranchKind, Cause, Event, Note, Place};
 use crate::flow::mapped::MappedBlock;
 use crate::flow::sink::FlowSink;
 use crate::flow::tally::Doubt;
@@ -14,6 +14,12 @@ impl<'code, S: FlowSink<'code>> Walker<'_, 'code, S> {
     pub(super) fn emit(&mut self, event: Event) {
         self.selected_time();
         self.report_count();
+        if matches!(
+            event,
+            Event::WriteBegins | Event::WrittenBy(..) | Event::Note(Note::Written(_))
+        ) {
+            self.tally.has_writes = true;
+        }
         self.sink.event(self.now, event);
     }
 

@@ -51,6 +51,16 @@ impl Inlined<'_> {
         name.map_or_else(|| "[inlined]".into(), |name| demangle(name.as_bytes()))
     }
 
+    /// Whether its source is a header of the C or C++ library. Some of those have no namespace here.
+    pub fn is_from_system_header(&self) -> bool {
+        let file = self.frame.location.as_ref().and_then(|location| location.file);
+        file.is_some_and(|file| {
+            file.contains("/include/c++/")
+                || file.contains("/include/bits/")
+                || file.contains("-gnu/bits/")
+        })
+    }
+
     pub fn call_site(&self) -> Option<SourceLine> {
         line_of(self.caller)
     }

@@ -14,6 +14,12 @@ pub struct Report {
     version: u64,
     pub sampled: bool,
     pub event: Option<String>,
+    /// The flags that change what a function is charged with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<String>,
+    /// It is of some threads, CPUs or times only.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub selected: bool,
     pub resolution_ns: Option<u64>,
     pub total: Amounts,
     pub functions: Vec<Function>,
@@ -144,6 +150,8 @@ impl Report {
             version: VERSION,
             sampled: profile.is_sampled,
             event: profile.event.clone(),
+            flags: Vec::new(),
+            selected: false,
             resolution_ns: profile.resolution,
             total: Amounts::new(profile, whole.cost),
             functions: functions(whole),
@@ -157,6 +165,10 @@ impl Report {
 
     pub fn with_requests(self, requests: Vec<serde_json::Value>) -> Self {
         Self { requests, ..self }
+    }
+
+    pub fn with_method(self, flags: Vec<String>, selected: bool) -> Self {
+        Self { flags, selected, ..self }
     }
 
     /// Adds how far it can be trusted.

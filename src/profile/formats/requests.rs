@@ -86,7 +86,7 @@ pub fn list_table(list: &[Request], names: &Names, top: usize, style: NameStyle)
             seconds(request.start()),
             duration(request.duration()),
             duration(request.waiting_time()),
-            grouped(request.pieces.len() as u64),
+            grouped(request.selected_pieces().count() as u64),
             request.spell_id(),
             printable(&text),
         ]);
