@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::frames::{Charges, Frames};
 use super::tally::{EdgeCost, Elsewhere, Tally};
-use crate::calls::{Consumer, FrameEvent, KeyCache, Label, Needs, Run, Subject};
+use crate::calls::{Category, Consumer, FrameEvent, KeyCache, Label, Needs, Run, Subject};
 use crate::flow::{EdgeId, Step, Watch, Watched};
 use crate::image::{Images, Location};
 use crate::parallel::Spares;
@@ -93,6 +93,12 @@ impl<'a> Counter<'a> {
         for &event in events {
             if event.is_begin() {
                 frames.begin(event.time, workspace.places.get_or(event.key, || self.place(event)));
+                if event.is_begin_of(Category::Inferred)
+                    && let Some(Subject::Function(function)) =
+                        event.begins().map(|it| it.0.subject())
+                {
+                    frames.step(None, function);
+                }
             } else {
                 frames.end(event.time, &mut workspace.costs);
             }
@@ -116,7 +122,7 @@ impl<'a> Counter<'a> {
         let in_frame = |step: &Step| Some((step.edge, workspace.functions[step.edge as usize]?));
         if let Some((last, function)) = steps.iter().rev().find_map(in_frame) {
             let first = steps.iter().find_map(in_frame).map_or(last, |(first, _)| first);
-            frames.step([first, last], function);
+            frames.step(Some([first, last]), function);
         }
     }
 

@@ -3,6 +3,9 @@
 //! A frame learns its function from its first step, so a frame that is not watched needs no look-up,
 //! and one that began before the events at hand is like any other. When a frame ends within another
 //! of its function, its time is taken back from that one's call, so that recursion counts once.
+//!
+//! A frame whose entry was not seen has no edge until a callee returns to it. Its charges are held
+//! till then, and go before its first step.
 
 use rustc_hash::FxHashMap;
 
@@ -30,16 +33,28 @@ struct Frame {
     away: Away,
 }
 
-/// What is known of a frame once it has taken a step.
+/// What is known of a frame once it has taken a step, or has begun unseen.
 #[derive(Clone, Copy)]
 struct Stepped {
     function: Location,
-    first_edge: EdgeId,
-    last_edge: EdgeId,
+    /// Its first and its latest.
+    edges: Option<[EdgeId; 2]>,
+    /// What was charged while it had none.
+    held: Away,
     /// The frame's time away before its first step.
     away_before: Away,
     /// The index of the next one down with the same function.
     outer: Option<usize>,
+}
+
+impl Stepped {
+    #[inline(always)]
+    fn charge(&mut self, time: Away, charges: &mut impl Charges) {
+        match self.edges {
+            Some([_, last]) => charges.cost(last).away += time,
+            None => self.held += time,
+        }
+    }
 }
 
 /// What happened in a frame that began earlier.
@@ -72,21 +87,17 @@ impl Frames {
         self.below.push(std::mem::replace(&mut self.top, frame));
     }
 
-    /// The first and the last of some steps of the innermost frame.
+    /// The first and the last of some steps of the innermost frame, or none if it has begun unseen.
     #[inline]
-    pub fn step(&mut self, [first_edge, last_edge]: [EdgeId; 2], function: Location) {
+    pub fn step(&mut self, edges: Option<[EdgeId; 2]>, function: Location) {
         if let Some(stepped) = self.top_stepped() {
-            stepped.last_edge = last_edge;
+            let both = stepped.edges.zip(edges).map(|([first, _], [_, last])| [first, last]);
+            stepped.edges = both.or(edges).or(stepped.edges);
             return;
         }
         let outer = self.innermost.entry(function).or_default().replace(self.stepped.len());
-        self.stepped.push(Stepped {
-            function,
-            first_edge,
-            last_edge,
-            away_before: self.top.away,
-            outer,
-        });
+        let (held, away_before) = (Away::default(), self.top.away);
+        self.stepped.push(Stepped { function, edges, held, away_before, outer });
         self.top.has_stepped = true;
     }
 
@@ -96,12 +107,15 @@ impl Frames {
         let frame = std::mem::replace(&mut self.top, caller);
         let total = frame.away.filled_to(time.wrapping_sub(frame.start), frame.place);
         if frame.has_stepped
-            && let Some(Stepped { function, first_edge, away_before, outer, .. }) =
-                self.stepped.pop()
+            && let Some(Stepped { function, edges, held, away_before, outer }) = self.stepped.pop()
         {
             self.innermost.insert(function, outer);
-            charges.cost(first_edge).away_before += away_before;
-            self.take_back(function, outer, total, charges);
+            let mut on_no_line = away_before;
+            match edges {
+                Some([first, _]) => charges.cost(first).away_before += held,
+                None => on_no_line = total - (frame.away - held),
+            }
+            self.take_back(function, outer, total - on_no_line, charges);
         }
         self.add_away(total, charges);
     }
@@ -115,7 +129,7 @@ impl Frames {
     fn add_away(&mut self, time: Away, charges: &mut impl Charges) {
         self.top.away += time;
         if let Some(stepped) = self.top_stepped() {
-            charges.cost(stepped.last_edge).away += time;
+            stepped.charge(time, charges);
         }
     }
 
@@ -127,7 +141,7 @@ impl Frames {
         charges: &mut impl Charges,
     ) {
         match outer {
-            Some(outer) => charges.cost(self.stepped[outer].last_edge).away += -time,
+            Some(outer) => self.stepped[outer].charge(-time, charges),
             None => *self.outermost.entry(function).or_default() += time,
         }
     }
@@ -154,7 +168,8 @@ impl Frames {
         }
         let Some(stepped) = level.stepped else { return self.add_away(level.away, charges) };
         self.add_away(stepped.away_before, charges);
-        self.step([stepped.first_edge, stepped.last_edge], stepped.function);
+        self.step(stepped.edges, stepped.function);
+        self.top_stepped().into_iter().for_each(|top| top.held += stepped.held);
         self.top.away += level.away - stepped.away_before;
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
@@ -26,14 +26,24 @@ pub enum Subjects {
     Chosen(BTreeSet<(Track, Position)>),
     /// From each call of the first function until the second returns, callers included.
     Between(String, String),
+    /// The same in cut tracks, given the spans that the whole ones have.
+    BetweenCut(String, String, BTreeMap<Track, Arc<[Span]>>),
     /// All that each track has at its times, which are in order and apart, callers included.
     During(BTreeMap<Track, Vec<RangeInclusive<u64>>>),
+}
+
+/// What [`Subjects::Between`] has let through once.
+#[derive(Clone)]
+pub struct Span {
+    pub times: RangeInclusive<u64>,
+    /// When the call whose return ends it began, and that call's depth.
+    pub last_call: Option<(u64, usize)>,
 }
 
 enum Criterion<'a> {
     Calls(Matcher<'a>),
     Chosen(&'a BTreeSet<(Track, Position)>),
-    Between(Matcher<'a>, Matcher<'a>),
+    Between(Matcher<'a>, Matcher<'a>, Option<&'a BTreeMap<Track, Arc<[Span]>>>),
     During(&'a BTreeMap<Track, Vec<RangeInclusive<u64>>>),
 }
 
@@ -42,6 +52,8 @@ enum Criterion<'a> {
 struct Role {
     starts: bool,
     stops: bool,
+    /// It may be a cut's first, so only the known spans tell whether it is in one.
+    resumes: bool,
 }
 
 /// A stretch of a track that is let through.
@@ -78,6 +90,8 @@ pub struct Cursor {
     /// The starts and ends of the times that are let through, the next one last. An event has
     /// passed an edge if it is stamped with the first time or later; the second is the edge's own.
     edges: Vec<(u64, u64)>,
+    /// In order.
+    spans: Option<Arc<[Span]>>,
 }
 
 impl<'a> CallFilter<'a> {
@@ -86,7 +100,12 @@ impl<'a> CallFilter<'a> {
         let criterion = match subjects {
             Subjects::Calls(function) => Criterion::Calls(matcher(function)),
             Subjects::Chosen(calls) => Criterion::Chosen(calls),
-            Subjects::Between(start, stop) => Criterion::Between(matcher(start), matcher(stop)),
+            Subjects::Between(start, stop) => {
+                Criterion::Between(matcher(start), matcher(stop), None)
+            }
+            Subjects::BetweenCut(start, stop, spans) => {
+                Criterion::Between(matcher(start), matcher(stop), Some(spans))
+            }
             Subjects::During(times) => Criterion::During(times),
         };
         Self { criterion, tracks: Mutex::default() }
@@ -100,6 +119,10 @@ impl<'a> CallFilter<'a> {
             stack: run.stack.clone(),
             roles: self.roles(run),
             edges: Vec::new(),
+            spans: match self.criterion {
+                Criterion::Between(.., Some(spans)) => spans.get(&run.track).cloned(),
+                _ => None,
+            },
         };
         if let Criterion::During(times) = self.criterion {
             let times = times.get(&run.track).map_or(&[][..], Vec::as_slice);
@@ -130,7 +153,7 @@ impl<'a> CallFilter<'a> {
     fn roles(&self, run: &Run) -> Vec<Role> {
         let (starts, stops) = match &self.criterion {
             Criterion::Calls(function) => (function.find(&run.events), Vec::new()),
-            Criterion::Between(start, stop) => (start.find(&run.events), stop.find(&run.events)),
+            Criterion::Between(start, stop, _) => (start.find(&run.events), stop.find(&run.events)),
             Criterion::Chosen(calls) => {
                 let [first, end] = [0, run.events.len()].map(|at| (run.track, run.position(at)));
                 (calls.range(first..end).map(|(_, at)| at.event as usize).collect(), Vec::new())
@@ -140,6 +163,15 @@ impl<'a> CallFilter<'a> {
         let mut roles = vec![Role::default(); run.events.len()];
         starts.into_iter().for_each(|index| roles[index].starts = true);
         stops.into_iter().for_each(|index| roles[index].stops = true);
+        if let Criterion::Between(.., Some(_)) = self.criterion {
+            for (role, event) in roles.iter_mut().zip(&run.events) {
+                if matches!(event.begins(), Some((_, Category::Inferred | Category::Context)))
+                    && !event.is_seen_entry()
+                {
+                    *role = Role { resumes: true, ..Role::default() };
+                }
+            }
+        }
         roles
     }
 
@@ -147,8 +179,8 @@ impl<'a> CallFilter<'a> {
     pub fn check(&self) -> Result<()> {
         match &self.criterion {
             Criterion::Calls(function) => function.check(),
-            Criterion::Chosen(_) | Criterion::During(_) => Ok(()),
-            Criterion::Between(start, stop) => start.check().and(stop.check()),
+            Criterion::Between(start, stop, None) => start.check().and(stop.check()),
+            Criterion::Chosen(_) | Criterion::During(_) | Criterion::Between(..) => Ok(()),
         }
     }
 }
@@ -177,6 +209,11 @@ fn decisive_events(events: &[FrameEvent], roles: &[Role]) -> Vec<(FrameEvent, Ro
 impl Cursor {
     pub fn is_inside(&self) -> bool {
         self.state.excerpt.is_some()
+    }
+
+    /// The depth of the call whose return ends what is being let through, once that has begun.
+    pub fn last_depth(&self) -> Option<usize> {
+        self.state.excerpt?.last
     }
 
     /// The open slices that were let through.
@@ -222,11 +259,31 @@ impl Cursor {
         }
     }
 
+    /// Takes the state that the whole track has at `time`.
+    #[cold]
+    fn resume(&mut self, time: u64, show: &mut impl FnMut(FrameEvent)) {
+        let spans = self.spans.as_deref().unwrap_or_default();
+        let next = spans.get(spans.partition_point(|span| *span.times.end() < time));
+        let last_call = next.filter(|span| span.times.contains(&time)).map(|span| span.last_call);
+        if self.stack.is_empty() {
+            self.state.excerpt = None;
+        }
+        let Some(last_call) = last_call else { return };
+        if self.state.excerpt.is_none() {
+            self.start_with_callers(time, show);
+        }
+        let last = last_call.filter(|&(start, _)| start <= time).map(|(_, depth)| depth);
+        self.state.excerpt.iter_mut().for_each(|excerpt| excerpt.last = excerpt.last.or(last));
+    }
+
     #[inline(always)]
     fn step(&mut self, event: FrameEvent, role: Role, mut show: impl FnMut(FrameEvent)) {
         let follows_excerpt = std::mem::take(&mut self.state.has_just_ended);
         if !event.is_begin() {
             return self.end(event, show);
+        }
+        if role.resumes {
+            self.resume(event.time, &mut show);
         }
         let depth = self.stack.len();
         if self.state.excerpt.is_none() {

@@ -17,7 +17,7 @@ mod steps;
 mod stint;
 mod track;
 
-pub use call_filter::{CallFilter, Subjects};
+pub use call_filter::{CallFilter, Span, Subjects};
 pub use category::Category;
 pub use consumer::{Consumer, Needs};
 pub use event::FrameEvent;

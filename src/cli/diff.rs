@@ -22,6 +22,8 @@ use crate::units::{parse_count, parse_percent};
 
 /// How many failures of --fail-above the Markdown repeats.
 const MAX_ALERTS: usize = 5;
+const UNLIKE_SELECTIONS: &str = "not both are of a selection; --pid, --tid, --cpu and --time cannot cut \
+    a report, so give them to `report` when it is made, and to `diff` for a recording";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -86,6 +88,11 @@ pub fn run(arguments: Arguments) -> Outcome {
         let [before, after] = [before, after].map(spell);
         return Err(format!("the two were measured with different flags ({before}, against {after}); make both with `report --format json` and the same ones").into());
     }
+    let is_uncut = |report: &Report| !report.selected;
+    let unlike = (reading.selects() || before.selected || after.selected)
+        && (is_uncut(before) || is_uncut(after));
+    let unlike = unlike.then(|| UNLIKE_SELECTIONS.to_owned());
+    unlike.iter().for_each(|flaw| say(format_args!("warning: {flaw}")));
     let metric = arguments.metric.unwrap_or(if before.event.is_some() {
         Metric::Events
     } else {
@@ -141,7 +148,7 @@ pub fn run(arguments: Arguments) -> Outcome {
         left_out,
         style: arguments.naming.style(),
     };
-    let flaws = runs.iter().filter_map(|run| run.flaw.clone());
+    let flaws = runs.iter().filter_map(|run| run.flaw.clone()).chain(unlike);
     let text = match (arguments.json, arguments.markdown) {
         (true, _) => format!(
             "{}\n",
@@ -205,12 +212,7 @@ fn load(path: &Path, reading: &Reading) -> Result<Run, Box<dyn Error>> {
         Opened::Recording(recording) => recording,
         Opened::Json(file) => {
             let (report, is_whole) = read_report(&file.bytes, path)?;
-            let unselected = (reading.selects() && !report.selected).then(|| {
-                format!("{} is a report, which --pid, --tid, --cpu and --time cannot cut; give them to `report` when it is made", path.display())
-            });
-            unselected.iter().for_each(|flaw| say(format_args!("warning: {flaw}")));
-            let flaw = flaw(is_whole, &report.ledger()).or(unselected);
-            return Ok(Run { flaw, report, recording: None });
+            return Ok(Run { flaw: flaw(is_whole, &report.ledger()), report, recording: None });
         }
     };
     let profiled = with_progress("decoding", |progress| {
@@ -218,6 +220,7 @@ fn load(path: &Path, reading: &Reading) -> Result<Run, Box<dyn Error>> {
     })?;
     trust::print(&profiled.stats);
     let report = Report::new(&profiled.profile, &profiled.profile.summary(), &[]);
+    let report = report.with_method(Vec::new(), reading.selects());
     let flaw = flaw(profiled.stats.is_whole(), &profiled.stats.ledger);
     Ok(Run { report, recording: Some(recording), flaw })
 }

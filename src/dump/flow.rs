@@ -1,12 +1,11 @@
 //! A line per instruction, branch, call or sample.
 
-use super::early_gap::EarlyGap;
 use super::line::{Field, Format, Lines, Value};
 use super::listing::Listing;
 use crate::calls::Name;
 use crate::calls::Names;
 use crate::flow::{
-    Branch, BranchKind, Decoded, Disassembler, Event, FlowSink, Instructions, Place, Selected,
+    Branch, BranchKind, Decoded, Disassembler, Event, FlowSink, Instructions, Place,
 };
 use crate::image::Images;
 use crate::recording::{Capture, Sample, ThreadId};
@@ -20,9 +19,7 @@ pub struct FlowDump<'a> {
     cpu: Option<u32>,
     thread: ThreadId,
     disassembler: Disassembler,
-    selected: &'a Selected,
     pub lines: Lines,
-    pub early_gap: EarlyGap,
 }
 
 #[derive(Default)]
@@ -57,7 +54,6 @@ impl<'a> FlowDump<'a> {
         capture: &'a Capture,
         names: &'a Names,
         cpu: Option<u32>,
-        selected: &'a Selected,
     ) -> Self {
         Self {
             listing,
@@ -68,9 +64,7 @@ impl<'a> FlowDump<'a> {
             cpu,
             thread: ThreadId(0),
             disassembler: Disassembler::default(),
-            selected,
             lines: Lines::default(),
-            early_gap: EarlyGap::default(),
         }
     }
 
@@ -147,13 +141,8 @@ impl<'a> FlowDump<'a> {
 impl FlowSink<'_> for FlowDump<'_> {
     const DETAILED: bool = true;
 
-    fn event(&mut self, time: u64, event: Event) {
+    fn event(&mut self, _: u64, event: Event) {
         self.thread = event.runner().map_or(self.thread, |runner| runner.thread);
-        match event {
-            Event::Gap(cause) => self.early_gap.note(time, self.thread, Some(cause), self.selected),
-            Event::Note(_) => {}
-            _ => self.early_gap.note(time, self.thread, None, self.selected),
-        }
     }
 
     fn run(&mut self, time: u64, run: Instructions) {

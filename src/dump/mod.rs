@@ -2,7 +2,6 @@
 
 mod buffer;
 mod driver;
-mod early_gap;
 mod flow;
 mod line;
 mod listing;

@@ -1,6 +1,5 @@
 //! A line per packet. It needs no code.
 
-use super::early_gap::EarlyGap;
 use super::line::{Field, Format, Lines, Value};
 use crate::flow::{Cause, Tally, Trail};
 use crate::pt::{Packet, PacketError, Packets, Segment};
@@ -55,7 +54,7 @@ pub fn dump_packets(
     trail: &Trail,
     segment: &Segment,
     format: &Format,
-    (lines, early_gap): (&mut Lines, &mut EarlyGap),
+    lines: &mut Lines,
     tally: &mut Tally,
 ) {
     let (capture, origin) =
@@ -65,10 +64,6 @@ pub fn dump_packets(
     let mut clock = trail.segments.clock();
     let mut packets = Packets::new(&segment.bytes, trail.segments.errata);
     let mut last_ip = 0;
-    let is_selected = |time: u64| {
-        trail.selected.times.contains(&time)
-            && trail.selected.threads[trail.thread_at(time).0 as usize]
-    };
     let error = loop {
         let offset = packets.offset;
         let packet = match packets.read() {
@@ -83,14 +78,14 @@ pub fn dump_packets(
             now = now.max(timing.estimate(&clock, offset));
         }
         let ip = packet.follow_ip(&mut last_ip);
-        if !is_selected(now) {
-            early_gap.note(now, trail.thread_at(now), None, trail.selected);
-            continue;
-        }
         if packet == Packet::Ovf {
             *tally.gaps.entry(Cause::Overflow).or_default() += 1;
         }
-        let thread = &capture.history.tasks[trail.thread_at(now)];
+        let thread = trail.thread_at(now);
+        if !trail.selected.times.contains(&now) || !trail.selected.threads[thread.0 as usize] {
+            continue;
+        }
+        let thread = &capture.history.tasks[thread];
         lines.push(format, now, |field, cell| match (field, trail.source, payload(packet, ip)) {
             (Field::Comm, ..) => cell.put(Value::Text(&thread.name)),
             (Field::Pid, ..) => cell.put(Value::Number((thread.pid as i32).into())),
@@ -106,8 +101,7 @@ pub fn dump_packets(
         });
     };
 
-    let times = &trail.selected.times;
-    tally.cover([timing.start, now].map(|time| time.clamp(*times.start(), *times.end())).into());
+    tally.cover((timing.start, now));
     // A span may stop in the middle of a packet, but a PSB never starts in one.
     let is_broken = error == PacketError::Invalid || segment.next.is_some();
     let read = if is_broken { packets.offset } else { segment.bytes.len() };
@@ -119,10 +113,8 @@ pub fn dump_packets(
     }
     let is_truncated = segment.next.is_none() && trail.segments.span.ending == SpanEnd::Truncated;
     for (cause, has_gap) in [(Cause::Damage, damaged > 0), (Cause::LostData, is_truncated)] {
-        if has_gap && is_selected(now) {
+        if has_gap {
             *tally.gaps.entry(cause).or_default() += 1;
-        } else if has_gap {
-            early_gap.note(now, trail.thread_at(now), Some(cause), trail.selected);
         }
     }
 }

@@ -85,10 +85,10 @@ impl Stats {
     pub(crate) fn new(decoder: &Decoder, tally: &Tally) -> Result<Self> {
         let is_outside =
             tally.times.is_none_or(|(start, end)| start == end) && tally.executed.instructions == 0;
-        if is_outside && tally.gaps.is_empty() && decoder.selection.has_window() {
+        if is_outside && decoder.selection.has_window() {
             return Err(Error::Selection(
-                "the recording has no trace in the selected time; choose one in which a thread ran. \
-                 --time takes seconds on perf's clock, as a decode without it prints them"
+                "the recording has no trace in the selected time; --time takes seconds on perf's clock, \
+                 as a decode without it prints them"
                     .into(),
             ));
         }

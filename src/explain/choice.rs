@@ -120,7 +120,7 @@ fn rank_requests(requests: &[requests::Request], keeper: &Keeper) -> Result<Rank
         && requests.iter().all(|request| request.is_cut)
     {
         return Err(Error::Selection(format!(
-            "no {} {} was seen from its beginning to its end; record with --full or a larger ring, and see `report --requests`",
+            "no {} {} was seen from its beginning to its end; select more time, or record with --full or a larger ring, and see `report --requests`",
             first.noun(),
             first.name
         )));

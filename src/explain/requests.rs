@@ -14,7 +14,9 @@ use crate::engine::{Decoder, Recording, Stats};
 use crate::error::{Error, Result};
 use crate::flow;
 use crate::profile::Cost;
-use crate::requests::{Await, Piece, Request, Requests, StateMachine, requests_if_any};
+use crate::requests::{
+    AllRequests, Await, Piece, Request, Requests, StateMachine, requests_if_any,
+};
 use crate::text::printable;
 
 const MAX_LISTED_NAMES: usize = 20;
@@ -28,6 +30,14 @@ pub fn requests_named(
     stats: &mut Stats,
 ) -> Result<Vec<Request>> {
     let Requests { mut list, warnings, .. } = requests_if_any(decoder)?;
+    if decoder.selection.has_window() {
+        // Only a pass over the window gives the events of its tasks, which the whole ones need.
+        let needs_events = |request: &Request| request.function.is_some() && !request.is_cut;
+        list.retain(needs_events);
+        let all = AllRequests::default().selected_by(decoder)?.list;
+        list.extend(all.into_iter().filter(|request| !needs_events(request)));
+        list.sort_by_key(|request| (request.start(), request.pieces[0].track));
+    }
     let marked = list.iter().filter(|request| request.function.is_none());
     let marked = BTreeSet::from_iter(marked.map(|request| request.name.clone()));
     if marked.contains(query) {

@@ -24,7 +24,7 @@ pub fn count_tasks(
         let thread = by_thread.then(|| place(functions.id_of_thread(thread))).flatten();
         let Some(function) = place(functions.id_of(function)) else { continue };
         let (calls, durations) = rows.entry((thread, function)).or_default();
-        *calls += u64::from(!task.pieces[0].is_outside);
+        *calls += u64::from(!task.began_earlier);
         if task.is_whole() {
             durations.record_in_pieces(task.duration());
         }

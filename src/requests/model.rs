@@ -31,6 +31,8 @@ pub struct Request {
     pub instants: Vec<Instant>,
     /// Its beginning or its end was not seen.
     pub is_cut: bool,
+    /// It began before the selected time.
+    pub began_earlier: bool,
     /// Some of its pieces may be missing.
     pub has_gap: bool,
     /// The trace does not show that its last poll finished it, only that no other followed.
@@ -81,8 +83,19 @@ pub struct Instant {
 impl Request {
     pub fn new(name: Arc<str>, function: Option<Name>, id: u64, first: Piece) -> Self {
         let (pieces, instants) = (vec![first], Vec::new());
-        let (is_cut, has_gap, is_end_inferred) = Default::default();
-        Self { name, function, id, number: 0, pieces, instants, is_cut, has_gap, is_end_inferred }
+        let (is_cut, began_earlier, has_gap, is_end_inferred) = Default::default();
+        Self {
+            name,
+            function,
+            id,
+            number: 0,
+            pieces,
+            instants,
+            is_cut,
+            began_earlier,
+            has_gap,
+            is_end_inferred,
+        }
     }
 
     pub fn start(&self) -> u64 {

@@ -54,6 +54,7 @@ fn cut(request: &Request, window: &RangeInclusive<u64>) -> Request {
     cut.pieces = pieces[first..=last.max(first)].iter().map(clamp).collect();
     cut.pieces[0].waited_at = None;
     cut.instants.retain(|instant| window.contains(&instant.time));
-    cut.is_cut |= request.start() < start || end < request.end();
+    cut.began_earlier = request.start() < start;
+    cut.is_cut |= cut.began_earlier || end < request.end();
     cut
 }

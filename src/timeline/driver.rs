@@ -13,7 +13,7 @@ use super::request_tracks::RequestTracks;
 use super::scheduling::{Scheduling, Shown};
 use super::seams::settle;
 use super::shape::Shape;
-use super::subject_times::times_of;
+use super::spans::spans_of;
 use super::thinning::Thinner;
 use super::writer::Writer;
 use crate::calls::{CallFilter, Subjects, Track};
@@ -43,10 +43,11 @@ pub fn write_timeline(
     focus: Option<&[RangeInclusive<u64>]>,
     path: &Path,
 ) -> Result<Stats> {
-    if let Some(spans @ Subjects::Between(..)) = &shape.subjects
+    if let Some(between @ Subjects::Between(start, stop)) = &shape.subjects
         && decoder.selection.cuts_tracks()
     {
-        let subjects = Some(Subjects::During(times_of(spans, decoder)?));
+        let subjects =
+            Some(Subjects::BetweenCut(start.clone(), stop.clone(), spans_of(between, decoder)?));
         return write_timeline(decoder, &Shape { subjects, ..shape.clone() }, focus, path);
     }
     let names = decoder.recording.names();

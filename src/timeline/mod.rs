@@ -19,8 +19,8 @@ mod seams;
 mod shape;
 mod sieve;
 mod slices;
+mod spans;
 mod spreading;
-mod subject_times;
 mod thinning;
 mod writer;
 

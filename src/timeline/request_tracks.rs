@@ -38,7 +38,7 @@ impl RequestTracks {
                 let mut windows = windows.get(&piece.track).into_iter().flatten();
                 windows.any(|it| it.contains(&request.start()) && it.contains(&request.end()))
             }),
-            Some(Subjects::Chosen(_) | Subjects::Between(..)) => false,
+            Some(Subjects::Chosen(_) | Subjects::Between(..) | Subjects::BetweenCut(..)) => false,
         };
         requests.list.retain(|it| it.duration() >= shape.min_duration && is_shown(it));
         requests.instants.retain(|_| shape.subjects.is_none());

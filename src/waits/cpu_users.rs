@@ -13,7 +13,10 @@ pub(super) fn stays_around<'h>(history: &'h History, wait: &Wait) -> Option<(&'h
     let pairs = stays[later.saturating_sub(1)..].windows(2).take(2);
     let distance = |pair: &&[Stay]| {
         let (left, arrived) = (pair[0].times.end, pair[1].times.start);
-        left.abs_diff(wait.start).saturating_add(arrived.abs_diff(wait.end))
+        // A wait that a selection has cut is far from the ends of its pair, but between them.
+        let beyond =
+            left.saturating_sub(wait.start).saturating_add(wait.end.saturating_sub(arrived));
+        (beyond, left.abs_diff(wait.start).saturating_add(arrived.abs_diff(wait.end)))
     };
     pairs.min_by_key(distance).map(|pair| (&pair[0], &pair[1]))
 }

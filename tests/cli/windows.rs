@@ -29,6 +29,14 @@ fn a_task_that_waits_across_an_edge_is_cut_there() {
         assert_eq!(ns(&cut["duration_ns"]), to.min(end) - from.max(start));
         assert!(ns(&cut["waiting_ns"]) >= late - early);
     }
+    let calls = |flags: &str| {
+        ns(&json(&sample, &format!("report --format json {flags}"))["total"]["calls"])
+    };
+    let within_poll = start + 100;
+    assert_eq!(
+        calls(&window(0, within_poll)) + calls(&window(within_poll + 1, 9 * end)),
+        calls("--top 0")
+    );
 }
 
 #[test]
@@ -45,6 +53,32 @@ fn a_span_is_cut_like_the_timeline_that_has_it() {
     };
     assert_eq!(names_within(0), ["main", "work"]);
     assert_eq!(names_within(1).len(), 0);
+
+    let sample = Sample::unpack("lock");
+    let slices = |flags: &str| {
+        let between = "--between update_book,pthread_mutex_unlock --measured-times";
+        let slices = sample.timeline(&format!("{between} {flags}")).slices.into_iter();
+        Vec::from_iter(slices.map(|slice| (slice.tid, slice.start, slice.end, slice.name)))
+    };
+    assert!(slices("--time 0,9") == slices("") && slices("--cpu 0,1") == slices(""));
+}
+
+#[test]
+fn the_lines_of_a_recursion_add_up_in_a_window() {
+    let sample = Sample::unpack("lock");
+    let (function, timeline) = ("std::__introsort_loop", sample.timeline("--measured-times"));
+    let calls = timeline.slices.iter().filter(|slice| slice.name.contains(function));
+    let longest = calls.max_by_key(|slice| slice.end - slice.start).unwrap();
+    let flags = window(longest.start.midpoint(longest.end), longest.end + 1000);
+    let report = json(&sample, &format!("report --format json {flags}"));
+    let mut rows = report["functions"].as_array().unwrap().iter();
+    let total = ns(&rows.find(|row| row["name"] == *longest.name).unwrap()["total"]["time_ns"]);
+    for size in ["1", "1G"] {
+        let annotate = format!("annotate {function} --json --chunk-size {size} {flags}");
+        let times = &json(&sample, &annotate)["functions"][0];
+        let parts = ["self_ns", "callee_ns", "kernel_ns", "off_cpu_ns"].map(|it| ns(&times[it]));
+        assert!(parts.iter().sum::<u64>().abs_diff(total) < 100, "{parts:?} against {total}");
+    }
 }
 
 /// The slowest call of `update_book`, which waits for a mutex.
@@ -76,6 +110,9 @@ fn a_wait_keeps_a_waker_from_after_the_window_but_gets_no_arrow() {
     assert_eq!((&waits["wakers"][0]["name"], ns(&waits["seen"])), (&"janitor".into(), 1));
     let arrows = sample.timeline(&window).arrows;
     assert!(arrows.iter().all(|(_, to)| call["tid"] != to.tid));
+    let early = format!("--tid {} --time {}ns,{}ns", call["tid"], start + 5000, start + 9000);
+    let waits = json(&sample, &format!("report --waits --format json {early}"));
+    assert_eq!((&waits["wakers"][0]["name"], ns(&waits["runnable_ns"])), (&"janitor".into(), 0));
 }
 
 #[test]
@@ -99,5 +136,6 @@ fn a_diff_says_when_its_sides_were_not_made_alike() {
     sample.run("diff whole.json on-cpu.json").fails(1, "(none, against --on-cpu)");
     sample.run("diff inlines.json inlines.json --strict").succeeds();
     sample.run("diff whole.json perf.data --tid 111 --strict").fails(3, "cannot cut");
+    sample.run("diff tid.json perf.data --strict").fails(3, "not both are of a selection");
     sample.run("diff tid.json perf.data --tid 111 --strict --fail-above 0%").succeeds();
 }
