@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::input::Input;
 use super::outcome::{NOT_MET, Outcome, deliver, say};
 use crate::engine::{ABSENT, GUEST, Ledger};
-use crate::units::{duration, grouped, seconds};
+use crate::units::{counted, duration, grouped, seconds};
 use crate::{Recording, Stats};
 
 const MAX_WARNINGS: usize = 12;
@@ -92,8 +92,8 @@ pub fn verdict(ledger: &Ledger) -> String {
     let not_recorded = match (ledger.not_recorded_ns(), ledger.breaks) {
         (0, 0) => None,
         (0, breaks) => Some(format!(
-            "not recorded: the time in {} breaks between snapshots{}",
-            grouped(breaks),
+            "not recorded: the time in {} between snapshots{}",
+            counted(breaks, "break"),
             if ledger.has_pauses { " or in pauses" } else { "" }
         )),
         (time, _) if ledger.is_continuous => Some(format!(

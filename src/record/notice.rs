@@ -72,6 +72,8 @@ pub(crate) enum Notice {
     WaitingForHook,
     /// The cgroup has been made anew, and is traced again.
     CgroupRecreated(PathBuf),
+    /// The thread's trace was still frozen from the hit before.
+    HitWhileFrozen,
     /// The ring had moved on past the hit, or past the start of its span, when it was stopped.
     HitOverwritten {
         only_span_start: bool,
@@ -85,6 +87,8 @@ pub(crate) enum SnapshotCause {
     Signal,
     Control,
     CgroupRemoved,
+    /// The command was killed by a signal of its own making.
+    Crash,
     End,
 }
 
@@ -150,6 +154,8 @@ pub(crate) struct Summary {
     pub truncated_time: Duration,
     /// For how long the target ran on CPUs that it had no events on.
     pub time_elsewhere: Duration,
+    /// The command has exited, and processes that it started go on.
+    pub has_survivors: bool,
     /// Whether a virtual machine ran on a CPU that cannot trace meanwhile.
     pub has_holes: bool,
     /// Records of mappings, threads and switches that the kernel had no room for.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -91,7 +92,9 @@ impl Session<'_> {
             match self.step() {
                 Ok(None) => {}
                 Ok(Some(end @ (EndReason::SnapshotLimit | EndReason::DiskLimit))) => break Ok(end),
-                Ok(Some(end_reason)) => break self.take_final_snapshot().map(|()| end_reason),
+                Ok(Some(end_reason)) => {
+                    break self.take_final_snapshot(end_reason).map(|()| end_reason);
+                }
                 Err(error) => break Err(error),
             }
         };
@@ -322,10 +325,17 @@ impl Session<'_> {
         Ok(is_last.then_some(EndReason::SnapshotLimit))
     }
 
-    fn take_final_snapshot(&mut self) -> Result<(), RecordError> {
+    fn take_final_snapshot(&mut self, end_reason: EndReason) -> Result<(), RecordError> {
+        const FAULTS: [i32; 5] =
+            [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+        let status = if let EndReason::TargetExited(status) = end_reason { status } else { None };
+        let has_crashed = status.and_then(|it| it.signal()).is_some_and(|it| FAULTS.contains(&it));
+        let end = if has_crashed { SnapshotCause::Crash } else { SnapshotCause::End };
         let hit = self.triggers.as_mut().and_then(Triggers::take_last_hit);
-        let cause = hit.as_ref().map_or(SnapshotCause::End, Hit::cause);
-        self.save_trace(cause, hit.as_ref(), Afterwards::End)
+        let cause = hit.as_ref().map_or(end, Hit::cause);
+        self.save_trace(cause, hit.as_ref(), Afterwards::End)?;
+        self.summary.has_survivors = status.is_some() && self.tracer.has_survivors();
+        Ok(())
     }
 
     /// Tracing is off only while the rings are copied to memory, not while they are written. A full
@@ -354,6 +364,7 @@ impl Session<'_> {
         let (copies, now) = (self.tracer.copy(), self.tracer.now());
         if stops && !self.state.is_paused {
             self.tracer.enable()?;
+            self.triggers.iter_mut().try_for_each(Triggers::thaw)?;
             self.note_switch();
         }
         if afterwards == Afterwards::End {
@@ -373,6 +384,9 @@ impl Session<'_> {
         }
         let warning =
             hit.zip(collected.lost_before).and_then(|(hit, start)| overwritten(hit, start));
+        let freezes = self.triggers.as_ref().is_some_and(Triggers::freezes);
+        let was_frozen = freezes && hit.is_some() && collected.is_stale;
+        let warning = was_frozen.then_some(Notice::HitWhileFrozen).or(warning);
         let ticket = Ticket { cause, span: hit.and_then(|hit| hit.span), now, warning };
         self.output.save(batch, ticket, &mut self.inventory, (&mut self.summary, self.observer))
     }

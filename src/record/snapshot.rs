@@ -25,6 +25,11 @@ pub(super) struct SnapshotHistory {
 }
 
 impl SnapshotHistory {
+    /// Whether the ring is as it was at the last snapshot.
+    pub fn has_seen(&self, ring: &[u8], head: u64) -> bool {
+        head == self.head && !self.last_segment.is_empty() && ring.ends_with(&self.last_segment)
+    }
+
     /// `ring` is the whole ring, oldest byte first, as it stood when it stopped at `head`.
     ///
     /// A snapshot that continues the last one repeats just its last segment. Decoders recognise
@@ -41,9 +46,14 @@ impl SnapshotHistory {
             trace = &ring[old.len() - self.last_segment.len()..];
             (end_offset, follows_loss) = (self.end_offset + advanced, false);
         } else {
-            trace = &ring[memmem::find(ring, &PSB)?..];
+            let mut start = memmem::find(ring, &PSB)?;
+            // The payload before a PSB can end in the same two bytes, and perf may crash on that.
+            while ring[start + 2..].starts_with(&PSB) {
+                start += 2;
+            }
+            trace = &ring[start..];
             // The kernel hands out a ring of zeros, so other bytes beyond the head mean that it went round.
-            follows_loss = self.end_offset != 0 || old.iter().any(|&byte| byte != 0);
+            follows_loss = self.end_offset != 0 || has_any_but_zeros(old);
             end_offset = self.end_offset + advanced + if follows_loss { size } else { 0 };
         }
         let last_psb = memmem::rfind(trace, &PSB).unwrap_or(0);
@@ -54,6 +64,11 @@ impl SnapshotHistory {
             follows_loss,
         })
     }
+}
+
+/// Without an early exit within a page, so that it is vectorised.
+fn has_any_but_zeros(bytes: &[u8]) -> bool {
+    bytes.chunks(4096).any(|page| page.iter().fold(0, |all, byte| all | byte) != 0)
 }
 
 /// The offset and the TSC of each whole PSB+. `now` supplies the top bits, which TSC packets lack.
@@ -123,6 +138,12 @@ mod tests {
                 prop_assert_eq!(added.follows_loss, oldest_psb > last_psb);
             }
         }
+    }
+
+    #[test]
+    fn a_snapshot_starts_at_its_psb_and_not_in_the_payload_before() {
+        let ring = [b"\x2d\x02\x82", &PSB[..], b"\x02\x23"].concat();
+        assert_eq!(SnapshotHistory::default().advance(&ring, 0).unwrap().trace, &ring[3..]);
     }
 
     #[test]

@@ -245,7 +245,9 @@ fn apply_filters(
 fn trigger_reach(layout: Layout, target: &Target) -> Reach {
     match layout {
         Layout::PerThread(tids) => Reach::Threads(tids),
-        Layout::WholeCpus(_) if !target.pids.is_empty() => Reach::Processes(target.pids.clone()),
+        Layout::WholeCpus(_) if !target.pids.is_empty() => {
+            Reach::Processes(target.pids.iter().copied().collect())
+        }
         Layout::WholeCpus(_) | Layout::SharedPerCpu(_) => Reach::Everything,
     }
 }

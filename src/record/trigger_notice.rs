@@ -77,7 +77,7 @@ pub(crate) struct HitDescription {
     pub tid: u32,
     pub arguments: [u64; 2],
     pub span: Option<(SpanKind, Duration)>,
-    /// How many more hits the snapshot has.
+    /// How many more fired before the snapshot was taken.
     pub others: usize,
 }
 
@@ -101,6 +101,8 @@ pub(crate) struct TriggerTally {
     /// Spans and calls.
     pub begun: u64,
     pub ended: u64,
+    /// Those that were open when the triggers went off for a cooldown or a pause.
+    pub interrupted: u64,
     /// Of those that ended, how many did so at a tail call.
     pub ended_at_tail_call: u64,
     pub longest: Duration,

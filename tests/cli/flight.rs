@@ -161,3 +161,29 @@ fn what_cannot_work_is_refused_before_anything_runs() {
     }
     assert_eq!(sample.shell("ls -A").stdout, "");
 }
+
+#[test]
+fn a_crash_outranks_an_earlier_hit() {
+    let sample = workload();
+    let steps = "beta control=resume spin-ms=20 crash";
+    let run = sample.shell(&format!("{RECORD} --trigger beta --keep 1 -- ./workload {steps}"));
+    run.fails(139, "the command crashed; saved as");
+    assert_eq!(snapshots(&sample), ["000002"]);
+}
+
+#[test]
+fn what_a_recording_could_not_follow_is_told() {
+    let sample = workload();
+    let span = "--trigger-span alpha,beta --slower-than 1ms";
+    let steps = "alpha control=resume control=pause control=resume sleep-ms=5 beta";
+    let run = sample.shell(&format!("{RECORD} {span} -- ./workload {steps}")).succeeds();
+    let run = run.says("1 span under way during a cooldown or a pause");
+    assert!(!run.stderr.contains("did not reach") && !run.stderr.contains("still running"));
+
+    let daemon = "sh -c './workload await=go >/dev/null 2>&1 &'; echo >go";
+    sample.shell(&format!("{RECORD} -- {daemon}")).succeeds().says("are still running");
+
+    let hits =
+        "--full --trigger beta --after 60s -- ./workload freeze-parent beta=7+signal-parent=18";
+    sample.shell(&format!("{RECORD} {hits}")).succeeds().says("6 more fired with it");
+}

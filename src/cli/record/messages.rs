@@ -86,7 +86,10 @@ impl Reporter<'_> {
                 format!("{state} with {rings} of {ring_size}. Ctrl-C ends it{hint}.")
             }
             Notice::Snapshot {
-                cause: SnapshotCause::End, size: None, fate: Fate::Added, ..
+                cause: SnapshotCause::End | SnapshotCause::Crash,
+                size: None,
+                fate: Fate::Added,
+                ..
             } => return None,
             Notice::Snapshot { cause: SnapshotCause::End, fate: Fate::Outranked, .. } => {
                 return None;
@@ -121,6 +124,11 @@ impl Reporter<'_> {
             Notice::CgroupRecreated(path) => {
                 format!("note: {} was made anew, and is traced again", path.display())
             }
+            Notice::HitWhileFrozen => {
+                "warning: the snapshot has no trace of its hit, which came before the \
+                trace had thawed from the last one\nWith --after 1us, the trace is never frozen."
+                    .to_owned()
+            }
             Notice::HitOverwritten { only_span_start, by } => format!(
                 "warning: {} was overwritten: the snapshot begins {by:.1?} after it\n\
                  Raise --snapshot-size, lower --timer-resolution, or give the recorder an idle CPU.",
@@ -140,6 +148,7 @@ fn describe_cause(cause: &SnapshotCause) -> String {
         SnapshotCause::Signal => "SIGUSR2".to_owned(),
         SnapshotCause::Control => "control command".to_owned(),
         SnapshotCause::CgroupRemoved => "the cgroup was removed".to_owned(),
+        SnapshotCause::Crash => "the command crashed".to_owned(),
         SnapshotCause::End => "end of the recording".to_owned(),
     }
 }
@@ -203,6 +212,12 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
             summary.time_elsewhere
         ));
     }
+    if summary.has_survivors {
+        say(
+            "note: processes that the command started are still running, and are recorded no further\n\
+             For a daemon, keep it in the foreground, or attach with -p.",
+        );
+    }
     if summary.has_holes {
         say(
             "warning: the trace has holes, because this CPU cannot trace while virtual machines run",
@@ -233,7 +248,10 @@ pub fn summarise(recorded: &Recorded, options: &Options) {
     if recorded.error.is_none() {
         if options.is_mainly_samples() && summary.samples == 0 {
             say("warning: nothing was recorded: the target was too brief, idle, paused or setuid");
-        } else if !options.is_mainly_samples() && !summary.has_instructions {
+        } else if !options.is_mainly_samples()
+            && !summary.has_instructions
+            && summary.time_elsewhere.is_zero()
+        {
             say(format!("warning: no instruction was traced: {}", why_no_instructions(options)));
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::cli::outcome::say;
 use crate::record::{BreakpointLoad, HitDescription, NoFreeze, Options, Summary, TriggerNotice};
 use crate::recording::SpanKind;
-use crate::units::grouped;
+use crate::units::{counted, grouped};
 
 const CHEAPER: &str =
     "Time a place that runs less often, or compare the time in the program with ptrace_rs.h.";
@@ -125,6 +125,13 @@ pub fn summarise(summary: &Summary, options: &Options) {
             grouped(tally.lost_hits)
         ));
     }
+    if tally.interrupted > 0 {
+        say(format!(
+            "warning: {} under way during a cooldown or a pause could not be timed, and may have been slow\n\
+             With --cooldown 0s, only a pause does that.",
+            counted(tally.interrupted, if options.slow_calls.is_some() { "call" } else { "span" })
+        ));
+    }
     if !options.tasks.is_empty() && tally.polls == 0 {
         say("warning: no traced thread polled the function of --task\n\
              If it was inlined into the async function that awaits it, name that one.");
@@ -145,8 +152,7 @@ fn why_none_fired(summary: &Summary, options: &Options, limit: Option<Duration>)
         Some(_) => ("call", "had not returned, or left by an exception or a longjmp"),
         None => ("span", "began and did not reach the stop"),
     };
-    let count =
-        |number| format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" });
+    let count = |number| counted(number, noun);
     let mut parts = Vec::new();
     if let Some(limit) = limit.filter(|_| tally.ended > 0) {
         parts.push(format!(
@@ -161,8 +167,8 @@ fn why_none_fired(summary: &Summary, options: &Options, limit: Option<Duration>)
             grouped(tally.ended_at_tail_call)
         ));
     }
-    if tally.begun > tally.ended {
-        parts.push(format!("{} {unfinished}", count(tally.begun - tally.ended)));
+    if let open @ 1.. = tally.begun.saturating_sub(tally.ended + tally.interrupted) {
+        parts.push(format!("{} {unfinished}", count(open)));
     }
     parts.extend(
         tally
@@ -170,6 +176,11 @@ fn why_none_fired(summary: &Summary, options: &Options, limit: Option<Duration>)
             .iter()
             .map(|file| format!("no traced process loaded {}", file.display())),
     );
+    parts.extend((tally.interrupted > 0).then(|| "some were under way during a pause".to_owned()));
+    parts
+        .extend(summary.has_survivors.then(|| "the command exited before its children".to_owned()));
+    parts
+        .extend((!summary.time_elsewhere.is_zero()).then(|| "the target left its CPUs".to_owned()));
     if parts.is_empty() {
         return "no traced thread reached it\nIf its function was inlined into a caller, use FILE:LINE.".to_owned();
     }

@@ -6,7 +6,7 @@ use super::table::{aligned, share};
 use crate::engine::{Ledger, Stats};
 use crate::profile::waiting::{Place, Row, Sum, WaitSummary, Waker, Who};
 use crate::text::{NameStyle, printable};
-use crate::units::{duration, grouped};
+use crate::units::{counted, duration, grouped};
 
 /// Keeps the first `top` of each list.
 pub fn to_json(mut summary: WaitSummary, stats: &Stats, top: usize) -> serde_json::Result<Vec<u8>> {
@@ -92,9 +92,9 @@ pub fn render(summary: &WaitSummary, top: usize, style: NameStyle) -> String {
         ]
     };
     let mut lines = vec![vec![format!(
-        "{} off the CPU in {} waits: {} blocked, {} runnable",
+        "{} off the CPU in {}: {} blocked, {} runnable",
         duration(total.time()),
-        grouped(total.waits),
+        counted(total.waits, "wait"),
         duration(total.blocked_ns),
         duration(total.runnable_ns)
     )]];

@@ -273,7 +273,8 @@ impl Destination<'_> {
         let (code, pids) = self.complete(&mut batch, inventory);
         let has_size = options.mode == TraceMode::Snapshot && !options.is_mainly_samples();
         let size = has_size.then_some(ByteSize(batch.trace_bytes()));
-        let is_asked_for = !matches!(cause, SnapshotCause::End | SnapshotCause::CgroupRemoved);
+        let is_asked_for = !matches!(cause, SnapshotCause::End | SnapshotCause::CgroupRemoved)
+            && !matches!(warning, Some(Notice::HitWhileFrozen));
         let rank = Rank { span, is_wanted: is_asked_for || !options.has_triggers(), number };
         let notices = move |fate: Fate| {
             let warning = warning.filter(|_| fate.is_kept());

@@ -282,6 +282,11 @@ impl Tracer {
         }
     }
 
+    /// Whether any thread is left of those that were traced by their own events, or by inherited ones.
+    pub fn has_survivors(&self) -> bool {
+        self.writers().any(|writer| writer.tid.is_some() && !writer.ring_owner().has_ended())
+    }
+
     pub fn has_live_threads(&self) -> bool {
         self.descriptors().next().is_some()
     }
@@ -356,7 +361,8 @@ impl Tracer {
         for ring in &mut self.rings {
             let of_trace =
                 copies.next().map(|copy| ring.release_copy(copy, stands_alone, &mut batch));
-            let of_samples = Collected { lost_before: ring.held.samples_lost_until };
+            let of_samples =
+                Collected { lost_before: ring.held.samples_lost_until, is_stale: false };
             batch.sightings.extend(ring.sightings());
             ring.held.release(&mut batch, stands_alone);
             if hit.is_some_and(|hit| ring.holds(hit)) {

@@ -28,7 +28,7 @@ impl RingWriters {
         self.trace.iter().chain(self.samplers.iter().flatten())
     }
 
-    fn ring_owner(&self) -> &Event {
+    pub fn ring_owner(&self) -> &Event {
         self.trace.as_ref().unwrap_or(&self.switches)
     }
 }
@@ -56,6 +56,8 @@ pub(crate) struct RingCopy {
 pub(crate) struct Collected {
     /// When the saved trace begins, if earlier trace was overwritten.
     pub lost_before: Option<u64>,
+    /// Nothing has been traced since the last snapshot.
+    pub is_stale: bool,
 }
 
 /// How far a full recording has got with a ring.
@@ -239,10 +241,13 @@ impl TraceRing {
         stands_alone: bool,
         batch: &mut Batch,
     ) -> Collected {
+        let is_stale = self.history.has_seen(&bytes, head);
         if stands_alone {
             self.history = SnapshotHistory::default();
         }
-        let Some(added) = self.history.advance(&bytes, head) else { return Collected::default() };
+        let Some(added) = self.history.advance(&bytes, head) else {
+            return Collected { lost_before: None, is_stale };
+        };
         let (mut skipped, mut start) = (0, None);
         if let Some(clock) = self.time_scale() {
             let mut points =
@@ -261,7 +266,7 @@ impl TraceRing {
         let unwanted = bytes.len() - added.trace.len() + skipped;
         bytes.drain(..unwanted);
         batch.traces.extend((!bytes.is_empty()).then_some((header, bytes)));
-        Collected { lost_before }
+        Collected { lost_before, is_stale }
     }
 }
 

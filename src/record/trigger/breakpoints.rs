@@ -23,7 +23,7 @@ struct Armed {
 
 pub(super) struct Breakpoints {
     pub probes: Probes,
-    reach: Reach,
+    pub reach: Reach,
     armed: Vec<Armed>,
     probe_of_event: HashMap<u64, usize>,
     /// For each probe.

@@ -26,11 +26,11 @@ pub(super) fn describe_event(name: &str, id: u64) -> EventDescription {
 }
 
 /// Keeps the longest spans, longest first, and then the earliest plain hit. Those right behind that
-/// would only repeat it.
-pub(super) fn keep_worst(fired: &mut Vec<Fired>) {
+/// would only repeat it. Says how many it has dropped.
+pub(super) fn keep_worst(fired: &mut Vec<Fired>) -> usize {
     fired.sort_by_key(|fired| (Reverse(fired.span.map(|span| span.duration)), fired.pass.id.time));
     let spans = fired.partition_point(|fired| fired.span.is_some());
-    fired.truncate(MAX_HITS.min(spans + 1));
+    fired.drain(MAX_HITS.min(spans + 1).min(fired.len())..).count()
 }
 
 /// Stands for its worst hit, and has the records of all.
@@ -45,7 +45,11 @@ pub(in crate::record) struct Hit {
 
 impl Hit {
     /// `fired` is as [`keep_worst`] leaves it. If the kernel `freezes` the trace, it is noted as stopped.
-    pub(super) fn new(fired: &[Fired], probes: &Probes, freezes: bool) -> Option<Self> {
+    pub(super) fn new(
+        (fired, unkept): (&[Fired], usize),
+        probes: &Probes,
+        freezes: bool,
+    ) -> Option<Self> {
         let (worst, others) = fired.split_first()?;
         let mut records = Vec::from_iter(fired.iter().flat_map(|fired| record(fired, probes)));
         if let Some(plain) = fired.last().filter(|last| freezes && last.span.is_none()) {
@@ -57,7 +61,7 @@ impl Hit {
             tid: shown.id.tid,
             arguments: shown.arguments,
             span: worst.span.map(|span| (span.kind, span.duration)),
-            others: others.len(),
+            others: others.len() + unkept,
         };
         let span = worst.span.map(|span| span.duration);
         let moments = fired.iter().map(|fired| fired.pass.id).collect();

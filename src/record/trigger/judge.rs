@@ -232,8 +232,10 @@ impl Judge {
     }
 
     /// After missed hits, an open start may belong to an earlier request and fake a slow one.
-    pub fn forget_open_spans(&mut self) {
-        self.threads.clear();
+    /// Says how many there were.
+    pub fn forget_open_spans(&mut self) -> u64 {
+        let open = |(_, it): (_, Thread)| it.calls.len() as u64 + u64::from(it.span.is_some());
+        self.threads.drain().map(open).sum()
     }
 
     /// A later thread may have the same id, and may have been seen already.

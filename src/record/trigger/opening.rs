@@ -1,6 +1,7 @@
 //! Opens one breakpoint in each thread of a process.
 
 use perf_event_open_sys::bindings::PERF_SAMPLE_READ;
+use rustc_hash::FxHashSet;
 
 use super::probes::Purposes;
 use crate::record::attrs::EventKind;
@@ -9,6 +10,7 @@ use crate::record::machine::Obstacle;
 use crate::record::sys::Event;
 use crate::record::target::{Arrival, for_each_thread};
 use crate::record::tracer::Tracer;
+use crate::record::tracker::TaskChange;
 use crate::record::{RecordError, procfs};
 use crate::recording::format::aux_action;
 
@@ -17,7 +19,8 @@ use crate::recording::format::aux_action;
 pub(in crate::record) enum Reach {
     /// These, and not the threads that they create.
     Threads(Vec<u32>),
-    Processes(Vec<u32>),
+    /// These, and all that they start.
+    Processes(FxHashSet<u32>),
     /// Any process whose mappings we learn of.
     Everything,
 }
@@ -55,6 +58,17 @@ fn breakpoint(address: u64, purposes: Purposes, is_enabled: bool) -> EventKind {
 }
 
 impl Reach {
+    /// A child inherits its breakpoints, but needs new ones after an `exec` or a `dlopen`.
+    pub(super) fn follow(&mut self, change: &TaskChange) {
+        let Self::Processes(pids) = self else { return };
+        if let &TaskChange::Born { pid, creator, .. } = change
+            && pid != creator.pid
+        {
+            // A stranger may have been given the pid of one that has ended.
+            _ = if pids.contains(&creator.pid) { pids.insert(pid) } else { pids.remove(&pid) };
+        }
+    }
+
     pub(super) fn open(
         &self,
         (address, purposes): (u64, Purposes),

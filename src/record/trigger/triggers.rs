@@ -55,6 +55,8 @@ pub(in crate::record) struct Triggers {
     /// The hits for the next snapshot, and when the first was seen.
     fired: Vec<Fired>,
     fired_at: Option<Instant>,
+    /// How many more have fired meanwhile.
+    unkept_hits: usize,
 }
 
 impl Triggers {
@@ -94,6 +96,7 @@ impl Triggers {
             after,
             fired: Vec::new(),
             fired_at: None,
+            unkept_hits: 0,
         }
     }
 
@@ -144,7 +147,11 @@ impl Triggers {
                 self.polls.iter_mut().for_each(|polls| polls.breakpoints.note_exec(pid));
             }
             TaskChange::Exited { tid, time } => self.exits.push((tid, time)),
-            TaskChange::Born { .. } => {}
+            TaskChange::Born { .. } => {
+                let polls = self.polls.iter_mut().map(|polls| &mut polls.breakpoints);
+                let sets = [&mut self.breakpoints, &mut self.gates].into_iter().chain(polls);
+                sets.for_each(|set| set.reach.follow(change));
+            }
         }
     }
 
@@ -176,6 +183,12 @@ impl Triggers {
                     {
                         self.notices.push(TriggerNotice::NoFreeze(NoFreeze::NoFreeBreakpoints));
                     }
+                    // After an `exec` in another thread, the leader's trace event is dead.
+                    Err(RecordError::Machine(Obstacle::Refused { .. }))
+                        if self.freezes && probe.purposes.is_gate() =>
+                    {
+                        self.notices.push(TriggerNotice::NoFreeze(NoFreeze::Inherited { pid }));
+                    }
                     Err(error) => failures.push((probe.site.name.clone(), error)),
                 }
             }
@@ -197,7 +210,7 @@ impl Triggers {
         let is_change = enabled != self.breakpoints.is_enabled();
         if is_change && enabled {
             self.inbox.clear();
-            self.judge.forget_open_spans();
+            self.judge.tally.interrupted += self.judge.forget_open_spans();
         }
         if is_change {
             self.switch(enabled)?;
@@ -210,8 +223,17 @@ impl Triggers {
                 self.take_fired();
             }
         }
-        self.thaw.iter_mut().filter(|_| self.fired.is_empty()).try_for_each(Thaw::thaw)?;
+        self.thaw()?;
         Ok(is_change)
+    }
+
+    /// Starts the frozen traces again, unless a hit still waits for its snapshot.
+    pub fn thaw(&mut self) -> Result<(), RecordError> {
+        self.thaw.iter_mut().filter(|_| self.fired.is_empty()).try_for_each(Thaw::thaw)
+    }
+
+    pub fn freezes(&self) -> bool {
+        self.freezes
     }
 
     /// Unlike triggers, these stay on during a cooldown. False if nothing changed.
@@ -275,7 +297,9 @@ impl Triggers {
 
     fn take_fired(&mut self) -> Option<Hit> {
         self.fired_at = None;
-        Hit::new(&std::mem::take(&mut self.fired), &self.breakpoints.probes, self.freezes)
+        let (fired, unkept) =
+            (std::mem::take(&mut self.fired), std::mem::take(&mut self.unkept_hits));
+        Hit::new((&fired, unkept), &self.breakpoints.probes, self.freezes)
     }
 
     fn catch_up(&mut self, now: Option<Instant>) {
@@ -318,7 +342,7 @@ impl Triggers {
     }
 
     fn note_fired(&mut self) {
-        keep_worst(&mut self.fired);
+        self.unkept_hits += keep_worst(&mut self.fired);
         self.fired_at = self.fired_at.or_else(|| self.fired.first().map(|_| Instant::now()));
     }
 

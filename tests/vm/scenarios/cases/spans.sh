@@ -76,6 +76,9 @@ record_thaw() {
     late="beta+filler=50000+signal-parent=18+control=resume+spin-ms=1"
     [ ! -e has-aux-action ] || record --trigger beta --snapshots 3 --cooldown 0s --snapshot-size 64K --per-thread -- \
         workload freeze-parent alpha=10 "$late" freeze-parent gamma=3 "$late" freeze-parent outer "$late" idle
+    # The thread runs for less than the thaw takes between these hits.
+    [ ! -e has-aux-action ] || ptrace-rs record --trigger beta --snapshots 2 --cooldown 0s --per-thread -o frozen -- \
+        workload beta sleep-ms=200 beta idle
     record --trigger beta --snapshots 2 --cooldown 0s -o shared -- \
         workload beta control=resume gamma=3 beta idle
 }
@@ -83,6 +86,7 @@ check_thaw() {
     said "the recorder stops the trace a moment after the hit"
     (look_at shared && decodes && called gamma_ray=3 && hits beta:0:7 beta:0:7)
     [ -e has-aux-action ] || return 0
+    equal "warnings" "$(grep -c 'before the trace had thawed' guest-log)" 1
     decodes
     hits beta:0:7 beta:0:7 beta:0:7
     called alpha=11 gamma_ray=3 outer=1 filler=0

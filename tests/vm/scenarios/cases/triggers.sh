@@ -146,3 +146,8 @@ check_pickers() {
     said "nothing to trace"
     stock_perf script -f --no-itrace --show-task-events | grep "COMM: workload:$(cat target)/"
 }
+
+record_trigger_in_child_of_all_cpus() {
+    record -a --snapshot-size 64K --trigger beta@/job/workload -- sh -c 'workload control=resume beta; true'
+}
+check_trigger_in_child_of_all_cpus() { hits beta:0:7; }
