@@ -14,7 +14,7 @@ use super::plt::Plt;
 use super::role::{Role, starts_like_a_thunk};
 use super::runtimes;
 use super::symbols::{Symbol, Symbols};
-use super::unwind::UnwindTable;
+use super::unwind::{RbxRule, UnwindTable};
 use crate::recording::stable_hash;
 
 /// A function, or a part of one, in offsets within its image.
@@ -215,5 +215,9 @@ impl Binary {
 
     pub fn calls_landing_at(&self, pad: u64) -> Option<Vec<Range<u64>>> {
         self.unwind().find(&self.elf, pad).ok()?.calls_landing_at(&self.elf, pad)
+    }
+
+    pub fn rbx_rule(&self, offset: u64) -> Option<RbxRule> {
+        self.unwind().rbx_rule(&self.elf, offset).filter(|_| self.elf.is_64_bit())
     }
 }

@@ -15,6 +15,7 @@ use super::location::{ImageId, Location, is_kernel_address};
 use super::role::{Handled, Role};
 use super::scopes::Scopes;
 use super::search::{Missing, SearchPaths};
+use super::unwind::RbxRule;
 use crate::error::Result;
 use crate::recording::memory::is_anonymous;
 use crate::recording::{
@@ -345,6 +346,11 @@ impl Images {
         self.binary(pad.image())
             .and_then(|binary| binary.calls_landing_at(pad.offset()))
             .unwrap_or_default()
+    }
+
+    pub fn rbx_rule(&self, instruction: Location) -> RbxRule {
+        let binary = self.binary(instruction.image());
+        binary.and_then(|binary| binary.rbx_rule(instruction.offset())).unwrap_or_default()
     }
 
     /// The file that a mapping stood for, if it was found.

@@ -46,6 +46,7 @@ pub use role::{Handled, Role, SPECULATION_TRAP};
 pub use scopes::ScopeId;
 pub use search::{SearchPaths, hex};
 pub use source::is_library_source;
+pub use unwind::RbxRule;
 #[cfg(recorder)]
 pub use {
     binary::{Binary, Downloads},

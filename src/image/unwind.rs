@@ -1,11 +1,11 @@
-//! What `.eh_frame` says: where functions start, and where exceptions land.
+//! What `.eh_frame` says: where functions start, where exceptions land, and what frames do with rbx.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
-    BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
-    LittleEndian, Reader, UnwindSection,
+    BaseAddresses, CallFrameInstruction, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset,
+    EndianSlice, LittleEndian, Reader, RegisterRule, UnwindContext, UnwindSection, X86_64,
 };
 
 use super::elf::ElfFile;
@@ -19,6 +19,16 @@ pub struct UnwindEntry {
     pub is_fragment: bool,
     /// The linked address of its table of landing pads.
     landing_pads: Option<u64>,
+}
+
+/// What a frame does with rbx at one instruction. The dynamic linker's lazy binder aligns its stack,
+/// and finds its frame by that register.
+#[derive(Clone, Copy, Default)]
+pub struct RbxRule {
+    /// The canonical frame address is rbx plus this.
+    pub frame_offset: Option<i64>,
+    /// The caller's rbx is at that address plus this.
+    pub saved_at: Option<i64>,
 }
 
 /// The entries in order. Each is parsed when it is first needed, since a trace runs few of them.
@@ -106,6 +116,25 @@ impl UnwindTable {
         }));
         slots.sort_by_key(|slot| (slot.start, slot.entry_offset.0));
         Self(slots)
+    }
+
+    pub fn rbx_rule(&self, elf: &ElfFile, offset: u64) -> Option<RbxRule> {
+        let (frames, bases) = frames(elf)?;
+        let slot = self.0[..self.0.partition_point(|slot| slot.start <= offset)].last()?;
+        let entry =
+            frames.fde_from_offset(&bases, slot.entry_offset, EhFrame::cie_from_offset).ok()?;
+        let (mut context, address) = (Box::new(UnwindContext::new()), elf.address(offset)?);
+        let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
+        Some(RbxRule {
+            frame_offset: match *row.cfa() {
+                CfaRule::RegisterAndOffset { register: X86_64::RBX, offset } => Some(offset),
+                _ => None,
+            },
+            saved_at: match row.register(X86_64::RBX) {
+                Some(RegisterRule::Offset(offset)) => Some(offset),
+                _ => None,
+            },
+        })
     }
 
     /// The entry that covers `offset`, or else the offsets between its two neighbours.

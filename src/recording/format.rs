@@ -98,6 +98,7 @@ pub mod sample {
 
 /// `PERF_REG_X86_*`.
 pub mod register {
+    pub const BX: u32 = 1;
     pub const SI: u32 = 4;
     pub const DI: u32 = 5;
     pub const BP: u32 = 6;

@@ -5,7 +5,7 @@ use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
 use rustc_hash::FxHashMap;
 
 use super::site::Site;
-use crate::image::{ElfFile, ImageId, Images, Location};
+use crate::image::{ElfFile, ImageId, Images, Location, RbxRule};
 use crate::recording::Fields;
 use crate::recording::format::register;
 
@@ -26,6 +26,8 @@ pub struct Unwinder<'a> {
     images: &'a Images,
     by_image: FxHashMap<ImageId, UnwinderX86_64<&'a [u8]>>,
     cache: CacheX86_64,
+    /// framehop follows only rsp and rbp.
+    rbx_rules: FxHashMap<Location, RbxRule>,
 }
 
 fn module(elf: &ElfFile) -> Option<Module<&[u8]>> {
@@ -53,7 +55,8 @@ fn module(elf: &ElfFile) -> Option<Module<&[u8]>> {
 
 impl<'a> Unwinder<'a> {
     pub fn new(images: &'a Images) -> Self {
-        Self { images, by_image: FxHashMap::default(), cache: CacheX86_64::new() }
+        let (by_image, rbx_rules) = Default::default();
+        Self { images, by_image, cache: CacheX86_64::new(), rbx_rules }
     }
 
     /// Code without frame information is taken to keep a frame pointer.
@@ -64,7 +67,7 @@ impl<'a> Unwinder<'a> {
             return Unwound { sites: Vec::new(), ran_out: false };
         };
         let mut registers = UnwindRegsX86_64::new(ip, sp, bp.unwrap_or(0));
-        let mut ran_out = false;
+        let (mut rbx, mut ran_out) = (fields.register(register::BX), false);
         let mut read = |address: u64| {
             let word = usize::try_from(address.wrapping_sub(sp))
                 .ok()
@@ -93,12 +96,23 @@ impl<'a> Unwinder<'a> {
                     FrameAddress::from_return_address(address.wrapping_add(1))
                 }
             };
-            match frame.map(|frame| {
-                unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read)
-            }) {
-                Some(Ok(Some(caller))) => sites.push(Site::ReturnAddress(caller)),
-                _ => break,
-            }
+            let rule =
+                *self.rbx_rules.entry(location).or_insert_with(|| self.images.rbx_rule(location));
+            let caller = match rule.frame_offset.zip(rbx) {
+                Some((offset, rbx)) => {
+                    let frame_address = rbx.wrapping_add_signed(offset);
+                    registers.set_sp(frame_address);
+                    read(frame_address.wrapping_sub(8)).ok().inspect(|&ip| registers.set_ip(ip))
+                }
+                None => frame.and_then(|frame| {
+                    unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read).ok()?
+                }),
+            };
+            let Some(caller) = caller else { break };
+            sites.push(Site::ReturnAddress(caller));
+            let saved =
+                rule.saved_at.and_then(|at| read(registers.sp().wrapping_add_signed(at)).ok());
+            rbx = saved.or(rbx);
         }
         Unwound { sites, ran_out }
     }

@@ -105,3 +105,29 @@ fn sampling_needs_no_privileges() {
         assert_split(&sample);
     }
 }
+
+/// As the dynamic linker's lazy binder does. Its callee keeps something else in rbx.
+#[test]
+fn a_frame_that_is_found_by_rbx_keeps_its_callers() {
+    let sample = Sample::empty();
+    let program = r#"
+        __attribute__((noipa)) void spin(void) {
+            for (volatile int i = 0; i < 30000000; i++) asm volatile("xor %%ebx, %%ebx" ::: "rbx");
+        }
+        asm(".type aligned, @function; aligned: .cfi_startproc;"
+            "push %rbx; .cfi_adjust_cfa_offset 8; .cfi_rel_offset %rbx, 0;"
+            "mov %rsp, %rbx; .cfi_def_cfa_register %rbx; and $-64, %rsp; sub $640, %rsp; call spin;"
+            "mov %rbx, %rsp; .cfi_def_cfa_register %rsp; pop %rbx; .cfi_adjust_cfa_offset -8; ret;"
+            ".cfi_endproc; .size aligned, . - aligned");
+        void aligned(void);
+        int main() { aligned(); }"#;
+    sample.write("binder.c", program);
+    sample.shell("gcc -O1 -o binder binder.c").succeeds();
+    sample.run("record --sampling -F 5k --no-wakeups -- ./binder").succeeds();
+    let chains = sample.run("dump --samples --fields chain").succeeds().stdout;
+    let in_spin = Vec::from_iter(chains.lines().filter(|chain| chain.ends_with("spin")));
+    assert!(
+        !in_spin.is_empty() && in_spin.iter().all(|it| it.ends_with("main > aligned > spin")),
+        "{chains}"
+    );
+}
