@@ -78,6 +78,8 @@ struct Offer {
     depth: usize,
     /// Another fiber may be the one.
     has_rivals: bool,
+    /// No other queue has such a fiber.
+    is_only_queue: bool,
 }
 
 /// How a thread leaves a fiber.
@@ -304,11 +306,13 @@ impl Lineage {
     /// Of those whose fiber `rival` may have too, the one that has waited longest.
     fn best_offer(&self, resumed: &Resumed, rival: Option<&Resumed>) -> Option<Offer> {
         let is_shared = |key: &u64| rival.is_none_or(|it| self.queues[key].offer(it).is_some());
-        let offers = self.offers(resumed).filter(|(key, _)| is_shared(key));
+        let mut queues = 0;
+        let offers =
+            self.offers(resumed).inspect(|_| queues += 1).filter(|(key, _)| is_shared(key));
         let (key, depth) = offers.min_by_key(|(key, _)| self.queues[key].fibers[0].parked_at)?;
-        let has_rivals = self.offers(resumed).nth(1).is_some()
+        let has_rivals = queues > 1
             || self.queues[&key].fibers.get(1).is_some_and(|next| next.parked_at <= resumed.time);
-        Some(Offer { key, depth, has_rivals })
+        Some(Offer { key, depth, has_rivals, is_only_queue: queues == 1 })
     }
 
     /// Fibers are claimed when their stints end, but were resumed in the order in which those began.
@@ -333,7 +337,10 @@ impl Lineage {
 
     /// Gives the resumed fiber, with the number of its frames that the resumption left.
     fn claim(&mut self, resumed: &Resumed) -> Option<(Fiber, usize)> {
-        let mut reserved = self.reserve_for_earlier_stints(resumed);
+        let mut reserved = Vec::new();
+        if !self.resumed.is_empty() {
+            reserved = self.reserve_for_earlier_stints(resumed);
+        }
         let mut offer = self.best_offer(resumed, None);
         if offer.is_none() {
             self.give_back(std::mem::take(&mut reserved));
@@ -342,11 +349,13 @@ impl Lineage {
                 self.best_offer(resumed, None)
             });
         }
-        let Offer { key, depth, has_rivals } = offer?;
-        let has_rivals = has_rivals || reserved.iter().any(|(offer, _)| offer.has_rivals);
-        if has_rivals {
-            let keys = self.offers(resumed).map(|(key, _)| key);
-            for key in Vec::from_iter(keys.chain(reserved.iter().map(|(offer, _)| offer.key))) {
+        let Offer { key, depth, has_rivals, is_only_queue } = offer?;
+        if has_rivals || reserved.iter().any(|(offer, _)| offer.has_rivals) {
+            let mut others = Vec::from_iter(reserved.iter().map(|(offer, _)| offer.key));
+            if !is_only_queue {
+                others.extend(self.offers(resumed).map(|(key, _)| key));
+            }
+            for key in others.into_iter().chain([key]) {
                 self.queues.entry(key).and_modify(|queue| {
                     queue.doubted_until = queue.doubted_until.max(resumed.time + 1)
                 });
